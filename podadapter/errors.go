@@ -3,6 +3,7 @@ package podadapter
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -65,7 +66,7 @@ func detailsOf(err error, reason metav1.StatusReason) (metav1.StatusDetails, boo
 	return *status.Details, status.Reason == reason
 }
 
-// isPod accepts both spellings: storage names the resource, validation and caches the kind.
+// isPod accepts every spelling: "pods" from storage, "Pod" from validation, "pod" from a lister.
 func isPod(details metav1.StatusDetails) bool {
-	return details.Group == "" && (details.Kind == "pods" || details.Kind == "Pod")
+	return details.Group == "" && (details.Kind == "pods" || strings.EqualFold(details.Kind, "pod"))
 }

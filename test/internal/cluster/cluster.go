@@ -13,6 +13,7 @@ package cluster
 import (
 	"context"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -111,4 +112,12 @@ func (c *Cluster) Namespace(t testing.TB) string {
 	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: ns.Name, Name: "default"}}
 	require.NoError(t, client.IgnoreAlreadyExists(c.Client.Create(ctx, account)))
 	return ns.Name
+}
+
+// HasResize reports whether discovery lists pods/resize.
+func (c *Cluster) HasResize(t testing.TB) bool {
+	t.Helper()
+	list, err := c.Clientset.Discovery().ServerResourcesForGroupVersion("v1")
+	require.NoError(t, err)
+	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == "pods/resize" })
 }
