@@ -1,0 +1,74 @@
+package hashing
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+)
+
+// The first 1.x kubelets to behave in each way.
+const (
+	minorResizes           = 27
+	minorHashesPicked      = 31
+	minorRestartsSidecar   = 32
+	minorResizesSidecar    = 33
+	minorSeesMemoryRequest = 33
+)
+
+// RestartFields holds the fields of a container that kubelets hash from 1.31 on. The kubelet
+// restarts a running container when its hash changes. The struct is comparable, and its JSON is
+// what the kubelet hashes.
+type RestartFields struct {
+	Image string `json:"image"`
+	Name  string `json:"name"`
+}
+
+// PickRestartFields returns the fields that [Container] hashes. A nil container has empty ones.
+func PickRestartFields(container *corev1.Container) RestartFields {
+	if container == nil {
+		return RestartFields{}
+	}
+	return RestartFields{Image: container.Image, Name: container.Name}
+}
+
+// Container returns the hash that kubelets compute from 1.31 on, bit for bit. The container runtime
+// keeps it, in hexadecimal, in the annotation io.kubernetes.container.hash. It allocates nothing
+// for a valid name and image.
+func Container(container *corev1.Container) uint64 {
+	fields := PickRestartFields(container)
+	return dumpAfterImageKey.jsonText(fields.Image).text(`","name":"`).jsonText(fields.Name).text(`"}`).sum()
+}
+
+// ContainerForKubelet returns the hash that a kubelet of the given version computes.
+//
+// Up to 1.30 that is a hash of the whole container, so pass the container of the live pod, with its
+// defaults and injected mounts, and not of a template. That hash is exact only if the caller's
+// version of k8s.io/api and the kubelet's both have every field that the container uses.
+func ContainerForKubelet(kubelet *version.Version, container *corev1.Container) (uint64, error) {
+	switch {
+	case container == nil:
+		return 0, errors.New("the container to hash is nil")
+	case kubelet == nil:
+		return 0, needKubelet("the hash", container)
+	case reaches(kubelet, minorHashesPicked):
+		return Container(container), nil
+	}
+	data, err := json.Marshal(container)
+	if err != nil {
+		return 0, fmt.Errorf("encode container %q: %w", container.Name, err)
+	}
+	return newDump().text(string(data[1:])).sum(), nil
+}
+
+// reaches compares minors only, because AtLeast puts a vendor's v1.31.0-eks before 1.31.
+func reaches(kubelet *version.Version, minor uint) bool {
+	parts := kubelet.Components()
+	return len(parts) >= 2 && (parts[0] > 1 || parts[0] == 1 && parts[1] >= minor)
+}
+
+func needKubelet(what string, container *corev1.Container) error {
+	return fmt.Errorf("%s of container %q depends on the kubelet's version: supply the node's status.nodeInfo.kubeletVersion", what, container.Name)
+}
