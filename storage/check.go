@@ -1,0 +1,130 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Workload is what a workload says about the storage of its pods.
+type Workload struct {
+	// Templates are the claim templates. Each stands for the pod's volume of the same name.
+	Templates []corev1.PersistentVolumeClaim
+	// Naming names each template's claim. The default is <template>-<pod>.
+	Naming NamingRule
+	// Volumes are the pod template's own volumes, which are never reported as left over.
+	Volumes []corev1.Volume
+}
+
+// CheckStatefulSet is [Check] for a pod of a StatefulSet.
+func CheckStatefulSet(pod *corev1.Pod, set *appsv1.StatefulSet, cluster Cluster) (Result, error) {
+	if set == nil {
+		return Result{}, errors.New("the StatefulSet is nil")
+	}
+	return Check(pod, Workload{
+		Templates: set.Spec.VolumeClaimTemplates,
+		Naming:    ByOrdinal(set.Name),
+		Volumes:   set.Spec.Template.Spec.Volumes,
+	}, cluster)
+}
+
+// Check compares the pod's volumes, and its claims if the cluster has them, with the workload's
+// claim templates. An error means that the input is invalid or too little is known for a verdict.
+func Check(pod *corev1.Pod, workload Workload, cluster Cluster) (Result, error) {
+	if pod == nil || pod.Name == "" {
+		return Result{}, errors.New("the pod is nil or has no name")
+	}
+	if err := validateNames(workload.Templates); err != nil {
+		return Result{}, err
+	}
+	if workload.Naming == nil {
+		workload.Naming = byPodName
+	}
+	result := Result{Action: None}
+	for i := range workload.Templates {
+		template := &workload.Templates[i]
+		if err := checkTemplate(&result, pod, template, workload.Naming, cluster); err != nil {
+			return Result{}, fmt.Errorf("claim template %q: %w", template.Name, err)
+		}
+	}
+	findLeftOvers(&result, pod, workload)
+
+	if pod.DeletionTimestamp != nil && result.Action != None {
+		result.Action = Wait
+	}
+	if result.Action == Wait || result.Action == Impossible {
+		// An expansion cannot be undone, so none starts for a pod that is going away or for
+		// templates that have to be revised.
+		result.Patches = nil
+	}
+	return result, nil
+}
+
+func checkTemplate(result *Result, pod *corev1.Pod, template *corev1.PersistentVolumeClaim, naming NamingRule, cluster Cluster) error {
+	name, err := naming(template.Name, pod.Name)
+	if err != nil {
+		return err
+	}
+	if name == "" {
+		return errors.New("the naming rule returned an empty name")
+	}
+	r := report{result: result, template: template.Name, claim: name}
+	switch volume := findVolume(pod.Spec.Volumes, template.Name); {
+	case volume == nil:
+		r.addf(VolumeMissing, "the pod has no volume for claim %s", name)
+	case volume.PersistentVolumeClaim == nil:
+		r.addf(VolumeNotAClaim, "the pod's volume is not a claim; it should be claim %s", name)
+	case volume.PersistentVolumeClaim.ClaimName != name:
+		r.addf(WrongClaim, "the pod's volume is claim %s; it should be claim %s", volume.PersistentVolumeClaim.ClaimName, name)
+	}
+	if cluster.Claims == nil {
+		return nil
+	}
+	return checkClaim(r, template, cluster.claim(pod.Namespace, name), cluster)
+}
+
+// findLeftOvers knows a former template's claim by its name. Any other claim may have been injected.
+func findLeftOvers(result *Result, pod *corev1.Pod, workload Workload) {
+	for _, volume := range pod.Spec.Volumes {
+		source := volume.PersistentVolumeClaim
+		if source == nil || findTemplate(workload.Templates, volume.Name) != nil || findVolume(workload.Volumes, volume.Name) != nil {
+			continue
+		}
+		if name, err := workload.Naming(volume.Name, pod.Name); err == nil && name == source.ClaimName {
+			report{result: result, template: volume.Name, claim: name}.addf(LeftOver, "the template is gone, but the pod still has claim %s", name)
+		}
+	}
+}
+
+func validateNames(templates []corev1.PersistentVolumeClaim) error {
+	for i := range templates {
+		name := templates[i].Name
+		if name == "" {
+			return fmt.Errorf("claim template %d has no name", i)
+		}
+		if findTemplate(templates[:i], name) != nil {
+			return fmt.Errorf("two claim templates are named %q", name)
+		}
+	}
+	return nil
+}
+
+func findVolume(volumes []corev1.Volume, name string) *corev1.Volume {
+	return find(volumes, func(v *corev1.Volume) bool { return v.Name == name })
+}
+
+func findTemplate(templates []corev1.PersistentVolumeClaim, name string) *corev1.PersistentVolumeClaim {
+	return find(templates, func(t *corev1.PersistentVolumeClaim) bool { return t.Name == name })
+}
+
+// find is slices.IndexFunc without a copy of each item, for lists of a thousand claims.
+func find[T any](items []T, match func(*T) bool) *T {
+	for i := range items {
+		if match(&items[i]) {
+			return &items[i]
+		}
+	}
+	return nil
+}
