@@ -1,0 +1,154 @@
+package inplace
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/podupdate/podupdate/internal/record"
+)
+
+// DefaultGate is the readiness gate that is closed while containers restart.
+const DefaultGate corev1.PodConditionType = "InPlaceUpdateReady"
+
+// A Policy says whether a workload's pods may be updated in place, and recreated.
+type Policy string
+
+const (
+	// InPlaceIfPossible updates in place, and asks for recreation where it cannot. It is the default.
+	InPlaceIfPossible Policy = "InPlaceIfPossible"
+	// InPlaceOnly blocks a change that cannot be made in place.
+	InPlaceOnly Policy = "InPlaceOnly"
+	// AlwaysRecreate asks for recreation whenever the template changes.
+	AlwaysRecreate Policy = "AlwaysRecreate"
+)
+
+// StaleEnv says what to do when an env var reads a label, annotation or resource that changes,
+// and its container would not restart. The variable keeps its old value until it does.
+type StaleEnv string
+
+const (
+	// StaleEnvRecreate asks for recreation. It is the default.
+	StaleEnvRecreate StaleEnv = "Recreate"
+	// StaleEnvRestart restarts the container, as [Restart] does, once the new value is in place.
+	StaleEnvRestart StaleEnv = "Restart"
+	// StaleEnvAgent drains the pod, writes the value and waits for someone else to restart it.
+	StaleEnvAgent StaleEnv = "Agent"
+	// StaleEnvIgnore accepts the old value.
+	StaleEnvIgnore StaleEnv = "Ignore"
+)
+
+// Restart asks for containers to be restarted on the content that they run, by respelling each
+// image with its digest. A request replaces the one before it.
+type Restart struct {
+	// ID tells one request from the next, such as a timestamp. A pod restarts once for each.
+	ID string
+	// Containers names containers and sidecars of the template.
+	Containers []string
+}
+
+// TargetOptions holds what varies by workload. The zero value is the safe choice.
+type TargetOptions struct {
+	// Policy is InPlaceIfPossible by default.
+	Policy Policy
+	// IgnoreResources leaves CPU and memory as they are, and lets the rest go in place.
+	IgnoreResources bool
+	// RecreateOnInitImage asks for recreation when a plain init container's image changes.
+	// Otherwise the image is written, and takes effect only if the container runs again.
+	RecreateOnInitImage bool
+	// RecreateKeys lists label and annotation keys whose change asks for recreation.
+	RecreateKeys []string
+	// StaleEnv is StaleEnvRecreate by default.
+	StaleEnv StaleEnv
+
+	// Labels, such as a revision hash, are written along with the update and never removed.
+	// They win over the template's. They can be ahead of the containers, so only a [Result]
+	// says that a pod is done.
+	Labels map[string]string
+	// Restart asks for a restart with no change of content.
+	Restart Restart
+	// Priorities orders restarts by container name: higher ones go first, and the next batch
+	// starts when they are ready. A container that is not listed has priority 0.
+	Priorities map[string]int
+	// PrePull keeps the pod serving until its node has the new images. It needs [Options.Puller].
+	PrePull bool
+
+	// Gate is DefaultGate by default. A pod that lacks the gate is updated without a drain.
+	Gate corev1.PodConditionType
+	// GracePeriod is the wait between the pod turning unready and the first restart.
+	GracePeriod time.Duration
+	// Deadline is how long a pull, a drain or a restart may take before it counts as stalled.
+	// The default is 10 minutes.
+	Deadline time.Duration
+	// ResizeDeadline is the same for a resize. The default is 5 minutes.
+	ResizeDeadline time.Duration
+	// SettlePeriod is how long a status must last to be believed where it could be left over
+	// from before, as after a rollback. The default is 5 seconds. A plain update does not wait.
+	SettlePeriod time.Duration
+
+	// Owner sets apart a controller that owns only some of a pod's containers from the pod's
+	// own workload. Each owner has its own annotations. It is a DNS label of at most 54 bytes.
+	Owner string
+	// SameImage reports whether a pod's image is the template's as admission has rewritten it.
+	// It is asked only where no stamp can tell: see [Target.Vouched] and [ReasonChangeDropped].
+	SameImage func(pod, template string) bool
+	// Witness is outside evidence, such as a node agent's, that a restarted container was
+	// started from the pod's present spec. Where it says yes, the settle period is skipped.
+	Witness func(pod *corev1.Pod, container string) bool
+}
+
+// completed returns a validated copy, with defaults, that shares nothing with the caller.
+func (o TargetOptions) completed() (TargetOptions, error) {
+	o.Policy = cmp.Or(o.Policy, InPlaceIfPossible)
+	o.StaleEnv = cmp.Or(o.StaleEnv, StaleEnvRecreate)
+	o.Gate = cmp.Or(o.Gate, DefaultGate)
+	o.Deadline = cmp.Or(o.Deadline, 10*time.Minute)
+	o.ResizeDeadline = cmp.Or(o.ResizeDeadline, 5*time.Minute)
+	o.SettlePeriod = cmp.Or(o.SettlePeriod, 5*time.Second)
+	o.RecreateKeys, o.Restart.Containers = slices.Clone(o.RecreateKeys), slices.Clone(o.Restart.Containers)
+	o.Labels, o.Priorities = maps.Clone(o.Labels), maps.Clone(o.Priorities)
+
+	switch {
+	case !slices.Contains([]Policy{InPlaceIfPossible, InPlaceOnly, AlwaysRecreate}, o.Policy):
+		return o, fmt.Errorf("policy %q is none of InPlaceIfPossible, InPlaceOnly and AlwaysRecreate", o.Policy)
+	case !slices.Contains([]StaleEnv{StaleEnvRecreate, StaleEnvRestart, StaleEnvAgent, StaleEnvIgnore}, o.StaleEnv):
+		return o, fmt.Errorf("StaleEnv %q is none of Recreate, Restart, Agent and Ignore", o.StaleEnv)
+	case min(o.GracePeriod, o.Deadline, o.ResizeDeadline, o.SettlePeriod) < 0:
+		return o, errors.New("a period or deadline is negative")
+	case (o.Restart.ID == "") != (len(o.Restart.Containers) == 0):
+		return o, errors.New("a restart needs both an ID and containers")
+	case o.Owner != "" && (len(o.Owner) > 54 || len(validation.IsDNS1123Label(o.Owner)) > 0):
+		return o, fmt.Errorf("owner %q is not a DNS label of at most 54 bytes", o.Owner)
+	}
+	for key := range o.Labels {
+		if strings.HasPrefix(key, record.Prefix) {
+			return o, fmt.Errorf("label %s has the reserved prefix %s", key, record.Prefix)
+		}
+	}
+	return o, validateGate(o.Gate)
+}
+
+func validateGate(gate corev1.PodConditionType) error {
+	switch gate {
+	case DefaultGate:
+		return nil
+	case corev1.PodReady, corev1.ContainersReady, corev1.PodInitialized, corev1.PodScheduled,
+		corev1.PodReadyToStartContainers, corev1.DisruptionTarget, resizePending, resizeInProgress:
+		return fmt.Errorf("gate %q is a condition that Kubernetes owns", gate)
+	}
+	if problems := validation.IsQualifiedName(string(gate)); len(problems) > 0 {
+		return fmt.Errorf("gate %q: %s", gate, problems[0])
+	}
+	return nil
+}
+
+func (o *TargetOptions) sameImage(pod, template string) bool {
+	return pod == template || o.SameImage != nil && o.SameImage(pod, template)
+}

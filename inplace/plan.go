@@ -1,0 +1,192 @@
+package inplace
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/internal/record"
+)
+
+// A Verdict says how a pod gets to its target.
+type Verdict string
+
+const (
+	// UpToDate means that there is nothing to write.
+	UpToDate Verdict = "UpToDate"
+	// InPlace means that every change can be made on the running pod.
+	InPlace Verdict = "InPlace"
+	// Recreate means that at least one change needs a new pod.
+	Recreate Verdict = "Recreate"
+	// Blocked takes the place of Recreate under the policy [InPlaceOnly].
+	Blocked Verdict = "Blocked"
+)
+
+// An Effect is what one change does to a pod.
+type Effect string
+
+const (
+	// EffectLive means that it applies while everything keeps running.
+	EffectLive Effect = "Live"
+	// EffectRestart means that a container restarts.
+	EffectRestart Effect = "Restart"
+	// EffectNextRun means that it takes effect only when a container next starts.
+	EffectNextRun Effect = "NextRun"
+	// EffectIgnored means that an option leaves it unmade.
+	EffectIgnored Effect = "Ignored"
+	// EffectRecreate means that it needs a new pod.
+	EffectRecreate Effect = "Recreate"
+)
+
+// A Change is one field that differs.
+type Change struct {
+	// Path names the field, such as "spec.containers[db].image".
+	Path   string `json:"path"`
+	Effect Effect `json:"effect"`
+	Reason Reason `json:"reason"`
+	// Message is for people, and may be reworded in any release.
+	Message string `json:"message"`
+}
+
+func (c Change) String() string {
+	return fmt.Sprintf("%s: %s (%s, %s)", c.Path, c.Message, c.Effect, c.Reason)
+}
+
+// A Plan says what it takes to bring a pod to a target.
+type Plan struct {
+	Verdict Verdict `json:"verdict"`
+	// Restarts names the containers that will restart, in the pod's order. It is empty unless
+	// the verdict is InPlace.
+	Restarts []string `json:"restarts"`
+	// Changes is sorted by path.
+	Changes []Change `json:"changes"`
+}
+
+// Disrupts reports whether carrying the plan out takes the pod out of service.
+func (p Plan) Disrupts() bool { return p.Verdict == Recreate || len(p.Restarts) > 0 }
+
+// String gives the verdict, and then each change on a line of its own.
+func (p Plan) String() string {
+	var b strings.Builder
+	b.WriteString(string(p.Verdict))
+	switch {
+	case len(p.Restarts) > 0:
+		b.WriteString(", restarting " + strings.Join(p.Restarts, ", "))
+	case p.Verdict == InPlace:
+		b.WriteString(", with no restart")
+	}
+	for _, change := range p.Changes {
+		b.WriteString("\n  " + change.String())
+	}
+	return b.String()
+}
+
+// ErrNoBaseline means that nothing says which template a pod was made from. It is never a reason
+// to recreate the pod.
+var ErrNoBaseline = errors.New("the pod has no stamp: give its old template with Target.From, " +
+	"vouch for it with Target.Vouched, or stamp it with Adopt")
+
+// Compare plans, with no pod at hand, for one that runs exactly as from says, under the options
+// of to. A live pod can get another verdict: for its age, its node or what admission added.
+func Compare(from, to *Target, cluster Cluster) (Plan, error) {
+	if from == nil || to == nil || from.stamp == nil || to.stamp == nil {
+		return Plan{}, errors.New("a target is nil or was not made by NewTarget")
+	}
+	pod := &corev1.Pod{ObjectMeta: from.template.ObjectMeta, Spec: from.template.Spec}
+	pod.Labels = from.labels()
+	p := planner{
+		pod: pod, imagined: true, target: to, cluster: cluster, progress: &record.Progress{},
+		applied: &record.Stamp{Values: from.values, Contents: from.contents},
+	}
+	if !from.complete || !to.complete || !sameButForImages(from.template, to.template) {
+		before, err := from.stamp()
+		if err != nil {
+			return Plan{}, err
+		}
+		after, err := to.stamp()
+		if err != nil {
+			return Plan{}, err
+		}
+		if err := p.compareFixed(before.Fingerprint, after.Fingerprint); err != nil {
+			return Plan{}, err
+		}
+	}
+	p.compare()
+	return p.conclude()
+}
+
+// sameButForImages spares the most common updates their fingerprints: those that change no
+// more than images, labels and annotations.
+func sameButForImages(a, b *corev1.PodTemplateSpec) bool {
+	strip := func(t corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
+		t.Labels, t.Annotations = nil, nil
+		t.Spec.InitContainers, t.Spec.Containers = slices.Clone(t.Spec.InitContainers), slices.Clone(t.Spec.Containers)
+		for c := range containers(&t.Spec) {
+			c.Image = ""
+		}
+		return &t
+	}
+	return reflect.DeepEqual(strip(*a), strip(*b))
+}
+
+// PlanPod plans for a live pod. It compares the template last applied with the target, so what
+// admission or another controller did to the pod is not a change. During an update, the plan
+// holds what is left to write.
+func PlanPod(pod *corev1.Pod, target *Target, cluster Cluster, now time.Time) (Plan, error) {
+	stamp, err := target.stampFor(pod)
+	if err != nil {
+		return Plan{}, err
+	}
+	if settled(pod, target, stamp) {
+		return upToDate(), nil
+	}
+	u, err := newUpdate(pod, target, cluster, now)
+	if err != nil {
+		return Plan{}, err
+	}
+	return u.conclude()
+}
+
+// upToDate has empty lists rather than nil ones, for the sake of JSON.
+func upToDate() Plan { return Plan{Verdict: UpToDate, Restarts: []string{}, Changes: []Change{}} }
+
+// conclude sums up the changes that the planner found.
+func (p *planner) conclude() (Plan, error) {
+	plan := upToDate()
+	plan.Changes = append(plan.Changes, p.changes...)
+	slices.SortStableFunc(plan.Changes, func(a, b Change) int { return cmp.Compare(a.Path, b.Path) })
+	for i := range plan.Changes {
+		change := &plan.Changes[i]
+		if change.Effect == EffectIgnored {
+			continue
+		}
+		if p.target.options.Policy == AlwaysRecreate && p.templateChanged && change.Effect != EffectRecreate {
+			change.Effect, change.Reason = EffectRecreate, ReasonPolicy
+		}
+		if change.Effect == EffectRecreate {
+			plan.Verdict = Recreate
+		} else if plan.Verdict == UpToDate {
+			plan.Verdict = InPlace
+		}
+	}
+	switch {
+	case plan.Verdict == Recreate && p.target.options.Policy == InPlaceOnly:
+		plan.Verdict = Blocked
+	case plan.Verdict == Recreate:
+	case p.unknown != nil:
+		return Plan{}, p.unknown
+	default:
+		for _, c := range p.containers {
+			if c.restarts() {
+				plan.Restarts = append(plan.Restarts, c.Name)
+			}
+		}
+	}
+	return plan, nil
+}

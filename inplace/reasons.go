@@ -1,0 +1,116 @@
+package inplace
+
+// A Reason is a stable code for why a field has its effect, or a pod its phase. Later releases
+// may add codes. docs/reasons.md says what to do about each.
+type Reason string
+
+// Reasons for a change that is made in place.
+const (
+	// ReasonImageChanged: the container restarts on the new image.
+	ReasonImageChanged Reason = "ImageChanged"
+	// ReasonInitImageChanged: a plain init container takes its image only when it next runs.
+	ReasonInitImageChanged Reason = "InitImageChanged"
+	// ReasonMetadataChanged: a label or an annotation is added, changed or removed.
+	ReasonMetadataChanged Reason = "MetadataChanged"
+	// ReasonTolerationChanged: a toleration is added, or its seconds change.
+	ReasonTolerationChanged Reason = "TolerationChanged"
+	// ReasonDeadlineLowered: activeDeadlineSeconds is set or lowered.
+	ReasonDeadlineLowered Reason = "DeadlineLowered"
+	// ReasonResourcesChanged: CPU or memory changes.
+	ReasonResourcesChanged Reason = "ResourcesChanged"
+	// ReasonRestartRequested: [TargetOptions.Restart] names the container.
+	ReasonRestartRequested Reason = "RestartRequested"
+	// ReasonStaleEnv: an env var reads a value that changes. [StaleEnv] decides the effect.
+	ReasonStaleEnv Reason = "StaleEnv"
+	// ReasonAlreadySet: the template changed, but the pod has the new value already.
+	ReasonAlreadySet Reason = "AlreadySet"
+)
+
+// Reasons for a change that needs a new pod.
+const (
+	// ReasonImmutableField: the field cannot change on a pod, or is one that we do not know.
+	ReasonImmutableField Reason = "ImmutableField"
+	// ReasonPolicy: the policy is [AlwaysRecreate].
+	ReasonPolicy Reason = "Policy"
+	// ReasonRecreateKey: the label or annotation is one whose change asks for a new pod.
+	ReasonRecreateKey Reason = "RecreateKey"
+	// ReasonContainerMissing: the pod lacks the template's container.
+	ReasonContainerMissing Reason = "ContainerMissing"
+	// ReasonRestartPolicy: the container's restart policy makes a restart unsafe.
+	ReasonRestartPolicy Reason = "RestartPolicy"
+	// ReasonKubeletTooOld: the kubelet would ignore this change to a sidecar.
+	ReasonKubeletTooOld Reason = "KubeletTooOld"
+	// ReasonNoDigest: a restart needs a digest in the image's own repository, and status has none.
+	ReasonNoDigest Reason = "NoDigest"
+	// ReasonTolerationRemoved: a pod cannot lose a toleration.
+	ReasonTolerationRemoved Reason = "TolerationRemoved"
+	// ReasonDeadlineRaised: activeDeadlineSeconds cannot be raised or removed.
+	ReasonDeadlineRaised Reason = "DeadlineRaised"
+	// ReasonDeadlinePassed: the pod is older than the new activeDeadlineSeconds.
+	ReasonDeadlinePassed Reason = "DeadlinePassed"
+	// ReasonResizeUnsupported: the cluster, the node, the pod or the container cannot be resized.
+	ReasonResizeUnsupported Reason = "ResizeUnsupported"
+	// ReasonResourceRemoved: a request or a limit cannot be removed.
+	ReasonResourceRemoved Reason = "ResourceRemoved"
+	// ReasonMemoryLimitLowered: 1.33 cannot lower or add a memory limit without a restart.
+	ReasonMemoryLimitLowered Reason = "MemoryLimitLowered"
+	// ReasonQoSChanged: the pod's QoS class would change.
+	ReasonQoSChanged Reason = "QoSChanged"
+	// ReasonResizeInfeasible: the node can never fit the new size.
+	ReasonResizeInfeasible Reason = "ResizeInfeasible"
+	// ReasonRefusedInPlace: the server refused to make the change on a running pod.
+	ReasonRefusedInPlace Reason = "RefusedInPlace"
+)
+
+// Reasons for waiting. Those that wait for the kubelet become [Stalled] at their deadline.
+const (
+	// ReasonPending: a write is owed and has not been made.
+	ReasonPending Reason = "Pending"
+	// ReasonHeld: [Updater.Hold] left the update for later.
+	ReasonHeld Reason = "Held"
+	// ReasonPulling: the node is pulling images ahead of the update.
+	ReasonPulling Reason = "Pulling"
+	// ReasonResizing: the kubelet has not shown the new size.
+	ReasonResizing Reason = "Resizing"
+	// ReasonResizeDeferred: the node has no room for the new size at present.
+	ReasonResizeDeferred Reason = "ResizeDeferred"
+	// ReasonDraining: the gate is closed and the pod is still Ready.
+	ReasonDraining Reason = "Draining"
+	// ReasonGracePeriod: the pod is unready, and its clients are given time to leave.
+	ReasonGracePeriod Reason = "GracePeriod"
+	// ReasonRestarting: the new container is not running yet.
+	ReasonRestarting Reason = "Restarting"
+	// ReasonAwaitingAgent: an outside agent has yet to restart the container.
+	ReasonAwaitingAgent Reason = "AwaitingAgent"
+	// ReasonContainerNotReady: the new container runs, but is not ready.
+	ReasonContainerNotReady Reason = "ContainerNotReady"
+	// ReasonSettling: the status could be left over from before, and has to last a little.
+	ReasonSettling Reason = "Settling"
+)
+
+// Reasons for a stall.
+const (
+	// ReasonImagePullFailed: the kubelet cannot get the image.
+	ReasonImagePullFailed Reason = "ImagePullFailed"
+	// ReasonNoRoomToPull: the node has no room for the pod that pulls ahead.
+	ReasonNoRoomToPull Reason = "NoRoomToPull"
+	// ReasonContainerCrashed: the new container exits, or cannot be started.
+	ReasonContainerCrashed Reason = "ContainerCrashed"
+	// ReasonInvalid: the server finds a value invalid, and would refuse a new pod too.
+	ReasonInvalid Reason = "Invalid"
+	// ReasonWriteDenied: RBAC, a quota or a webhook refused a write. It comes with the error.
+	ReasonWriteDenied Reason = "WriteDenied"
+	// ReasonChangeDropped: the server accepted a write, but the pod did not change. If
+	// admission gives two names one spelling, say so with [TargetOptions.SameImage].
+	ReasonChangeDropped Reason = "ChangeDropped"
+)
+
+// Reasons for [Ended].
+const (
+	// ReasonPodTerminating: the pod is being deleted.
+	ReasonPodTerminating Reason = "PodTerminating"
+	// ReasonPodSucceeded: the pod's phase is Succeeded.
+	ReasonPodSucceeded Reason = "PodSucceeded"
+	// ReasonPodFailed: the pod's phase is Failed.
+	ReasonPodFailed Reason = "PodFailed"
+)

@@ -1,0 +1,135 @@
+package inplace
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/internal/record"
+)
+
+// resize records its intent in one write, and sends the resize in the next: pods/resize drops
+// annotations.
+func (u *update) resize(changes []*containerChange) (Step, error) {
+	u.forgetLastUpdate()
+	u.noteEnv(func(read envRead) bool { return slices.Contains(changes, read.resized) })
+	for _, c := range changes {
+		entry := u.progress.Container(c.Name)
+		superseded := entry.Resize != nil
+		entry.Resize = &record.Resize{From: c.from.digest(), Restarts: c.resizeRestarts, Superseded: superseded}
+		entry.Settling = nil
+		switch {
+		case c.resizeRestarts:
+			noteRestart(c, entry, false)
+		case superseded && u.progress.Drain == nil && c.to.shownIn(c.status):
+			// This undoes a parked resize, and with it the restart.
+			entry.Restart = nil
+		}
+		u.noteUnconfirmed(c)
+	}
+	if !u.unchanged() {
+		u.begin(u.target.options.ResizeDeadline)
+		return u.step(u.pending("a resize is about to be recorded"), "", &podPatch{})
+	}
+	return u.sendResize(u.pending("a resize is about to be sent"), changes)
+}
+
+func (u *update) sendResize(status Status, changes []*containerChange) (Step, error) {
+	patch := &podPatch{}
+	for _, c := range changes {
+		lists := map[string]map[corev1.ResourceName]string{}
+		for s := range slots {
+			list := "requests"
+			if s.isLimit() {
+				list = "limits"
+			}
+			if c.from[s] == c.to[s] {
+				continue
+			}
+			if lists[list] == nil {
+				lists[list] = map[corev1.ResourceName]string{}
+			}
+			lists[list][s.resource()] = c.to[s]
+		}
+		patch.addContainer(c.container, containerPatch{Resources: lists})
+	}
+	subresource := resizeSubresource
+	if u.cluster.Resize == ResizeThroughPod {
+		subresource = ""
+	}
+	step, err := u.send(status, subresource, patch)
+	step.sent = patch
+	return step, err
+}
+
+func (u *update) noteUnconfirmed(c *containerChange) {
+	for s := range slots {
+		if path := c.slotPath(s); c.from[s] != c.to[s] && !slices.Contains(u.progress.Unconfirmed, path) {
+			u.progress.Unconfirmed = append(u.progress.Unconfirmed, path)
+		}
+	}
+}
+
+// commit writes the stamp, all that needs no restart, and the images of batch. The record in the
+// same write lists whatever the stamp now runs ahead of, so that no later target can lose it.
+func (u *update) commit(batch []*containerChange) (Step, error) {
+	u.forgetLastUpdate()
+	u.noteEnv(func(read envRead) bool { return read.resized == nil })
+	u.progress.Unconfirmed = nil
+	for _, entry := range u.progress.Containers {
+		entry.Image, entry.RestartOwed = "", false
+	}
+	for _, c := range u.containers {
+		u.noteUnconfirmed(c)
+		switch entry := u.progress.Container(c.Name); {
+		case !c.replaces():
+		case slices.Contains(batch, c):
+			noteRestart(c, entry, c.image != "")
+			u.begin(u.target.options.Deadline)
+		case c.respell, c.agent:
+			entry.RestartOwed = c.requested
+		default:
+			entry.Image, entry.RestartOwed = c.applied, c.requested
+		}
+	}
+	patch := u.changePatch(batch)
+	step, err := u.step(u.pending("the change is about to be written"), "", patch)
+	step.sent = patch
+	return step, err
+}
+
+func (u *update) changePatch(batch []*containerChange) *podPatch {
+	patch := &podPatch{}
+	patch.Metadata.Labels, patch.Metadata.Annotations = u.labels, maps.Clone(u.annotations)
+	if u.tolerations != nil || u.deadline != 0 {
+		patch.Spec = &specPatch{Tolerations: u.tolerations, ActiveDeadlineSeconds: u.deadline}
+	}
+	for _, c := range u.containers {
+		if c.image != "" && (c.runsOnce() || slices.Contains(batch, c)) {
+			patch.addContainer(c.container, containerPatch{Image: c.image})
+		}
+	}
+	stamp := u.stamp
+	if u.target.options.IgnoreResources {
+		// The stamp keeps the old amounts, so the change is still owed if the option goes.
+		kept := stamp.Stamp
+		kept.Resources = u.applied.Resources
+		stamp = kept.Encode()
+	}
+	if u.pod.Annotations[u.target.keys.Stamp] != stamp.Text {
+		patch.annotate(u.target.keys.Stamp, stamp.Text)
+	}
+	return patch
+}
+
+// forgetLastUpdate is for the first write of an update: a container that an earlier one
+// restarted is no longer this one's concern.
+func (u *update) forgetLastUpdate() {
+	if u.stored != record.Done {
+		return
+	}
+	for _, entry := range u.progress.Containers {
+		entry.Updated = false
+	}
+}

@@ -1,0 +1,203 @@
+package inplace
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/podupdate/podupdate/podadapter"
+)
+
+// Options holds what is the same for every workload of an [Updater].
+type Options struct {
+	// Cluster is best taken from [Discover].
+	Cluster Cluster
+	// KubeletVersion returns a node's status.nodeInfo.kubeletVersion. It is called only for a
+	// change to a sidecar, where the server's version does not settle the question.
+	KubeletVersion func(ctx context.Context, node string) (string, error)
+	// Puller serves the targets that have [TargetOptions.PrePull].
+	Puller Puller
+	// FieldManager is "podupdate" by default.
+	FieldManager string
+	// Clock is the real one by default.
+	Clock clock.PassiveClock
+}
+
+// An Updater carries plans out. It keeps no state, never sleeps, starts no goroutine, and never
+// deletes a workload's pod. One serves any number of workloads and goroutines.
+type Updater struct {
+	pods    podadapter.AdapterWithPatch
+	options Options
+}
+
+// NewUpdater returns an updater that writes through pods. It reads a pod only after a conflict
+// or around a pre-pull, and does best with a read that no cache serves.
+func NewUpdater(pods podadapter.AdapterWithPatch, options Options) *Updater {
+	options.FieldManager = cmp.Or(options.FieldManager, "podupdate")
+	if options.Clock == nil {
+		options.Clock = clock.RealClock{}
+	}
+	return &Updater{pods: pods, options: options}
+}
+
+// Plan is [PlanPod] with the updater's cluster, clock and kubelet lookup. It writes nothing.
+func (u *Updater) Plan(ctx context.Context, pod *corev1.Pod, target *Target) (Plan, error) {
+	return withKubelet(ctx, u, pod, func(cluster Cluster) (Plan, error) {
+		return PlanPod(pod, target, cluster, u.options.Clock.Now())
+	})
+}
+
+// Reconcile brings pod as close to target as it can without waiting. Call it whenever the pod
+// changes, and after the result's RequeueAfter. The pod may come from a cache, and a pod that
+// is up to date costs no request.
+//
+// A change that cannot be made, or is not getting on, is a result and not an error. After an
+// error, the result holds what was known before it. [podadapter.IsPodReplaced] and
+// [podadapter.IsPodMissing] recognise the errors that mean that the pod is gone.
+func (u *Updater) Reconcile(ctx context.Context, pod *corev1.Pod, target *Target) (Result, error) {
+	return u.run(ctx, pod, target, false)
+}
+
+// Hold is Reconcile for a pod whose update must not start, as when the disruption budget is
+// spent. It opens the gate of a new pod, sees restarts that are under way to their end and calls
+// off a drain, but writes nothing of the target.
+func (u *Updater) Hold(ctx context.Context, pod *corev1.Pod, target *Target) (Result, error) {
+	return u.run(ctx, pod, target, true)
+}
+
+// Bounds on one call. Each is far above what an update needs on a pod that keeps our writes.
+const (
+	maxSteps     = 32
+	maxConflicts = 4
+)
+
+func (u *Updater) run(ctx context.Context, pod *corev1.Pod, target *Target, hold bool) (Result, error) {
+	step, err := u.decide(ctx, pod, target, hold)
+	plan := step.Plan
+	for steps, conflicts := 0, 0; err == nil && (step.Write != nil || step.pull != nil || step.release); steps++ {
+		if steps == maxSteps {
+			err = fmt.Errorf("%d writes have not settled it: something undoes them", maxSteps)
+			break
+		}
+		var fresh *corev1.Pod
+		if step, fresh, err = u.take(ctx, step); fresh == nil {
+			continue
+		}
+		if conflicts++; conflicts > maxConflicts || fresh.ResourceVersion == step.Pod.ResourceVersion {
+			// The pod is busy, or the read came from the same cache. Its next version is near.
+			step.Status = Status{Phase: Waiting, Reason: ReasonPending, Message: "the pod changed meanwhile", RequeueAfter: time.Second}
+			break
+		}
+		step, err = u.decide(ctx, fresh, target, hold)
+		// A plan that was harmless for the caller's version of the pod may disrupt this one.
+		if err == nil && step.Plan.Disrupts() && !plan.Disrupts() && step.Write != nil {
+			step = Step{Result: step.Result}
+			step.RequeueAfter, plan = time.Second, step.Plan
+		}
+	}
+	if step.Plan.Verdict != Recreate && step.Plan.Verdict != Blocked {
+		step.Plan = plan
+	}
+	if step.Pod == nil {
+		step.Pod = pod
+	}
+	if err != nil && pod != nil {
+		err = fmt.Errorf("updating pod %s/%s: %w", pod.Namespace, pod.Name, err)
+	}
+	return step.Result, err
+}
+
+func (u *Updater) decide(ctx context.Context, pod *corev1.Pod, target *Target, hold bool) (Step, error) {
+	if target != nil && target.options.PrePull && u.options.Puller == nil {
+		return Step{}, errNoPuller
+	}
+	return withKubelet(ctx, u, pod, func(cluster Cluster) (Step, error) {
+		return nextStep(pod, target, cluster, u.options.Clock.Now(), hold)
+	})
+}
+
+// take performs a step and returns the next. If the step rested on an old version of the pod,
+// it returns the same step and a fresh read.
+func (u *Updater) take(ctx context.Context, step Step) (next Step, fresh *corev1.Pod, err error) {
+	if step.release && u.options.Puller != nil {
+		if err := u.options.Puller.Release(ctx, step.Pod); err != nil {
+			return step, nil, err
+		}
+	}
+	switch step.release = false; {
+	case step.pull != nil:
+		return u.pull(ctx, step)
+	case step.Write == nil:
+		return step, nil, nil
+	}
+	logr.FromContextOrDiscard(ctx).V(1).Info("Patching pod", "pod", client.ObjectKeyFromObject(step.Pod),
+		"subresource", step.Write.Subresource, "dryRun", step.Write.DryRun, "status", step.Status)
+	answer, err := step.Write.Send(ctx, u.pods, step.Pod, client.FieldOwner(u.options.FieldManager))
+	if apierrors.IsConflict(err) && step.cause == nil {
+		fresh, err = u.reread(ctx, step.Pod)
+		return step, fresh, err
+	}
+	next, err = step.After(answer, err)
+	return next, nil, err
+}
+
+// pull makes sure, before and after, that the pull is still wanted. No precondition can tie
+// the making of one pod to the version of another.
+func (u *Updater) pull(ctx context.Context, step Step) (next Step, fresh *corev1.Pod, err error) {
+	if fresh, err = u.reread(ctx, step.Pod); err != nil || fresh.ResourceVersion != step.Pod.ResourceVersion {
+		return step, fresh, err
+	}
+	outcome, err := u.options.Puller.Pull(ctx, step.Pod, step.pull)
+	if err != nil {
+		return step, nil, err
+	}
+	key := step.update.target.keys.Progress
+	if fresh, err = u.reread(ctx, step.Pod); err != nil {
+		return step, nil, err
+	} else if fresh.Annotations[key] != step.Pod.Annotations[key] {
+		if err := u.options.Puller.Release(ctx, step.Pod); err != nil {
+			return step, nil, err
+		}
+		return step, fresh, nil
+	}
+	next, err = step.update.afterPull(outcome)
+	return next, nil, err
+}
+
+// reread tells a newer version from another pod, which a conflict alone does not.
+func (u *Updater) reread(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
+	fresh, err := u.pods.GetPod(ctx, pod.Namespace, pod.Name)
+	if err != nil {
+		return nil, err
+	}
+	if fresh.UID != pod.UID {
+		return nil, podadapter.ErrPodReplaced
+	}
+	return fresh, nil
+}
+
+// withKubelet calls decide, and again with the kubelet's version if the verdict hangs on that.
+func withKubelet[T Plan | Step](ctx context.Context, u *Updater, pod *corev1.Pod, decide func(Cluster) (T, error)) (T, error) {
+	cluster := u.options.Cluster
+	decision, err := decide(cluster)
+	if err == nil || u.options.KubeletVersion == nil || !errors.Is(err, kubeletUnknownError{}) {
+		return decision, err
+	}
+	text, err := u.options.KubeletVersion(ctx, pod.Spec.NodeName)
+	if err == nil {
+		cluster.Kubelet, err = version.ParseGeneric(text)
+	}
+	if err != nil {
+		return decision, fmt.Errorf("looking up the kubelet's version on node %s: %w", pod.Spec.NodeName, err)
+	}
+	return decide(cluster)
+}

@@ -1,0 +1,232 @@
+package record
+
+import (
+	"encoding/json"
+	"strings"
+	"time"
+)
+
+// State sums up a [Progress].
+type State string
+
+const (
+	// Done means that the record is only history.
+	Done State = "Done"
+	// Updating means that work is owed or under way, and that the pod still serves.
+	Updating State = "Updating"
+	// Disrupting means that the pod is being drained, or that a container is due to restart.
+	Disrupting State = "Disrupting"
+)
+
+// Progress says how a pod differs from its stamp, and what the kubelet has yet to show. Its
+// times are all from controllers' clocks.
+type Progress struct {
+	Version int   `json:"version"`
+	State   State `json:"state"`
+	// Since and Deadline bound the wait that the last drain, resize or restart began.
+	Since    *time.Time `json:"since,omitempty"`
+	Deadline *time.Time `json:"deadline,omitempty"`
+	// SettleMillis is how long a doubtful status must last to be believed.
+	SettleMillis int64 `json:"settleMillis,omitempty"`
+	// Unconfirmed has the paths of values that the stamp does not vouch for. For those, the
+	// target is compared with the pod itself.
+	Unconfirmed []string              `json:"unconfirmed,omitempty"`
+	Containers  map[string]*Container `json:"containers,omitempty"`
+	Drain       *Drain                `json:"drain,omitempty"`
+	Pull        *Pull                 `json:"pull,omitempty"`
+	Refusal     *Refusal              `json:"refusal,omitempty"`
+}
+
+// Container is one container's part of a [Progress].
+type Container struct {
+	// Planned counts the finished restarts that updates caused.
+	Planned int32 `json:"planned,omitempty"`
+	// Updated says that the latest update restarted it.
+	Updated bool `json:"updated,omitempty"`
+	// Image is the template's image that was last applied, while the stamp is ahead of that.
+	Image string `json:"image,omitempty"`
+	// RestartOwed says that the stamp's request to restart has not been carried out.
+	RestartOwed bool `json:"restartOwed,omitempty"`
+
+	Env      *Env      `json:"env,omitempty"`
+	Resize   *Resize   `json:"resize,omitempty"`
+	Restart  *Restart  `json:"restart,omitempty"`
+	Settling *Settling `json:"settling,omitempty"`
+}
+
+// Env remembers what a container's env vars read before an update changed it.
+type Env struct {
+	ContainerID string `json:"containerID,omitempty"`
+	// Values is a digest, or empty if the container may have started with either of two.
+	Values string `json:"values,omitempty"`
+	// Restarted says that a restart was asked for after the last change.
+	Restarted bool `json:"restarted,omitempty"`
+}
+
+// Resize is written ahead of a resize, which can carry no annotation itself.
+type Resize struct {
+	// From is a digest of the resources before. While the spec matches it, nothing was sent.
+	From     string `json:"from,omitempty"`
+	Restarts bool   `json:"restarts,omitempty"`
+	// Superseded says that it replaced a resize that the kubelet had not finished.
+	Superseded bool `json:"superseded,omitempty"`
+}
+
+// Restart describes a container as it was before the writes that restart it.
+type Restart struct {
+	// ContainerID, ImageID and Count are from before the first write.
+	ContainerID string `json:"containerID,omitempty"`
+	ImageID     string `json:"imageID,omitempty"`
+	Count       int32  `json:"count,omitempty"`
+	// Writes counts the writes; each causes at most one restart.
+	Writes int32 `json:"writes"`
+	// LastID is the container's ID before the last write, if that is not ContainerID.
+	LastID string `json:"lastID,omitempty"`
+	// Before is the spec's image before the last change of it, and Applied the template's.
+	Before  string `json:"before,omitempty"`
+	Applied string `json:"applied,omitempty"`
+	// Earlier has the spec's images before that, the first one first, at most MaxEarlier.
+	Earlier []string `json:"earlier,omitempty"`
+	// Agent says that the restart is left to someone else.
+	Agent bool `json:"agent,omitempty"`
+}
+
+// MaxEarlier bounds [Restart.Earlier].
+const MaxEarlier = 4
+
+// Settling says since when a doubtful status has looked the same.
+type Settling struct {
+	Status string    `json:"status"`
+	Since  time.Time `json:"since"`
+}
+
+// Drain is present while the gate is closed for a restart.
+type Drain struct {
+	// Unsure says that Ready was already False when the gate closed, and was about to turn True.
+	Unsure bool `json:"unsure,omitempty"`
+	// Until is the end of the grace period, once that has begun.
+	Until *time.Time `json:"until,omitempty"`
+}
+
+// Pull is written before a pulling pod is made, so that whoever resumes can remove it.
+type Pull struct {
+	// Images holds digests of the names.
+	Images []string `json:"images"`
+	Done   bool     `json:"done,omitempty"`
+	// RetryAt is set while no pull is under way because the last one failed.
+	RetryAt *time.Time `json:"retryAt,omitempty"`
+	Failure *Failure   `json:"failure,omitempty"`
+}
+
+// Refusal remembers that the server did not take a write.
+type Refusal struct {
+	// Target is a digest of the target that it holds for.
+	Target string `json:"target"`
+	Resize bool   `json:"resize,omitempty"`
+	Failure
+}
+
+// Failure is a reason code with the server's or the kubelet's message.
+type Failure struct {
+	Reason  string    `json:"reason"`
+	Message string    `json:"message"`
+	Since   time.Time `json:"since"`
+}
+
+// NewFailure cuts the message short, so that the record stays small.
+func NewFailure(reason, message string, since time.Time) Failure {
+	const limit = 1024
+	if len(message) > limit {
+		message = strings.ToValidUTF8(message[:limit], "") + "…"
+	}
+	return Failure{Reason: reason, Message: message, Since: since}
+}
+
+// ReadProgress decodes the annotation key. A pod without it has an empty record.
+func ReadProgress(annotations map[string]string, key string) (*Progress, error) {
+	text, ok := annotations[key]
+	if !ok {
+		return &Progress{Version: Version, State: Done}, nil
+	}
+	var p Progress
+	err := decode(text, &p, &p.Version)
+	if err == nil {
+		err = p.validate()
+	}
+	if err != nil {
+		return nil, inAnnotation(key, err)
+	}
+	return &p, nil
+}
+
+func (p *Progress) validate() error {
+	if p.State != Done && p.State != Updating && p.State != Disrupting {
+		return corrupt("%.80q is not a state", p.State)
+	}
+	for name, c := range p.Containers {
+		if c == nil {
+			return corrupt("container %.80q is null", name)
+		}
+	}
+	if p.State == Done && p.Open() {
+		return corrupt("it is done, yet it lists work")
+	}
+	return nil
+}
+
+// IsDone is a cheap test for the text of a record in the state Done. Where it says no,
+// [ReadProgress] has the last word.
+func IsDone(text string) bool {
+	return strings.HasPrefix(text, `{"version":1,"state":"Done"`) && len(text) <= MaxBytes && json.Valid([]byte(text))
+}
+
+// Container returns the part for name, which it adds if need be.
+func (p *Progress) Container(name string) *Container {
+	if p.Containers[name] == nil {
+		if p.Containers == nil {
+			p.Containers = map[string]*Container{}
+		}
+		p.Containers[name] = &Container{}
+	}
+	return p.Containers[name]
+}
+
+// Peek returns a copy of the part for name, which is empty if there is none.
+func (p *Progress) Peek(name string) Container {
+	if c := p.Containers[name]; c != nil {
+		return *c
+	}
+	return Container{}
+}
+
+// Open reports whether the record holds more than history.
+func (p *Progress) Open() bool {
+	for _, c := range p.Containers {
+		if *c != (Container{Planned: c.Planned, Updated: c.Updated}) {
+			return true
+		}
+	}
+	return len(p.Unconfirmed) > 0 || p.Drain != nil || p.Pull != nil || p.Refusal != nil
+}
+
+// Encode sums up the state and returns the text, which is empty if nothing is worth keeping.
+func (p *Progress) Encode() string {
+	disrupting := p.Drain != nil
+	for name, c := range p.Containers {
+		if *c == (Container{}) {
+			delete(p.Containers, name)
+		}
+		disrupting = disrupting || c.Restart != nil
+	}
+	switch {
+	case disrupting:
+		p.State = Disrupting
+	case p.Open():
+		p.State = Updating
+	case len(p.Containers) == 0:
+		return ""
+	default:
+		return encode(Progress{Version: Version, State: Done, Containers: p.Containers})
+	}
+	return encode(p)
+}
