@@ -1,0 +1,160 @@
+package manifest_test
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/podupdate/podupdate/examples/internal/manifest"
+)
+
+const (
+	spec       = `{"containers":[{"name":"app","image":"hub/app:1"}],"futureField":9007199254740993}`
+	template   = `{"metadata":{"labels":{"a":"é😀"}},"spec":` + spec + `}`
+	deployment = "kind: Deployment\nmetadata:\n  name: web # a comment\n  namespace: shop\nspec:\n  template: " + template + "\n"
+	service    = "kind: Service\nmetadata: {name: web}\nspec: {ports: [{port: 80}]}\n"
+	inJSON     = `{"kind":"Deployment","spec":{"template":` + template + `}}`
+)
+
+func inUTF16(order binary.AppendByteOrder, text string) string {
+	var data []byte
+	for _, unit := range utf16.Encode([]rune("\ufeff" + strings.ReplaceAll(text, "\n", "\r\n"))) {
+		data = order.AppendUint16(data, unit)
+	}
+	return string(data)
+}
+
+func TestTemplateIsFoundInEveryShapeAndEncoding(t *testing.T) {
+	const lastLine = "spec: {template: " + template + "}"
+	for _, tc := range []struct{ name, kind, file string }{
+		{"workload", "Deployment", deployment},
+		{"bare template", "", template},
+		{"workload with no kind", "", "spec: {template: " + template + "}"},
+		{"saved pod", "Pod", `{"kind":"Pod","metadata":{"name":"p","uid":"u","labels":{"a":"é😀"}},"spec":` + spec + `,"status":{}}`},
+		{"PodTemplate", "PodTemplate", "kind: PodTemplate\ntemplate: " + template},
+		{"CronJob", "CronJob", "kind: CronJob\nspec: {jobTemplate: {spec: {template: " + template + "}}}"},
+		{"custom resource", "CloneSet", strings.Replace(deployment, "Deployment", "CloneSet", 1)},
+		{"List", "Deployment", "kind: List\nitems:\n- {kind: Service}\n- " + inJSON},
+		{"typed list", "Pod", `{"kind":"PodList","items":[` + template + `]}`},
+		{"other documents", "Deployment", "# top\n---\n" + service + "--- # next\n" + deployment + "---\n# nothing\n---\n"},
+		{"a template that is not a pod's", "Deployment", "kind: SealedSecret\nspec: {template: {type: Opaque}}\n---\n" + deployment},
+		{"BOM and CRLF", "Deployment", "\ufeff---\r\n" + strings.ReplaceAll(service+"---\n"+deployment, "\n", "\r\n")},
+		{"UTF-16LE", "Deployment", inUTF16(binary.LittleEndian, deployment)},
+		{"UTF-16BE JSON", "Deployment", inUTF16(binary.BigEndian, inJSON)},
+		{"JSON that is not YAML", "Deployment", "\t" + strings.NewReplacer("/", `\/`, "😀", `\ud83d\ude00`).Replace(inJSON)},
+		{"JSON stream", "Deployment", `{"kind":"Service"}` + "\n" + inJSON},
+		{"flow YAML", "Job", "{kind: Job, spec: {template: " + template + "}}"},
+		{"merge with an override", "Deployment", "base: &base {kind: Service}\n<<: *base\n" + deployment},
+		{"last line of 4096 bytes", "Job", "kind: Job\n" + lastLine + strings.Repeat(" ", 4096-len(lastLine))},
+		{"exactly 8 MiB", "Deployment", inJSON + strings.Repeat(" ", 8<<20-len(inJSON))},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			got, err := manifest.Read(strings.NewReader(tc.file))
+			require.NoError(t, err)
+			assert.Equal(t, tc.kind, got.Kind)
+			assert.JSONEq(t, template, string(got.Template))
+			assert.Contains(t, string(got.Template), "9007199254740993", "a number keeps every digit")
+			assert.Nil(t, got.StatefulSet)
+		})
+	}
+}
+
+func TestStatefulSetComesWithItsClaimTemplates(t *testing.T) {
+	file := strings.Replace(deployment, "Deployment", "StatefulSet", 1) + "  volumeClaimTemplates: [{metadata: {name: data}}]"
+	got, err := manifest.Read(strings.NewReader(file))
+	require.NoError(t, err)
+	assert.Equal(t, "shop/web", got.Namespace+"/"+got.Name)
+	assert.Equal(t, "data", got.StatefulSet.Spec.VolumeClaimTemplates[0].Name)
+}
+
+func TestBadFileIsRefusedWithItsCause(t *testing.T) {
+	laughs := "a0: &a0 lol\n"
+	for i := range 40 {
+		laughs += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d, *a%[2]d]\n", i+1, i)
+	}
+	container := func(fields string) string {
+		return "kind: Job\nmetadata: {name: j}\nspec: {template: {spec: {containers: [{" + fields + "}]}}}"
+	}
+	for _, tc := range []struct{ name, file, want string }{
+		{"empty", "", "it is empty"},
+		{"only comments", "# nothing\n---\n", "it is empty"},
+		{"empty List", "kind: List\nitems: []", "it is empty"},
+		{"no workload", service, "no workload, only Service web"},
+		{"keys in the wrong case", "Spec: {Containers: [{}]}", "no workload, only an object with no kind"},
+		{"two workloads", deployment + "---\n" + inJSON, "two workloads (Deployment web, Deployment)"},
+		{"many workloads", strings.Repeat(inJSON, 6), "6 workloads (Deployment, Deployment, Deployment, Deployment, 2 more)"},
+		{"too large", strings.Repeat(" ", 8<<20+1), "larger than 8 MiB"},
+		{"binary", "\x1f\x8b\x08\x00", "not text"},
+		{"UTF-16 with no mark", inUTF16(binary.LittleEndian, service)[2:], "not text"},
+		{"UTF-16 cut short", inUTF16(binary.LittleEndian, service)[:9], "middle of a character"},
+		{"YAML syntax in a later document", service + "---\na: b\n  c: d", "line 6"},
+		{"JSON syntax", "{\n\"a\": 1\n\"b\": 2}", "invalid JSON: line 3"},
+		{"JSON cut short", inJSON[:40], "invalid JSON: unexpected EOF"},
+		{"duplicate YAML key", service + "kind: Pod", `line 4: duplicate key "kind", first on line 1`},
+		{"duplicate key in flow YAML", "{a: 1, a: 2}", `duplicate key "a"`},
+		{"duplicate key by alias", "&k a: 1\n*k : 2", `duplicate key "a"`},
+		{"duplicate JSON key", `{"spec":{"a":1,"a":2}}`, `duplicate field "spec.a"`},
+		{"nested aliases", laughs, "aliases expand the file"},
+		{"aliases of a long string", "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 20) + "]", "aliases expand the file"},
+		{"alias cycle", "a: &a [*a]", "inside its own anchor"},
+		{"deep YAML", "a: " + strings.Repeat("[", 100_000), "exceeded max depth"},
+		{"deep JSON", strings.Repeat(`{"a":`, 100_000), "exceeded max depth"},
+		{"unrendered chart", "kind: {{ .Values.kind }}", "was not rendered"},
+		{"not a number in JSON", "a: .nan", "document 1"},
+		{"prose", "hello", "document 1: expected a mapping, found string"},
+		{"items not a list", "kind: List\nitems: 3", "items: expected a list, found number"},
+		{"item not a mapping", "kind: List\nitems: [3]", "items[0]: expected a mapping"},
+		{"no template", "kind: Deployment", "Deployment: there is no pod template at spec.template"},
+		{"no containers", "kind: Pod\nspec: {}", "Pod: spec.containers is missing or empty"},
+		{"containers not a list", "spec: {containers: {name: app}}", "spec.containers: expected a list"},
+		{"unquoted value", container("env: [{name: A, value: yes}]"), "Job j: spec.template.spec.containers.env.value: expected a string (put it in quotes), found bool"},
+		{"quoted number", container(`ports: [{containerPort: "80"}]`), "containerPort: expected a number"},
+		{"quoted boolean", container(`tty: "true"`), "tty: expected true or false"},
+		{"bad quantity", container("resources: {limits: {memory: 1GB}}"), `spec.template.spec.containers[0].resources.limits.memory: expected a quantity such as 250m or 1Gi, found "1GB"`},
+		{"huge exponent", container(`resources: {requests: {cpu: "1e-999999999"}}`), "requests.cpu: expected a quantity"},
+		{"bad claim templates", "kind: StatefulSet\nspec: {volumeClaimTemplates: {}, template: " + template + "}", "spec.volumeClaimTemplates: expected a list"},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			_, err := manifest.Read(strings.NewReader(tc.file))
+			assert.ErrorContains(t, err, tc.want)
+		})
+	}
+}
+
+func TestReadFileNamesTheFile(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "web.yaml")
+	_, err := manifest.ReadFile(path)
+	assert.ErrorIs(t, err, fs.ErrNotExist)
+	_, err = manifest.ReadFile(dir)
+	assert.ErrorContains(t, err, dir)
+
+	require.NoError(t, os.WriteFile(path, []byte(service), 0o600))
+	_, err = manifest.ReadFile(path)
+	assert.ErrorContains(t, err, path+": the file holds no workload")
+
+	require.NoError(t, os.WriteFile(path, []byte(deployment), 0o600))
+	got, err := manifest.ReadFile(path)
+	require.NoError(t, err)
+	assert.Equal(t, "web", got.Name)
+}
+
+func FuzzRead(f *testing.F) {
+	for _, seed := range []string{deployment, inJSON, service + "---\n" + template, "kind: List\nitems: [&a " + inJSON + ", *a]"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, file string) {
+		if got, err := manifest.Read(strings.NewReader(file)); err == nil {
+			assert.True(t, json.Valid(got.Template))
+		}
+	})
+}
