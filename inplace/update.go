@@ -64,6 +64,7 @@ func (u *update) next() (step Step, err error) {
 	case u.hold:
 		return u.rest(Status{Phase: Waiting, Reason: ReasonHeld, Message: "the update is held back"})
 	}
+	u.noteOwedIfUnstamped()
 	if images := u.imagesToPull(); len(images) > 0 {
 		return u.prePull(images)
 	}

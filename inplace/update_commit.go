@@ -65,8 +65,42 @@ func (u *update) sendResize(status Status, changes []*containerChange) (Step, er
 
 func (u *update) noteUnconfirmed(c *containerChange) {
 	for s := range slots {
-		if path := c.slotPath(s); c.from[s] != c.to[s] && !slices.Contains(u.progress.Unconfirmed, path) {
-			u.progress.Unconfirmed = append(u.progress.Unconfirmed, path)
+		if c.from[s] != c.to[s] {
+			u.unconfirm(c.slotPath(s))
+		}
+	}
+}
+
+func (u *update) unconfirm(path string) {
+	if i, found := slices.BinarySearch(u.progress.Unconfirmed, path); !found {
+		u.progress.Unconfirmed = slices.Insert(u.progress.Unconfirmed, i, path)
+	}
+}
+
+// noteOwedIfUnstamped lists all that is owed to a pod whose first stamp is yet to be written.
+// Until then the caller says what was last applied, and may name an update that never finished.
+func (u *update) noteOwedIfUnstamped() {
+	if _, stamped := u.pod.Annotations[u.target.keys.Stamp]; stamped {
+		return
+	}
+	for key := range u.labels {
+		// These are compared with the pod anyway, and must never be removed.
+		if _, along := u.target.options.Labels[key]; !along {
+			u.unconfirm(labelPath(key))
+		}
+	}
+	for key := range u.annotations {
+		u.unconfirm(annotationPath(key))
+	}
+	if u.tolerations != nil {
+		u.unconfirm(tolerationsPath)
+	}
+	if u.deadline != 0 {
+		u.unconfirm(deadlinePath)
+	}
+	for _, c := range u.containers {
+		if u.noteUnconfirmed(c); c.image != "" && !c.respell {
+			u.progress.Container(c.Name).Image = c.applied
 		}
 	}
 }

@@ -56,7 +56,7 @@ func (u *update) endPull() {
 		return
 	}
 	owed := u.plan.Verdict == InPlace && u.target.options.PrePull && slices.ContainsFunc(u.containers, (*containerChange).replaces)
-	if pull.Done && (owed || u.restarting()) || pull.RetryAt != nil && owed && u.hold {
+	if pull.Done && (owed || u.restarting()) || pull.Failure != nil && owed && u.hold {
 		return
 	}
 	u.progress.Pull, u.seen.unsaved, u.release = nil, true, true
@@ -69,46 +69,41 @@ func (u *update) prePull(images map[string]string) (Step, error) {
 		names = append(names, digest.Strings(image))
 	}
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
-	pull := u.progress.Pull
-	switch {
-	case pull == nil || !slices.Equal(pull.Images, names):
+	if pull := u.progress.Pull; pull == nil || !slices.Equal(pull.Images, names) || pull.Failure != nil && u.untilRetry() <= 0 {
 		u.forgetLastUpdate()
 		u.progress.Pull, u.seen.unsaved, u.release = &record.Pull{Images: names}, true, pull != nil
 		u.begin(u.target.options.Deadline)
-	case pull.RetryAt != nil && !u.now.Before(*pull.RetryAt):
-		pull.RetryAt, u.seen.unsaved = nil, true
 	}
 	step, err := u.restWhilePulling(u.pullStatus(""))
-	if err == nil && step.Write == nil && u.progress.Pull.RetryAt == nil {
+	if err == nil && step.Write == nil && u.progress.Pull.Failure == nil {
 		step.pull = images
 	}
 	return step, err
 }
 
+func (u *update) untilRetry() time.Duration {
+	return u.progress.Pull.Failure.Since.Add(retryPeriod).Sub(u.now)
+}
+
 func (u *update) pullStatus(message string) Status {
-	pull := u.progress.Pull
+	if failure := u.progress.Pull.Failure; failure != nil {
+		status := failed(*failure)
+		status.RequeueAfter = u.untilRetry()
+		return status
+	}
 	status := u.seen.waiting(ReasonPulling, sentence("the node is pulling the new images", message))
-	if pull.Failure != nil {
-		status = failed(*pull.Failure)
-	}
-	if status.RequeueAfter = pullPollPeriod; pull.RetryAt != nil {
-		status.RequeueAfter = pull.RetryAt.Sub(u.now)
-	}
+	status.RequeueAfter = pullPollPeriod
 	return status
 }
 
 // afterPull records what the Puller said.
 func (u *update) afterPull(outcome Status) (Step, error) {
-	pull := u.progress.Pull
 	switch outcome.Phase {
 	case Done:
-		pull.Done, pull.Failure = true, nil
+		u.progress.Pull.Done = true
 	case Stalled:
-		retryAt := u.now.Add(retryPeriod)
-		if pull.RetryAt = &retryAt; pull.Failure == nil || pull.Failure.Reason != string(outcome.Reason) {
-			failure := record.NewFailure(string(outcome.Reason), outcome.Message, u.now)
-			pull.Failure = &failure
-		}
+		failure := record.NewFailure(string(outcome.Reason), outcome.Message, u.now)
+		u.progress.Pull.Failure = &failure
 	default:
 		return u.restWhilePulling(u.pullStatus(outcome.Message))
 	}

@@ -123,10 +123,11 @@ func (s Step) afterChange(answer *corev1.Pod, sendErr error) (Step, error) {
 		return again.afterDryRun()
 	}
 	for _, path := range dropped {
-		if !strings.HasSuffix(path, ".image") && !slices.Contains(again.progress.Unconfirmed, path) {
-			again.progress.Unconfirmed = append(again.progress.Unconfirmed, path)
+		if !strings.HasSuffix(path, ".image") {
+			again.unconfirm(path)
 		}
 	}
+	again.noteOwedIfUnstamped()
 	again.refuse(s.sent.resizes(), reason, message)
 	if reason != ReasonWriteDenied {
 		sendErr = nil
@@ -161,12 +162,13 @@ func (u *update) afterDryRun() (step Step, err error) {
 	if u.plan, err = u.conclude(); err != nil {
 		return Step{}, err
 	}
-	status := failed(u.progress.Refusal.Failure)
-	if status.RequeueAfter = status.Since.Add(u.target.options.SettlePeriod).Sub(u.now); status.RequeueAfter > 0 {
+	status := u.pending("the server would now accept the change")
+	if left := u.progress.Refusal.Since.Add(u.target.options.SettlePeriod).Sub(u.now); left > 0 {
+		status.RequeueAfter = left
 		return u.idle(status), nil
 	}
 	u.progress.Refusal = nil
-	return u.step(u.pending("the server would now accept the change"), "", &podPatch{})
+	return u.step(status, "", &podPatch{})
 }
 
 // classify returns no reason for an error that says nothing about the change.

@@ -113,9 +113,8 @@ type Pull struct {
 	// Images holds digests of the names.
 	Images []string `json:"images"`
 	Done   bool     `json:"done,omitempty"`
-	// RetryAt is set while no pull is under way because the last one failed.
-	RetryAt *time.Time `json:"retryAt,omitempty"`
-	Failure *Failure   `json:"failure,omitempty"`
+	// Failure is set from a failed pull until the next try.
+	Failure *Failure `json:"failure,omitempty"`
 }
 
 // Refusal remembers that the server did not take a write.
