@@ -1,10 +1,13 @@
 package fake
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -29,7 +32,40 @@ type coreSchema struct{ openapi.Client }
 
 func (s coreSchema) Paths() (map[string]openapi.GroupVersion, error) {
 	paths, err := s.Client.Paths()
-	return map[string]openapi.GroupVersion{"api/v1": paths["api/v1"]}, err
+	return map[string]openapi.GroupVersion{"api/v1": amendedSchema{paths["api/v1"]}}, err
+}
+
+// amendedSchema gives a reference's name the default that it has from 1.30, without which
+// "imagePullSecrets: [{}]" has no key. The schema that client-go embeds is older.
+type amendedSchema struct{ openapi.GroupVersion }
+
+func (s amendedSchema) Schema(contentType string) ([]byte, error) {
+	data, err := s.GroupVersion.Schema(contentType)
+	if err != nil {
+		return nil, err
+	}
+	doc, err := parseDocument(data)
+	if err != nil {
+		return nil, err
+	}
+	if name := doc.child("components").child("schemas").child("io.k8s.api.core.v1.LocalObjectReference").child("properties").child("name"); name != nil {
+		name["default"] = ""
+	}
+	return json.Marshal(doc.with("paths", nil))
+}
+
+// checkSchema fails where an older server's own schema does, since one schema serves all versions here.
+func checkSchema(rel release, old *object, config document) error {
+	if rel.minor < 30 && old != nil && old.spec != nil && slices.Contains(old.spec.ImagePullSecrets, corev1.LocalObjectReference{}) {
+		return errors.New(`.spec.imagePullSecrets: associative list with keys has an element that omits key field "name"`)
+	}
+	if rel.minor < 33 && config["kind"] == "Pod" {
+		status := config.child("status")
+		if slices.ContainsFunc(append(status.children("conditions"), status), func(d document) bool { return d["observedGeneration"] != nil }) {
+			return errors.New("failed to create typed patch object: observedGeneration: field not declared in schema")
+		}
+	}
+	return nil
 }
 
 func fieldManager(kind *Kind, subresource string) (*managedfields.FieldManager, error) {
@@ -45,7 +81,7 @@ func fieldManager(kind *Kind, subresource string) (*managedfields.FieldManager, 
 }
 
 func (s *server) createByApply(c *call) (response, error) {
-	doc, err := c.apply(nil)
+	doc, err := s.apply(c, nil)
 	if err != nil {
 		return response{}, err
 	}
@@ -57,7 +93,7 @@ func (s *server) createByApply(c *call) (response, error) {
 }
 
 // apply merges the request's configuration into old, which is nil for a new object.
-func (c *call) apply(old *object) (document, error) {
+func (s *server) apply(c *call, old *object) (document, error) {
 	if c.query.Get("fieldManager") == "" {
 		return nil, errInvalidOption(c, "fieldManager", "is required for apply patch")
 	}
@@ -68,6 +104,9 @@ func (c *call) apply(old *object) (document, error) {
 	config, err := c.applyConfiguration()
 	if err != nil {
 		return nil, apierrors.NewBadRequest("error decoding YAML: " + err.Error())
+	}
+	if err := checkSchema(s.release, old, config); err != nil {
+		return nil, err
 	}
 	live := emptyObject(c.kind.GroupVersionKind)
 	if old != nil {

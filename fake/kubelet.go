@@ -23,6 +23,8 @@ import (
 type KubeletOptions struct {
 	// NodeName defaults to "fake-node".
 	NodeName string
+	// Namespace confines the kubelet to one namespace, for a server that tests share.
+	Namespace string
 	// Version is the kubelet's own version, as in Options. It defaults to the server's.
 	Version string
 	// ResizeGate is as in Options. Against a server that has pods/resize, and with no Version
@@ -42,7 +44,8 @@ type KubeletOptions struct {
 }
 
 // Kubelet simulates one node. It works through the API alone, and also stands in for the
-// scheduler: it binds to its node any pod that has none. Its methods are safe for concurrent use.
+// default scheduler: it binds pods that have no node to its own. Its methods are safe for
+// concurrent use.
 //
 // It keeps three things apart, as a real kubelet does: the pod as it last saw it, the containers
 // that truly run, and the status that it has published. Each Move brings one of them up to date.
@@ -142,6 +145,9 @@ func (k *Kubelet) Step(ctx context.Context, pod types.NamespacedName, moves ...M
 	if pod.Namespace == "" || pod.Name == "" {
 		return false, fmt.Errorf("kubelet: pod %q needs a namespace and a name", pod)
 	}
+	if k.opts.Namespace != "" && pod.Namespace != k.opts.Namespace {
+		return false, fmt.Errorf("kubelet: pod %s is outside its namespace, %s", pod, k.opts.Namespace)
+	}
 	return k.step(ctx, pod, k.fetch, moves)
 }
 
@@ -195,7 +201,7 @@ func (k *Kubelet) unlocked(request func() error) error {
 // Settle steps every pod, in the order of their names, until none has anything to do at the
 // clock's present time.
 func (k *Kubelet) Settle(ctx context.Context) error {
-	list, err := k.api.Pods("").List(ctx, metav1.ListOptions{})
+	list, err := k.api.Pods(k.opts.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return fmt.Errorf("kubelet: listing pods: %w", err)
 	}

@@ -119,7 +119,8 @@ func (k *Kubelet) act(ctx context.Context, p *podState) (bool, error) {
 // schedule checks room and scheduling gates only: no selectors, affinity or taints.
 func (k *Kubelet) schedule(ctx context.Context, p *podState) (bool, error) {
 	pod := p.seen
-	if len(pod.Spec.SchedulingGates) > 0 || pod.DeletionTimestamp != nil || p.ending != nil || p.gone {
+	held := len(pod.Spec.SchedulingGates) > 0 || pod.Spec.SchedulerName != corev1.DefaultSchedulerName
+	if held || pod.DeletionTimestamp != nil || p.ending != nil || p.gone {
 		return false, nil
 	}
 	want := podUsage(&pod.Spec)

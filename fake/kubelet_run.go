@@ -45,7 +45,7 @@ func (k *Kubelet) prepareRun() (func(context.Context), error) {
 	if err != nil {
 		return nil, fmt.Errorf("kubelet: %w", err)
 	}
-	r := &runner{kubelet: k, informer: corev1informers.NewPodInformer(clientset, "", 0, cache.Indexers{})}
+	r := &runner{kubelet: k, informer: corev1informers.NewPodInformer(clientset, k.opts.Namespace, 0, cache.Indexers{})}
 	_, err = r.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: r.enqueue, UpdateFunc: func(_, pod any) { r.enqueue(pod) }, DeleteFunc: r.enqueue,
 	})

@@ -28,7 +28,7 @@ func (s *server) proposal(c *call, old *object) (document, error) {
 	switch {
 	case c.Verb == verbUpdate:
 	case c.PatchType == types.ApplyPatchType:
-		return c.apply(old)
+		return s.apply(c, old)
 	case c.PatchType == types.StrategicMergePatchType && c.kind.isBuiltIn():
 		return c.strategicMerge(old.doc)
 	case c.PatchType == types.MergePatchType:

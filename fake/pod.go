@@ -124,6 +124,12 @@ func (s *server) preparePodCreate(c *call, next *object, serial uint64) error {
 	if err != nil {
 		return err
 	}
+	if err := mergeLabelKeys(s.release, next); err != nil {
+		return err
+	}
+	if err := syncAppArmor(s.release, next); err != nil {
+		return c.undecodable(err)
+	}
 	if s.release.hasGeneration() {
 		next.meta.Generation = 1
 	}
@@ -189,7 +195,7 @@ func (s *server) preparePodStatus(c *call, old, next *object) (field.ErrorList, 
 	if err := s.readPod(c, old, next); err != nil {
 		return nil, err
 	}
-	if next.status.QOSClass == "" {
+	if next.status.QOSClass == "" && s.release.minor >= 32 {
 		next.status.QOSClass = old.status.QOSClass
 		next.doc = next.doc.with("status", next.doc.child("status").with("qosClass", string(old.status.QOSClass)).plain())
 	}

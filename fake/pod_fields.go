@@ -25,6 +25,7 @@ func dropDisabledSpecFields(rel release, spec document) {
 		{"securityContext.supplementalGroupsPolicy", 33},
 		{"securityContext.seLinuxChangePolicy", 33},
 		{"resourceClaims", 34},
+		{"resourceClaims.source", notYet}, // Gone from the API before the gate came on.
 		{"resources", 34},
 		{"hostnameOverride", notYet},
 		{"volumes.image", notYet},
@@ -43,11 +44,16 @@ func dropDisabledSpecFields(rel release, spec document) {
 	for _, container := range append(spec.children("initContainers"), spec.children("containers")...) {
 		dropDisabledContainerFields(rel, container)
 	}
+	if rel.minor == 34 {
+		dropPath(spec, "containers.restartPolicy") // Gated in this version; earlier ones refuse it.
+	}
 }
 
 func dropDisabledContainerFields(rel release, container document) {
 	dropGated(rel, container, []gatedField{
 		{"securityContext.appArmorProfile", 30},
+		{"lifecycle.postStart.sleep", 30},
+		{"lifecycle.preStop.sleep", 30},
 		{"volumeMounts.recursiveReadOnly", 31},
 		{"resources.claims", 34},
 		{"lifecycle.stopSignal", notYet},
@@ -59,18 +65,6 @@ func dropDisabledContainerFields(rel release, container document) {
 	}
 	if security := container.child("securityContext"); rel.minor < 33 && security["procMount"] != nil {
 		security["procMount"] = string(corev1.DefaultProcMount)
-	}
-	if lifecycle := container.child("lifecycle"); rel.minor < 30 {
-		for _, hook := range []string{"postStart", "preStop"} {
-			if handler := lifecycle.child(hook); handler["sleep"] != nil {
-				if delete(handler, "sleep"); len(handler) == 0 {
-					delete(lifecycle, hook)
-				}
-				if len(lifecycle) == 0 {
-					delete(container, "lifecycle")
-				}
-			}
-		}
 	}
 }
 
@@ -85,6 +79,7 @@ func dropDisabledStatusFields(rel release, status document) {
 		delete(status, "resize")
 	}
 	for _, container := range append(status.children("initContainerStatuses"), status.children("containerStatuses")...) {
+		dropGated(rel, container, []gatedField{{"volumeMounts", 30}})
 		if !rel.resize {
 			delete(container, "resources")
 		}

@@ -108,32 +108,52 @@ func validateResize(rel release, old, next *object) field.ErrorList {
 	if !nodeReportsResources(old) {
 		problems = append(problems, field.Forbidden(specPath(), "Pod running on node without support for resize"))
 	}
-	spec := next.spec.DeepCopy()
-	was := containerLists(old.spec)
-	for l, list := range containerLists(spec) {
-		if len(list.containers) != len(was[l].containers) {
-			return append(problems, field.Forbidden(list.path, "containers may not be added or removed on resize"))
+	for _, problem := range []*field.Error{
+		validateSameContainers("initContainers", old.spec.InitContainers, next.spec.InitContainers),
+		validateSameContainers("containers", old.spec.Containers, next.spec.Containers),
+	} {
+		if problem != nil {
+			return append(problems, problem)
 		}
-		for i := range list.containers {
-			before, after := &was[l].containers[i], &list.containers[i]
-			if before.Name != after.Name {
-				return append(problems, field.Forbidden(list.path.Index(i).Child("name"), "containers may not be renamed or reordered on resize"))
-			}
-			if l == 0 || isSidecar(before) {
-				problems = append(problems, validateContainerResize(rel, list.path.Index(i).Child("resources"), before, after)...)
-			} else if !equality.Semantic.DeepEqual(before.Resources, after.Resources) {
-				problems = append(problems, field.Forbidden(specPath(), "resources for non-sidecar init containers are immutable"))
-			}
+	}
+	spec := next.spec.DeepCopy()
+	for i := range spec.InitContainers {
+		before, after := &old.spec.InitContainers[i], &spec.InitContainers[i]
+		refusal := "resources for non-sidecar init containers are immutable"
+		if isSidecar(before) {
+			refusal = "only cpu and memory resources for sidecar containers are mutable"
+			problems = append(problems, validateContainerResize(rel, specPath().Child("initContainers").Index(i), before, after)...)
 			undoResize(before, after)
-			if rel.minor == 32 {
-				after.ResizePolicy = before.ResizePolicy
-			}
+		}
+		if !equality.Semantic.DeepEqual(before, after) {
+			problems = append(problems, field.Forbidden(specPath(), refusal))
+		}
+	}
+	spec.InitContainers = old.spec.InitContainers
+	for i := range spec.Containers {
+		before, after := &old.spec.Containers[i], &spec.Containers[i]
+		problems = append(problems, validateContainerResize(rel, specPath().Child("containers").Index(i), before, after)...)
+		undoResize(before, after)
+		if rel.minor == 32 {
+			after.ResizePolicy = before.ResizePolicy
 		}
 	}
 	if !sameSpec(old, next, spec) {
 		problems = append(problems, field.Forbidden(specPath(), "only cpu and memory resources are mutable"))
 	}
 	return problems
+}
+
+func validateSameContainers(list string, old, next []corev1.Container) *field.Error {
+	if len(old) != len(next) {
+		return field.Forbidden(specPath().Child(list), list+" may not be added or removed on resize")
+	}
+	for i := range old {
+		if old[i].Name != next[i].Name {
+			return field.Forbidden(specPath().Child(list).Index(i).Child("name"), list+" may not be renamed or reordered on resize")
+		}
+	}
+	return nil
 }
 
 func validateResizablePod(pod *object) *field.Error {
@@ -161,6 +181,7 @@ func nodeReportsResources(pod *object) bool {
 
 func validateContainerResize(rel release, path *field.Path, old, next *corev1.Container) field.ErrorList {
 	var problems field.ErrorList
+	path = path.Child("resources")
 	removes := func(was, now corev1.ResourceList) bool {
 		return slices.ContainsFunc(resizable(), func(name corev1.ResourceName) bool {
 			_, had := was[name]
@@ -189,6 +210,9 @@ func validateContainerResize(rel release, path *field.Path, old, next *corev1.Co
 // undoResize gives c the CPU and memory of old.
 func undoResize(old, c *corev1.Container) {
 	restore := func(now, was corev1.ResourceList) corev1.ResourceList {
+		if was == nil {
+			return nil // So a real server lets any resource into a list that was empty.
+		}
 		for _, name := range resizable() {
 			delete(now, name)
 			if quantity, ok := was[name]; ok {
@@ -202,6 +226,7 @@ func undoResize(old, c *corev1.Container) {
 	}
 	c.Resources.Requests = restore(c.Resources.Requests, old.Resources.Requests)
 	c.Resources.Limits = restore(c.Resources.Limits, old.Resources.Limits)
+	c.Resources.Claims = nil // So a real server refuses to resize a pod whose containers have claims.
 }
 
 func qosClass(pod *object) corev1.PodQOSClass {

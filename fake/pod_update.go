@@ -39,7 +39,7 @@ func validatePodUpdate(rel release, old, next *object) field.ErrorList {
 		"`spec.terminationGracePeriodSeconds` (allow it to be set to 1 if it was previously negative)"
 	if rel.resizesThroughPod() {
 		mutable += ",`spec.containers[*].resources` (for CPU/memory only)"
-		if class := qosClass(next); class != old.status.QOSClass {
+		if class := qosClass(old); class != qosClass(next) {
 			problems = append(problems, field.Invalid(field.NewPath("metadata"), class, "Pod QoS is immutable"))
 		}
 		for i := range spec.Containers {
@@ -55,6 +55,8 @@ func validatePodUpdate(rel release, old, next *object) field.ErrorList {
 func validateDeadlineChange(old, next *int64) *field.Error {
 	path := specPath().Child("activeDeadlineSeconds")
 	switch {
+	case next != nil && *next < 0:
+		return field.Invalid(path, *next, "must be between 0 and 2147483647, inclusive")
 	case old == nil:
 		return nil
 	case next == nil:

@@ -48,6 +48,7 @@ func validatePodSpec(spec *corev1.PodSpec) field.ErrorList {
 			c, at := &list.containers[i], list.path.Index(i)
 			problems = append(problems, validateName(at.Child("name"), c.Name, names)...)
 			problems = append(problems, validateContainer(at, c, volumes)...)
+			problems = append(problems, validateClaims(at.Child("resources", "claims"), c.Resources.Claims, spec.ResourceClaims)...)
 			problems = append(problems, validateResizePolicy(at.Child("resizePolicy"), c.ResizePolicy, spec.RestartPolicy)...)
 		}
 	}
@@ -117,6 +118,16 @@ func validateResources(path *field.Path, r corev1.ResourceRequirements) field.Er
 			problems = append(problems, field.Invalid(at, request.String(), fmt.Sprintf("must be equal to %s limit of %s", name, limit.String())))
 		case limited && request.Cmp(limit) > 0:
 			problems = append(problems, field.Invalid(at, request.String(), fmt.Sprintf("must be less than or equal to %s limit of %s", name, limit.String())))
+		}
+	}
+	return problems
+}
+
+func validateClaims(path *field.Path, claims []corev1.ResourceClaim, declared []corev1.PodResourceClaim) field.ErrorList {
+	var problems field.ErrorList
+	for i, claim := range claims {
+		if !slices.ContainsFunc(declared, func(d corev1.PodResourceClaim) bool { return d.Name == claim.Name }) {
+			problems = append(problems, field.NotFound(path.Index(i), claim.Name))
 		}
 	}
 	return problems
