@@ -28,6 +28,8 @@ func dropDisabledSpecFields(rel release, spec document) {
 		{"resourceClaims.source", notYet}, // Gone from the API before the gate came on.
 		{"resources", 34},
 		{"hostnameOverride", notYet},
+		{"schedulingGroup", notYet},
+		{"evictionResponders", notYet},
 		{"volumes.image", notYet},
 		{"volumes.projected.sources.clusterTrustBundle", notYet},
 		{"volumes.projected.sources.podCertificate", notYet},
@@ -45,7 +47,13 @@ func dropDisabledSpecFields(rel release, spec document) {
 		dropDisabledContainerFields(rel, container)
 	}
 	if rel.minor == 34 {
-		dropPath(spec, "containers.restartPolicy") // Gated in this version; earlier ones refuse it.
+		// A restart policy for anything but a sidecar is gated here; earlier versions refuse it.
+		dropPath(spec, "containers.restartPolicy")
+		for _, container := range spec.children("initContainers") {
+			if policy, ok := container["restartPolicy"].(string); ok && policy != string(corev1.ContainerRestartPolicyAlways) {
+				delete(container, "restartPolicy")
+			}
+		}
 	}
 }
 
