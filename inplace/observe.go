@@ -54,7 +54,8 @@ func (o *observation) observeContainer(c container, status *corev1.ContainerStat
 	o.forgetDroppedImage(c, status, entry)
 	if entry.Resize != nil {
 		if waiting, done := o.judgeResize(c, status, entry); done {
-			entry.Resize = nil
+			// A container that is down has yet to start with its new size.
+			entry.Resize, entry.Updated = nil, entry.Updated || status.State.Running == nil
 		} else {
 			o.status, o.resizing = o.status.or(waiting), true
 		}

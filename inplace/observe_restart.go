@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/podupdate/podupdate/condition"
 	"github.com/podupdate/podupdate/internal/imageref"
 	"github.com/podupdate/podupdate/internal/record"
 )
@@ -117,8 +118,8 @@ func readRestart(c container, status *corev1.ContainerStatus, r *record.Restart)
 	// More restarts than writes means that something crashed.
 	doubtful = status.RestartCount-r.Count > r.Writes
 	if first == "" {
-		// A resize or an agent restarts it. Undoing a resize in time leaves it running.
-		return sameID && r.Agent, doubtful || sameID || r.Writes > 1
+		// An agent's restart looks like any crash. A resize that is undone in time causes none.
+		return sameID && r.Agent, doubtful || sameID || r.Agent || r.Writes > 1
 	}
 	before, after := imageref.Parse(r.ImageID), imageref.Parse(status.ImageID)
 	named := imageref.Same(status.Image, c.Image)
@@ -143,7 +144,8 @@ func (o *observation) judgeDown(c container, status *corev1.ContainerStatus, r *
 	reason, message := whyDown(status)
 	waiting := o.waiting(ReasonRestarting, sentence("container "+c.Name+" is not running", message))
 	if o.pod.Spec.NodeName == "" {
-		waiting.Message = "the pod is not scheduled"
+		scheduled := ptr.Deref(condition.Get(o.pod, corev1.PodScheduled), corev1.PodCondition{})
+		return o.waiting(ReasonNotScheduled, sentence("the pod is not scheduled", scheduled.Message))
 	}
 	sameID := r != nil && status.ContainerID == cmp.Or(r.LastID, r.ContainerID)
 	if reason == "" || sameID && (status.State.Terminated != nil || status.State.Waiting.Reason == "CrashLoopBackOff") {

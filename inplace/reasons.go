@@ -78,6 +78,8 @@ const (
 	ReasonDraining Reason = "Draining"
 	// ReasonGracePeriod: the pod is unready, and its clients are given time to leave.
 	ReasonGracePeriod Reason = "GracePeriod"
+	// ReasonNotScheduled: the pod has the change, but no node to run it on.
+	ReasonNotScheduled Reason = "NotScheduled"
 	// ReasonRestarting: the new container is not running yet.
 	ReasonRestarting Reason = "Restarting"
 	// ReasonAwaitingAgent: an outside agent has yet to restart the container.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -94,14 +95,15 @@ func (u *Updater) run(ctx context.Context, pod *corev1.Pod, target *Target, hold
 		}
 		if conflicts++; conflicts > maxConflicts || fresh.ResourceVersion == step.Pod.ResourceVersion {
 			// The pod is busy, or the read came from the same cache. Its next version is near.
-			step.Status = Status{Phase: Waiting, Reason: ReasonPending, Message: "the pod changed meanwhile", RequeueAfter: time.Second}
+			step.Status = changedMeanwhile()
 			break
 		}
 		step, err = u.decide(ctx, fresh, target, hold)
-		// A plan that was harmless for the caller's version of the pod may disrupt this one.
-		if err == nil && step.Plan.Disrupts() && !plan.Disrupts() && step.Write != nil {
-			step = Step{Result: step.Result}
-			step.RequeueAfter, plan = time.Second, step.Plan
+		unforeseen := func(name string) bool { return !slices.Contains(plan.Restarts, name) }
+		if err == nil && !hold && slices.ContainsFunc(step.Plan.Restarts, unforeseen) {
+			// The caller has not weighed this restart: its version of the pod did not need it.
+			step.Status, plan = changedMeanwhile(), step.Plan
+			break
 		}
 	}
 	if step.Plan.Verdict != Recreate && step.Plan.Verdict != Blocked {
@@ -114,6 +116,10 @@ func (u *Updater) run(ctx context.Context, pod *corev1.Pod, target *Target, hold
 		err = fmt.Errorf("updating pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}
 	return step.Result, err
+}
+
+func changedMeanwhile() Status {
+	return Status{Phase: Waiting, Reason: ReasonPending, Message: "the pod changed meanwhile", RequeueAfter: time.Second}
 }
 
 func (u *Updater) decide(ctx context.Context, pod *corev1.Pod, target *Target, hold bool) (Step, error) {
@@ -156,18 +162,16 @@ func (u *Updater) pull(ctx context.Context, step Step) (next Step, fresh *corev1
 	if fresh, err = u.reread(ctx, step.Pod); err != nil || fresh.ResourceVersion != step.Pod.ResourceVersion {
 		return step, fresh, err
 	}
-	outcome, err := u.options.Puller.Pull(ctx, step.Pod, step.pull)
-	if err != nil {
-		return step, nil, err
-	}
+	// Even a call that fails may have made something.
+	outcome, pullErr := u.options.Puller.Pull(ctx, step.Pod, step.pull)
 	key := step.update.target.keys.Progress
-	if fresh, err = u.reread(ctx, step.Pod); err != nil {
-		return step, nil, err
-	} else if fresh.Annotations[key] != step.Pod.Annotations[key] {
-		if err := u.options.Puller.Release(ctx, step.Pod); err != nil {
-			return step, nil, err
+	if fresh, err = u.reread(ctx, step.Pod); err == nil && fresh.Annotations[key] != step.Pod.Annotations[key] {
+		if err = u.options.Puller.Release(ctx, step.Pod); err == nil {
+			return step, fresh, nil
 		}
-		return step, fresh, nil
+	}
+	if err = cmp.Or(pullErr, err); err != nil {
+		return step, nil, err
 	}
 	next, err = step.update.afterPull(outcome)
 	return next, nil, err
