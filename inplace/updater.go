@@ -99,9 +99,11 @@ func (u *Updater) run(ctx context.Context, pod *corev1.Pod, target *Target, hold
 			break
 		}
 		step, err = u.decide(ctx, fresh, target, hold)
-		unforeseen := func(name string) bool { return !slices.Contains(plan.Restarts, name) }
+		recovered := Unavailable(pod) && !Unavailable(fresh)
+		unforeseen := func(name string) bool { return recovered || !slices.Contains(plan.Restarts, name) }
 		if err == nil && !hold && slices.ContainsFunc(step.Plan.Restarts, unforeseen) {
-			// The caller has not weighed this restart: its version of the pod did not need it.
+			// The caller has not weighed this restart: its version of the pod did not need it,
+			// or was down anyway.
 			step.Status, plan = changedMeanwhile(), step.Plan
 			break
 		}
