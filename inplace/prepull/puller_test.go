@@ -1,0 +1,186 @@
+package prepull_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/podupdate/podupdate/fake"
+	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/inplace/prepull"
+)
+
+func TestPullReportsTheKubeletsOutcomeAndLeavesNothing(t *testing.T) {
+	tests := map[string]struct {
+		image    string
+		capacity corev1.ResourceList
+		after    time.Duration
+		want     string
+	}{
+		"pulled":         {image: "app:2", want: "^Done$"},
+		"slow":           {image: "app:slow", after: time.Minute, want: `Waiting \(Pulling\).*app:slow`},
+		"too slow":       {image: "app:slow", after: 31 * time.Minute, want: `Stalled \(ImagePullFailed\).*app:slow.*DeadlineExceeded`},
+		"missing":        {image: "app:typo", want: `Stalled \(ImagePullFailed\).*not found`},
+		"malformed":      {image: "APP::", want: `Stalled \(ImagePullFailed\).*InvalidImageName`},
+		"no pod slot":    {image: "app:2", capacity: corev1.ResourceList{"pods": resource.MustParse("1")}, want: `Stalled \(NoRoomToPull\).*OutOfpods`},
+		"no CPU to give": {image: "app:2", capacity: corev1.ResourceList{"cpu": resource.MustParse("5m")}, want: `Stalled \(NoRoomToPull\).*OutOfcpu`},
+	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t, tt.capacity)
+			pod := b.workload("a")
+			b.settle()
+			// The second round shows that an outcome does not get in the way of the next attempt.
+			for range 2 {
+				assert.Equal(t, inplace.Waiting, b.pull(pod, tt.image).Phase)
+				b.settle()
+				b.clock.Step(tt.after)
+				b.settle()
+				assert.Regexp(t, tt.want, b.pull(pod, tt.image).String())
+				b.release(pod)
+				assert.Empty(t, b.pulling())
+				b.settle()
+			}
+		})
+	}
+}
+
+func TestThePullingPodPullsAsTheWorkloadWould(t *testing.T) {
+	b := newBench(t, nil)
+	b.use(prepull.Options{Deadline: 90 * time.Second, Labels: map[string]string{"team": "db"}, Annotations: map[string]string{"mesh": "off"}})
+	pod := b.workload("a", secrets("y", "", "x"), func(pod *corev1.Pod) {
+		pod.Spec.RuntimeClassName, pod.Spec.ServiceAccountName = ptr.To("sandboxed"), "web"
+		pod.Spec.Tolerations = []corev1.Toleration{{Key: "dedicated", Operator: corev1.TolerationOpExists}}
+		pod.Spec.Containers[1].ImagePullPolicy = corev1.PullAlways
+		pod.Spec.Containers[1].SecurityContext = &corev1.SecurityContext{RunAsUser: ptr.To[int64](1000)}
+	})
+	_, err := b.puller.Pull(b.ctx, pod, map[string]string{"app": "app:latest", "log": "log:2"})
+	require.NoError(t, err)
+
+	got := b.only()
+	assert.Equal(t, []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: "a", UID: pod.UID}}, got.OwnerReferences)
+	assert.Equal(t, []string{"db", "false", ""}, []string{got.Labels["team"], got.Labels["sidecar.istio.io/inject"], got.Labels["app"]})
+	assert.Equal(t, []string{"off", "disabled"}, []string{got.Annotations["mesh"], got.Annotations["linkerd.io/inject"]})
+	assert.Equal(t, []string{pod.Spec.NodeName, "sandboxed", "web"}, []string{got.Spec.NodeName, *got.Spec.RuntimeClassName, got.Spec.ServiceAccountName})
+	assert.Equal(t, []corev1.LocalObjectReference{{Name: "x"}, {Name: "y"}}, got.Spec.ImagePullSecrets)
+	assert.Equal(t, pod.Spec.Tolerations, got.Spec.Tolerations)
+	assert.Equal(t, []int64{90, 1000}, []int64{*got.Spec.ActiveDeadlineSeconds, *got.Spec.SecurityContext.RunAsUser})
+	assert.Empty(t, got.Spec.Volumes, "a token is mounted")
+	policies := map[string]corev1.PullPolicy{}
+	for _, c := range got.Spec.Containers {
+		policies[c.Image] = c.ImagePullPolicy
+		assert.Regexp(t, "^/dev/null/", c.Command[0])
+	}
+	assert.Equal(t, map[string]corev1.PullPolicy{"app:latest": corev1.PullIfNotPresent, "log:2": corev1.PullAlways}, policies)
+}
+
+func TestPullWaitsForEveryImage(t *testing.T) {
+	b := newBench(t, nil)
+	pod, images := b.workload("a"), map[string]string{"app": "app:2", "log": "app:slow"}
+	for range 2 {
+		status, err := b.puller.Pull(b.ctx, pod, images)
+		require.NoError(t, err)
+		assert.Equal(t, inplace.Waiting, status.Phase)
+		b.settle()
+	}
+	assert.NotEmpty(t, b.only().Status.ContainerStatuses[0].ImageID, "the first image should be there by now")
+}
+
+func TestCheckingAPullCostsOneRead(t *testing.T) {
+	b := newBench(t, nil)
+	pod := b.workload("a")
+	b.pull(pod, "app:2")
+	b.cluster.TakeRequests()
+	b.pull(pod, "app:2")
+	requests := b.cluster.TakeRequests()
+	require.Len(t, requests, 1)
+	assert.Equal(t, "get", requests[0].Verb)
+}
+
+func TestANewImageEndsTheEarlierPull(t *testing.T) {
+	b := newBench(t, nil)
+	pod := b.workload("a")
+	b.pull(pod, "app:2")
+	b.pull(pod, "app:3")
+	assert.Equal(t, "app:3", b.only().Spec.Containers[0].Image)
+}
+
+func TestALostReplyLeavesNothingBehind(t *testing.T) {
+	b := newBench(t, nil)
+	pod := b.workload("a")
+	b.cluster.FailNextWrite(fake.ErrLostReply)
+	_, err := b.puller.Pull(b.ctx, pod, map[string]string{"app": "app:2"})
+	require.Error(t, err)
+	b.only()
+	b.release(pod)
+	assert.Empty(t, b.pulling())
+}
+
+func TestOnlyAQuotasRefusalIsNoRoom(t *testing.T) {
+	b := newBench(t, nil)
+	pod := b.workload("a")
+	b.cluster.FailNextWrite(apierrors.NewForbidden(corev1.Resource("pods"), "x", errors.New("exceeded quota: small")))
+	assert.Regexp(t, `Stalled \(NoRoomToPull\).*exceeded quota: small`, b.pull(pod, "app:2").String())
+}
+
+func TestTheServersErrorsPassThrough(t *testing.T) {
+	for _, verb := range []string{"get", "list", "create", "patch", "delete"} {
+		t.Run(verb, func(t *testing.T) {
+			b := newBench(t, nil)
+			pods := []*corev1.Pod{b.workload("a"), b.workload("b")}
+			b.cluster.Intercept(func(r fake.Request) error {
+				if r.Verb == verb {
+					return apierrors.NewForbidden(corev1.Resource("pods"), r.Name, errors.New("RBAC"))
+				}
+				return nil
+			})
+			var errs []error
+			for _, pod := range pods {
+				_, err := b.puller.Pull(b.ctx, pod, map[string]string{"app": "app:2"})
+				errs = append(errs, err)
+			}
+			err := errors.Join(append(errs, b.puller.Release(b.ctx, pods[0]), b.puller.Release(b.ctx, pods[1]))...)
+			assert.True(t, apierrors.IsForbidden(err), err)
+		})
+	}
+}
+
+func TestBadInputIsNamed(t *testing.T) {
+	b := newBench(t, nil)
+	pod, images := b.workload("a"), map[string]string{"app": "app:2"}
+	unscheduled, windows := pod.DeepCopy(), pod.DeepCopy()
+	unscheduled.Spec.NodeName, windows.Spec.OS = "", &corev1.PodOS{Name: corev1.Windows}
+	tests := map[string]struct {
+		puller *prepull.Puller
+		pod    *corev1.Pod
+		images map[string]string
+	}{
+		"has no client":            {prepull.New(nil, prepull.Options{}), pod, images},
+		"deadline in the options":  {prepull.New(b.cluster.Clientset().CoreV1(), prepull.Options{Deadline: -1}), pod, images},
+		"the pod is nil":           {b.puller, nil, images},
+		"no UID":                   {b.puller, &corev1.Pod{}, images},
+		"no node":                  {b.puller, unscheduled, images},
+		"Windows":                  {b.puller, windows, images},
+		`no container "db"`:        {b.puller, pod, map[string]string{"db": "db:2"}},
+		`container "app" is empty`: {b.puller, pod, map[string]string{"app": ""}},
+	}
+	for want, tt := range tests {
+		t.Run(want, func(t *testing.T) {
+			_, err := tt.puller.Pull(b.ctx, tt.pod, tt.images)
+			require.ErrorContains(t, err, want)
+		})
+	}
+	require.ErrorContains(t, b.puller.Release(b.ctx, nil), "the pod is nil")
+	status, err := b.puller.Pull(b.ctx, pod, nil)
+	require.NoError(t, err)
+	assert.Equal(t, inplace.Done, status.Phase, "no images")
+	assert.Empty(t, b.pulling())
+}
