@@ -20,6 +20,9 @@ type Cluster struct {
 	// Kubelet is the version on the pod's node. It matters only for sidecars. An [Updater]
 	// looks it up for each pod with [Options.KubeletVersion].
 	Kubelet *version.Version
+
+	// lookUp is how an Updater supplies Kubelet, which few plans need.
+	lookUp func() (*version.Version, error)
 }
 
 // ResizeSupport is how a server takes a change of CPU or memory.
@@ -74,29 +77,27 @@ func ClusterOf(kubernetes string) (Cluster, error) {
 	return Cluster{Version: v, Kubelet: v, Resize: ResizeSubresource}, nil
 }
 
-// kubeletUnknownError makes an Updater look the version up, which few plans need.
-type kubeletUnknownError struct{}
-
-func (kubeletUnknownError) Error() string {
-	return "the verdict depends on the kubelet's version: set Cluster.Kubelet or Options.KubeletVersion"
-}
-
 // kubeletAtLeast reports whether the kubelet is known to be 1.minor or later.
-func (c Cluster) kubeletAtLeast(minor uint) (bool, error) {
+func (c *Cluster) kubeletAtLeast(minor uint) (yes bool, err error) {
 	// A kubelet is never newer than its server, nor more than three minor versions older.
 	switch {
 	case c.Kubelet != nil:
-		return c.Kubelet.Minor() >= minor, nil
 	case c.Version != nil && c.Version.Minor() < minor:
 		return false, nil
 	case c.Version != nil && c.Version.Minor() >= minor+3:
 		return true, nil
+	case c.lookUp == nil:
+		return false, errors.New("the verdict depends on the kubelet's version: set Cluster.Kubelet or Options.KubeletVersion")
+	default:
+		if c.Kubelet, err = c.lookUp(); err != nil {
+			return false, err
+		}
 	}
-	return false, kubeletUnknownError{}
+	return c.Kubelet.Minor() >= minor, nil
 }
 
 // checkResize says what is missing to judge a resize.
-func (c Cluster) checkResize() error {
+func (c *Cluster) checkResize() error {
 	switch {
 	case c.Resize == ResizeNone:
 		return nil

@@ -70,8 +70,8 @@ func (o *observation) observeContainer(c container, status *corev1.ContainerStat
 		// The restart comes with the resize.
 	default:
 		waiting, done := o.judgeRestart(c, status, entry)
-		if done && entry.Resize == nil {
-			finishRestart(status, entry)
+		if done {
+			finishRestart(c, status, entry)
 		}
 		o.status = o.status.or(waiting)
 	}

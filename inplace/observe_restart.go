@@ -58,9 +58,14 @@ func unnoteRestart(entry *record.Container) {
 	}
 }
 
-func finishRestart(status *corev1.ContainerStatus, entry *record.Container) {
+func finishRestart(c container, status *corev1.ContainerStatus, entry *record.Container) {
 	entry.Planned += restartsSoFar(entry.Restart, status)
 	entry.Updated, entry.Restart = true, nil
+	if r := entry.Resize; r != nil && (r.Restarts || r.Superseded && c.mayRestartToResize()) {
+		// The image has arrived, and the resize's own restart is still to come.
+		entry.Restart = &record.Restart{ContainerID: status.ContainerID, ImageID: status.ImageID, Count: status.RestartCount, Writes: 1}
+		return
+	}
 	if entry.Env != nil && entry.Env.Restarted {
 		// A change that was undone in time leaves the old container running, with its old env.
 		if entry.Env.Restarted = false; entry.Env.ContainerID != status.ContainerID {

@@ -65,6 +65,9 @@ func (p *planner) staleRead(c container, reads []envRead) (example envRead, stal
 	if asStarted && entry.Restart != nil && entry.Restart.Agent {
 		// No agent will restart a container whose values are back to what it started with.
 		entry.Restart, entry.Env.Restarted = nil, false
+	} else if asStarted && entry.Resize != nil && p.progress.Drain == nil {
+		// Nor will a parked resize that is being undone.
+		entry.Env.Restarted = false
 	}
 	switch {
 	case len(reads) == 0, mode == StaleEnvIgnore:

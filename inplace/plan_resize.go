@@ -131,6 +131,10 @@ func resizePolicy(c container, s slot) corev1.ResourceResizeRestartPolicy {
 	return ""
 }
 
+func (c container) mayRestartToResize() bool {
+	return resizePolicy(c, cpuRequest) == corev1.RestartContainer || resizePolicy(c, memoryRequest) == corev1.RestartContainer
+}
+
 // tighter reports whether a limit is added or lowered.
 func tighter(from, to string) bool {
 	before, err := resource.ParseQuantity(from)

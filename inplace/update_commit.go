@@ -28,7 +28,8 @@ func (u *update) resize(changes []*containerChange) (Step, error) {
 		}
 		u.noteUnconfirmed(c)
 	}
-	if !u.unchanged() {
+	// An intent that has lain for a while has used up the kubelet's time.
+	if since := u.progress.Since; !u.unchanged() || since == nil || u.now.Sub(*since) > u.target.options.ResizeDeadline/2 {
 		u.begin(u.target.options.ResizeDeadline)
 		return u.step(u.pending("a resize is about to be recorded"), "", &podPatch{})
 	}

@@ -127,6 +127,12 @@ func (s Step) afterChange(answer *corev1.Pod, sendErr error) (Step, error) {
 			again.unconfirm(path)
 		}
 	}
+	for _, c := range u.containers {
+		// No restart is recorded for these, from which the next look could tell.
+		if c.runsOnce() && slices.Contains(dropped, c.path(".image")) {
+			again.progress.Container(c.Name).Image = c.applied
+		}
+	}
 	again.noteOwedIfUnstamped()
 	again.refuse(s.sent.resizes(), reason, message)
 	if reason != ReasonWriteDenied {

@@ -3,7 +3,6 @@ package inplace
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -52,9 +51,7 @@ func NewUpdater(pods podadapter.AdapterWithPatch, options Options) *Updater {
 
 // Plan is [PlanPod] with the updater's cluster, clock and kubelet lookup. It writes nothing.
 func (u *Updater) Plan(ctx context.Context, pod *corev1.Pod, target *Target) (Plan, error) {
-	return withKubelet(ctx, u, pod, func(cluster Cluster) (Plan, error) {
-		return PlanPod(pod, target, cluster, u.options.Clock.Now())
-	})
+	return PlanPod(pod, target, u.clusterFor(ctx, pod), u.options.Clock.Now())
 }
 
 // Reconcile brings pod as close to target as it can without waiting. Call it whenever the pod
@@ -128,9 +125,7 @@ func (u *Updater) decide(ctx context.Context, pod *corev1.Pod, target *Target, h
 	if target != nil && target.options.PrePull && u.options.Puller == nil {
 		return Step{}, errNoPuller
 	}
-	return withKubelet(ctx, u, pod, func(cluster Cluster) (Step, error) {
-		return nextStep(pod, target, cluster, u.options.Clock.Now(), hold)
-	})
+	return nextStep(pod, target, u.clusterFor(ctx, pod), u.options.Clock.Now(), hold)
 }
 
 // take performs a step and returns the next. If the step rested on an old version of the pod,
@@ -191,19 +186,20 @@ func (u *Updater) reread(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, err
 	return fresh, nil
 }
 
-// withKubelet calls decide, and again with the kubelet's version if the verdict hangs on that.
-func withKubelet[T Plan | Step](ctx context.Context, u *Updater, pod *corev1.Pod, decide func(Cluster) (T, error)) (T, error) {
+func (u *Updater) clusterFor(ctx context.Context, pod *corev1.Pod) Cluster {
 	cluster := u.options.Cluster
-	decision, err := decide(cluster)
-	if err == nil || u.options.KubeletVersion == nil || !errors.Is(err, kubeletUnknownError{}) {
-		return decision, err
+	if u.options.KubeletVersion == nil {
+		return cluster
 	}
-	text, err := u.options.KubeletVersion(ctx, pod.Spec.NodeName)
-	if err == nil {
-		cluster.Kubelet, err = version.ParseGeneric(text)
+	cluster.lookUp = func() (kubelet *version.Version, err error) {
+		text, err := u.options.KubeletVersion(ctx, pod.Spec.NodeName)
+		if err == nil {
+			kubelet, err = version.ParseGeneric(text)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("looking up the kubelet's version on node %s: %w", pod.Spec.NodeName, err)
+		}
+		return kubelet, nil
 	}
-	if err != nil {
-		return decision, fmt.Errorf("looking up the kubelet's version on node %s: %w", pod.Spec.NodeName, err)
-	}
-	return decide(cluster)
+	return cluster
 }

@@ -61,8 +61,8 @@ func (w *world) checkDone(pod *corev1.Pod, v revision) {
 			if run.Image != spec.Image || run.Content != content {
 				w.failf("check 2: done, but %s runs %s, whose content is %q", name, run.Image, run.Content)
 			}
-			if name == "b" && w.staleEnv != inplace.StaleEnvIgnore && !maps.Equal(run.Env, v.env(w.setup)) {
-				w.failf("check 2: done, but b has the env %v", run.Env)
+			if name == w.reader && w.staleEnv != inplace.StaleEnvIgnore && !maps.Equal(run.Env, v.env(w.setup)) {
+				w.failf("check 2: done, but %s has the env %v", name, run.Env)
 			}
 		}
 	}

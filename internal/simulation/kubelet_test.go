@@ -96,13 +96,13 @@ func (w *world) agentRestarts() bool {
 	}
 	pod := w.read()
 	a, _ := w.cluster.Kubelet().Container(key(podName), "a")
-	b, _ := w.cluster.Kubelet().Container(key(podName), "b")
+	reader, _ := w.cluster.Kubelet().Container(key(podName), w.reader)
 	now := revision{label: pod.Labels["label"], cpu: [2]string{a.Resources.Requests.Cpu().String()}}
-	if !a.Running || !b.Running || b.Stopping || maps.Equal(b.Env, now.env(w.setup)) || condition.IsTrue(pod, inplace.DefaultGate) {
+	if !a.Running || !reader.Running || reader.Stopping || maps.Equal(reader.Env, now.env(w.setup)) || condition.IsTrue(pod, inplace.DefaultGate) {
 		return false
 	}
-	w.logf("the agent restarts b")
-	return w.cluster.Kubelet().Crash(key(podName), "b") == nil
+	w.logf("the agent restarts %s", w.reader)
+	return w.cluster.Kubelet().Crash(key(podName), w.reader) == nil
 }
 
 // pass moves the clock. The kubelet has caught up before anyone can look at the new time.

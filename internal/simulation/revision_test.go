@@ -19,9 +19,10 @@ type setup struct {
 	version                          string
 	gated, rewrite, inject, prePull  bool
 	sidecar, ordered, crowded, fresh bool
-	// resizeRestarts puts container a under RestartContainer. With readsLabel, container b has
-	// an env var that reads a label, and with readsCPU one that reads a's CPU request.
+	// resizeRestarts puts container a under RestartContainer. With readsLabel, the container
+	// named by reader has an env var that reads a label, and with readsCPU one that reads a's CPU.
 	resizeRestarts, readsLabel, readsCPU bool
+	reader                               string
 	staleEnv                             inplace.StaleEnv
 	grace                                time.Duration
 }
@@ -31,7 +32,7 @@ func newSetup(r *rand.Rand) setup {
 		version: pick(r, "1.30", "1.32", "1.33", "1.34", "1.34"),
 		gated:   !oneIn(r, 5), rewrite: oneIn(r, 3), inject: oneIn(r, 4), prePull: oneIn(r, 5),
 		ordered: oneIn(r, 3), crowded: oneIn(r, 8), fresh: oneIn(r, 6),
-		resizeRestarts: oneIn(r, 3), readsLabel: oneIn(r, 3), readsCPU: oneIn(r, 6),
+		resizeRestarts: oneIn(r, 3), readsLabel: oneIn(r, 3), readsCPU: oneIn(r, 5), reader: pick(r, "a", "b"),
 		staleEnv: pick(r, inplace.StaleEnvRecreate, inplace.StaleEnvRestart, inplace.StaleEnvRestart, inplace.StaleEnvAgent, inplace.StaleEnvIgnore),
 		grace:    pick(r, 0, 0, 3*time.Second),
 	}
@@ -107,17 +108,20 @@ func (v revision) template(s setup) *corev1.PodTemplateSpec {
 			Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(v.cpu[i])}},
 		})
 	}
-	a, b := &t.Spec.Containers[0], &t.Spec.Containers[1]
+	a, reader := &t.Spec.Containers[0], &t.Spec.Containers[1]
+	if s.reader == "a" {
+		reader = a
+	}
 	if s.resizeRestarts {
 		a.ResizePolicy = []corev1.ContainerResizePolicy{{ResourceName: corev1.ResourceCPU, RestartPolicy: corev1.RestartContainer}}
 	}
 	if s.readsLabel {
-		b.Env = append(b.Env, corev1.EnvVar{Name: "LABEL", ValueFrom: &corev1.EnvVarSource{
+		reader.Env = append(reader.Env, corev1.EnvVar{Name: "LABEL", ValueFrom: &corev1.EnvVarSource{
 			FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['label']"},
 		}})
 	}
 	if s.readsCPU {
-		b.Env = append(b.Env, corev1.EnvVar{Name: "CPU", ValueFrom: &corev1.EnvVarSource{
+		reader.Env = append(reader.Env, corev1.EnvVar{Name: "CPU", ValueFrom: &corev1.EnvVarSource{
 			ResourceFieldRef: &corev1.ResourceFieldSelector{ContainerName: "a", Resource: "requests.cpu", Divisor: resource.MustParse("1m")},
 		}})
 	}
@@ -129,7 +133,7 @@ func (v revision) template(s setup) *corev1.PodTemplateSpec {
 	return t
 }
 
-// env returns the values that container b should have started with.
+// env returns the values that the reader should have started with.
 func (v revision) env(s setup) map[string]string {
 	env := map[string]string{}
 	if s.readsLabel {

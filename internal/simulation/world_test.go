@@ -92,7 +92,9 @@ func newWorld(s setup) (*world, error) {
 	return w, errors.Join(err, w.err)
 }
 
-func (w *world) logf(format string, args ...any) { w.trace = append(w.trace, fmt.Sprintf(format, args...)) }
+func (w *world) logf(format string, args ...any) {
+	w.trace = append(w.trace, fmt.Sprintf(format, args...))
+}
 
 func (w *world) failf(format string, args ...any) {
 	if w.err == nil {
