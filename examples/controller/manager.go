@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	clientscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	"github.com/podupdate/podupdate/examples/controller/api"
+	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/inplace/prepull"
+	"github.com/podupdate/podupdate/podadapter"
+)
+
+type options struct {
+	// name must be unique among the controllers of a process.
+	name           string
+	namespace      string
+	leaseNamespace string
+	metricsAddress string
+	registry       prometheus.Registerer
+}
+
+// serve runs the controller until the context ends.
+func serve(ctx context.Context, config *rest.Config, o options) error {
+	mgr, err := newManager(config, o)
+	if err != nil {
+		return err
+	}
+	clientset, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	r, err := newReconciler(mgr, clientset, o.registry)
+	if err != nil {
+		return err
+	}
+	broadcaster := events.NewBroadcaster(&events.EventSinkImpl{Interface: clientset.EventsV1()})
+	defer broadcaster.Shutdown()
+	if err := broadcaster.StartRecordingToSinkWithContext(ctx); err != nil {
+		return err
+	}
+	r.events = broadcaster.NewRecorder(mgr.GetScheme(), "podset-controller")
+
+	changed := handler.EnqueueRequestsFromMapFunc(r.rollouts.changed)
+	err = builder.ControllerManagedBy(mgr).Named(o.name).
+		For(&api.PodSet{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: specChanged})).
+		Watches(&corev1.Pod{}, changed).
+		Watches(&corev1.PersistentVolumeClaim{}, changed).
+		Complete(r)
+	if err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+// specChanged passes over the controller's own status writes.
+func specChanged(e event.UpdateEvent) bool {
+	return e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() || e.ObjectOld.GetUID() != e.ObjectNew.GetUID()
+}
+
+func newManager(config *rest.Config, o options) (manager.Manager, error) {
+	scheme := runtime.NewScheme()
+	api.AddToScheme(scheme)
+	if err := clientscheme.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	ours, err := labels.Parse(api.SetLabel)
+	if err != nil {
+		return nil, err
+	}
+	pods := cache.ByObject{Label: ours}
+	caching := cache.Options{}
+	if o.namespace != "" {
+		caching.DefaultNamespaces = map[string]cache.Config{o.namespace: {}}
+		pods.Namespaces = map[string]cache.Config{o.namespace: {LabelSelector: ours}}
+	}
+	caching.ByObject = map[client.Object]cache.ByObject{&corev1.Pod{}: pods}
+	return manager.New(config, manager.Options{
+		Scheme: scheme, Cache: caching, Metrics: metricsserver.Options{BindAddress: o.metricsAddress},
+		LeaderElection: o.leaseNamespace != "", LeaderElectionNamespace: o.leaseNamespace, LeaderElectionID: "podset-controller",
+	})
+}
+
+func newReconciler(mgr manager.Manager, clientset kubernetes.Interface, registry prometheus.Registerer) (*reconciler, error) {
+	cluster, err := inplace.Discover(clientset.Discovery())
+	if err != nil {
+		return nil, err
+	}
+	raw, err := dynamic.NewForConfig(mgr.GetConfig())
+	if err != nil {
+		return nil, err
+	}
+	metrics, err := newMetrics(registry)
+	if err != nil {
+		return nil, fmt.Errorf("registering metrics: %w", err)
+	}
+	live := mgr.GetAPIReader()
+	updater := inplace.NewUpdater(podadapter.NewRuntimeWithReader(mgr.GetClient(), live), inplace.Options{
+		Cluster: cluster,
+		Puller:  prepull.New(clientset.CoreV1(), prepull.Options{}),
+		KubeletVersion: func(ctx context.Context, name string) (string, error) {
+			var node corev1.Node
+			err := live.Get(ctx, types.NamespacedName{Name: name}, &node)
+			return node.Status.NodeInfo.KubeletVersion, err
+		},
+	})
+	return &reconciler{
+		client: mgr.GetClient(), rawPods: raw.Resource(corev1.SchemeGroupVersion.WithResource("pods")),
+		cluster: cluster, updater: updater, metrics: metrics,
+		rollouts: &rollouts{live: live, bySet: map[types.NamespacedName]*rollout{}},
+	}, nil
+}
