@@ -1,0 +1,138 @@
+package kruise
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/condition"
+	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/record"
+)
+
+// deadline is inplace's default, and holds until the updater's first write sets the target's.
+const deadline = 10 * time.Minute
+
+// TakeOver returns the write that replaces Kruise's records on a pod with ours. It changes only
+// annotations. current is the target for the revision that the pod's label names, which need not
+// be the workload's newest.
+//
+// The write is nil for a pod that has ended, and for one that has a stamp and no record of
+// Kruise's, so it can be asked for before every reconcile. A pod that Kruise has updated since it
+// was stamped is taken over afresh.
+func TakeOver(pod *corev1.Pod, current *inplace.Target, now time.Time) (*inplace.Write, error) {
+	if pod == nil {
+		return nil, errNilPod
+	}
+	patch := withoutKruise(pod)
+	if _, stamped := pod.Annotations[record.KeysOf("").Stamp]; stamped && len(patch) == 0 || hasEnded(pod) {
+		return nil, nil
+	}
+	t, err := newTakeover(pod, current, now)
+	if err == nil {
+		err = t.addTo(patch)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("taking over pod %s/%s: %w", pod.Namespace, pod.Name, err)
+	}
+	return patch.write(pod)
+}
+
+// A takeover translates Kruise's records. The stamp is the current revision's, and the progress
+// record says where the pod falls short of it.
+type takeover struct {
+	*records
+	pod *corev1.Pod
+	now time.Time
+	// gate is the status of Kruise's readiness condition, or empty.
+	gate      corev1.ConditionStatus
+	stamp     *record.Stamp
+	stampText string
+	progress  *record.Progress
+}
+
+func newTakeover(pod *corev1.Pod, current *inplace.Target, now time.Time) (*takeover, error) {
+	// Stamping an empty pod shows the target's stamp, owner and gate.
+	sample, err := current.Stamp(&corev1.Pod{})
+	if err != nil {
+		return nil, err
+	}
+	key := record.KeysOf("").Stamp
+	t := &takeover{
+		pod: pod, now: now.UTC().Truncate(time.Millisecond), stampText: sample.Annotations[key],
+		progress: &record.Progress{Version: record.Version},
+	}
+	if gate := condition.Get(pod, inplace.DefaultGate); gate != nil {
+		t.gate = gate.Status
+	}
+	switch gate := sample.Spec.ReadinessGates[0].ConditionType; {
+	case t.stampText == "":
+		return nil, errors.New("the target has an Owner, and Kruise's records are the workload's: use inplace.Adopt")
+	case gate != inplace.DefaultGate && t.gate == corev1.ConditionFalse:
+		return nil, fmt.Errorf("the target's gate is %s, so nothing would open %s", gate, inplace.DefaultGate)
+	}
+	if t.records, err = readRecords(pod); err != nil {
+		return nil, err
+	}
+	t.stamp, err = record.ReadStamp(key, t.stampText)
+	return t, err
+}
+
+func (t *takeover) addTo(patch annotationPatch) error {
+	keys := record.KeysOf("")
+	ours, err := record.ReadProgress(t.pod.Annotations, keys.Progress)
+	if text, stamped := t.pod.Annotations[keys.Stamp]; stamped && err == nil {
+		_, err = record.ReadStamp(keys.Stamp, text)
+	}
+	switch {
+	case err != nil:
+		return err
+	case ours.Open() && t.pending():
+		return errors.New("both Kruise and podupdate have work left on it: only one of them may update a pod")
+	case ours.Open():
+		// Kruise's record is from before this update of ours.
+		return nil
+	}
+	for name, entry := range ours.Containers {
+		t.progress.Container(name).Planned = entry.Planned
+	}
+	t.noteOwed()
+	t.noteInFlight()
+	t.noteDrain()
+	if t.progress.Open() {
+		limit := t.now.Add(deadline)
+		t.progress.Since, t.progress.Deadline = &t.now, &limit
+	}
+	patch[keys.Stamp] = &t.stampText
+	patch.remove(t.pod, keys.Progress)
+	if text := t.progress.Encode(); len(text) > record.MaxBytes {
+		return fmt.Errorf("the work that is left takes %d bytes to record; the limit is %d", len(text), record.MaxBytes)
+	} else if text != "" {
+		patch[keys.Progress] = &text
+	}
+	return nil
+}
+
+// noteDrain carries on Kruise's drain, so that the pod gets what is left of its grace period and
+// no second one.
+func (t *takeover) noteDrain() {
+	if t.gate != corev1.ConditionFalse || !t.progress.Open() {
+		return
+	}
+	until := t.now
+	if t.grace != nil {
+		if began := t.state.Began; !began.IsZero() && began.Before(until) {
+			until = began.UTC()
+		}
+		until = until.Add(time.Duration(t.grace.Seconds) * time.Second)
+	}
+	if !until.After(t.now) {
+		// Any time that has passed will do, and this one has on every replica's clock.
+		until = t.now.Add(-deadline)
+	}
+	// Kruise does not wait for Ready to turn False. Saying so also makes the period hold for a
+	// target that has none of its own.
+	t.progress.Drain = &record.Drain{Until: &until, Unsure: until.After(t.now)}
+}
