@@ -159,12 +159,12 @@ func (u *update) changePatch(batch []*containerChange) *podPatch {
 }
 
 // forgetLastUpdate is for the first write of an update: a container that an earlier one
-// restarted is no longer this one's concern.
+// restarted, and that runs, is not this one's concern.
 func (u *update) forgetLastUpdate() {
 	if u.stored != record.Done {
 		return
 	}
-	for _, entry := range u.progress.Containers {
-		entry.Updated = false
+	for name, entry := range u.progress.Containers {
+		entry.Updated = entry.Updated && statusOf(u.pod, name).State.Running == nil
 	}
 }

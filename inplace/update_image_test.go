@@ -115,7 +115,8 @@ func TestAnImageThatCrashesAfterPassingForGoodIsNotDoneWhileDown(t *testing.T) {
 	r.pass(time.Second)
 	r.pass(time.Second)
 	require.Contains(t, r.expect(inplace.Stalled, inplace.ReasonContainerCrashed).Message, "exited with code 1")
-	require.Equal(t, inplace.Done, r.aim(a(image("later")), labels("x: z")).reconcile().Phase, "a label does not answer for it")
+	r.aim(a(image("later")), labels("x: z")).expect(inplace.Stalled, inplace.ReasonContainerCrashed)
+	r.aim(a(image("2"))).finish()
 }
 
 func TestThereAndBackIsNotDoneWhileTheOtherImageRuns(t *testing.T) {
