@@ -96,7 +96,7 @@ func valuesFitOperator(r corev1.NodeSelectorRequirement) bool {
 func undoSchedulingChanges(old, spec *corev1.PodSpec) field.ErrorList {
 	var problems field.ErrorList
 	for i, gate := range spec.SchedulingGates {
-		if !slices.Contains(old.SchedulingGates, gate) {
+		if !slices.Contains(old.SchedulingGates, gate) && !slices.Contains(spec.SchedulingGates[i+1:], gate) {
 			problems = append(problems, field.Forbidden(specPath().Child("schedulingGates").Index(i).Child("name"),
 				fmt.Sprintf("only deletion is allowed, but found new scheduling gate '%s'", gate.Name)))
 		}
