@@ -1,6 +1,6 @@
 module github.com/podupdate/podupdate
 
-go 1.23.0
+go 1.23
 
 require (
 	github.com/evanphx/json-patch/v5 v5.8.0
