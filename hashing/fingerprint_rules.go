@@ -3,6 +3,7 @@ package hashing
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/podupdate/podupdate/internal/imageref"
@@ -37,6 +38,10 @@ func normalizeValue(parent, name string, value any, depth int) (any, error) {
 	case object:
 		return v, normalize(name, v, depth)
 	case array:
+		if userKeyed(name) {
+			// A flexVolume's options are a map, but those of dnsConfig are a list.
+			name = ""
+		}
 		for i := range v {
 			item, err := normalizeValue(parent, name, v[i], depth+1)
 			if err != nil {
@@ -220,6 +225,10 @@ func normalizeRelated(name string, o object) {
 		if text(o, "pullPolicy") == string(imageref.DefaultPullPolicy(text(o, "reference"))) {
 			delete(o, "pullPolicy")
 		}
+	case "resourceClaims":
+		// Up to 1.30 these fields were one level further down.
+		maps.Copy(o, child(o, "source"))
+		delete(o, "source")
 	case "resourceFieldRef":
 		if text(o, "divisor") == "0" {
 			delete(o, "divisor")

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/podupdate/podupdate/hashing"
 	"github.com/podupdate/podupdate/internal/digest"
@@ -83,7 +84,7 @@ func newTarget(template *corev1.PodTemplateSpec, complete bool, options TargetOp
 
 // From returns a target that takes a pod with no stamp to have been made from old.
 func (t *Target) From(old *Target) *Target {
-	derived := *t
+	derived := ptr.Deref(t, Target{})
 	derived.previous = old
 	return &derived
 }
@@ -92,7 +93,7 @@ func (t *Target) From(old *Target) *Target {
 // stamp agrees with this one in every field that [hashing.StripInPlace] leaves. The rest is
 // compared with the pod itself, using [TargetOptions.SameImage], and nothing is removed.
 func (t *Target) Vouched() *Target {
-	derived := *t
+	derived := ptr.Deref(t, Target{})
 	derived.vouched = true
 	return &derived
 }

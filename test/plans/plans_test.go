@@ -32,7 +32,7 @@ func cautious() [][2]string {
 	return [][2]string{
 		{"RestartPolicy", ""}, {"KubeletTooOld", ""}, {"StaleEnv", ""}, {"ResourceRemoved", ""}, {"ResizeUnsupported", ""},
 		{"ImmutableField", "schedulingGates"}, {"ImmutableField", "nodeSelector"}, {"ImmutableField", "affinity"},
-		{"ImmutableField", "resizePolicy"},
+		{"ImmutableField", "resizePolicy"}, {"ImmutableField", "].resources"},
 	}
 }
 

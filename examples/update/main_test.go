@@ -1,0 +1,87 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// The form with --pod is tested in test/update, on both kubelets.
+
+const oldFile, newFile = "testdata/old.yaml", "testdata/new.yaml"
+
+func edited(t *testing.T, old, with string) string {
+	t.Helper()
+	data, err := os.ReadFile(oldFile)
+	require.NoError(t, err)
+	path := filepath.Join(t.TempDir(), "edited.yaml")
+	require.NoError(t, os.WriteFile(path, bytes.Replace(data, []byte(old), []byte(with), 1), 0o600))
+	return path
+}
+
+func call(args ...string) (code int, stdout, stderr string) {
+	var out, errs bytes.Buffer
+	return run(context.Background(), args, &out, &errs), out.String(), errs.String()
+}
+
+func TestThePlanIsPrintedAsJSON(t *testing.T) {
+	const logs = "  volumeClaimTemplates:\n    - {metadata: {name: logs}, spec: {resources: {requests: {storage: 1Gi}}}}"
+	for _, c := range []struct {
+		name, to, flags, want string
+	}{
+		{"nothing", oldFile, "", "UpToDate []"},
+		{"an image and a resize", newFile, "", "InPlace [db] ImageChanged ResourcesChanged ResourcesChanged"},
+		{"an old version", newFile, "--kubernetes 1.30", "Recreate [] ImageChanged ResizeUnsupported ResizeUnsupported"},
+		{"an old version with the gate", newFile, "--kubernetes 1.30 --resize-gate", "InPlace [db] ImageChanged ResourcesChanged ResourcesChanged"},
+		{"an unknown field", edited(t, "containers:", "future: 1\n      containers:"), "", "Recreate [] ImmutableField"},
+		{"a claim template added", edited(t, "  volumeClaimTemplates:", logs), "", "Recreate [] VolumeMissing"},
+		{"a larger claim", edited(t, "10Gi", "20Gi"), "", "UpToDate []"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			code, stdout, stderr := call(append(strings.Fields(c.flags), "--from", oldFile, "--to", c.to, "-o", "json")...)
+			require.Zero(t, code, stderr)
+			require.NotContains(t, stdout, "null")
+			var plan report
+			require.NoError(t, json.Unmarshal([]byte(stdout), &plan))
+			got := string(plan.Verdict) + " [" + strings.Join(plan.Restarts, " ") + "]"
+			for _, change := range plan.Changes {
+				got += " " + string(change.Reason)
+			}
+			require.Equal(t, c.want, got)
+		})
+	}
+}
+
+func TestAClaimThatWouldGrowIsMentioned(t *testing.T) {
+	_, stdout, _ := call("--from", oldFile, "--to", edited(t, "10Gi", "20Gi"))
+	require.Contains(t, stdout, "SizeRaised")
+}
+
+func TestBadInputExitsWith2AndNamesTheCause(t *testing.T) {
+	files := "--from " + oldFile + " --to " + newFile
+	for args, want := range map[string]string{
+		"": "--from and --to", "--nope": "-nope", files + " extra": "extra", files + " -o yaml": "text or json",
+		files + " --kubernetes new": "--kubernetes", files + " --stale-env x": "--stale-env", files + " --timeout 0s": "--timeout",
+		files + " --pod=": "--pod is empty", files + " --pod p --kubernetes 1.30": "does not go with",
+		files + " --pod p --kubeconfig testdata/absent":                          "testdata/absent",
+		"--from testdata/absent --to " + newFile:                                 "testdata/absent",
+		"--from " + oldFile + " --to " + edited(t, "postgres:16.3", `" padded"`): "surrounding spaces",
+	} {
+		code, stdout, stderr := call(strings.Fields(args)...)
+		require.Equal(t, exitBadInput, code, args)
+		require.Empty(t, stdout)
+		require.Contains(t, stderr, want)
+	}
+}
+
+func TestHelpIsNoError(t *testing.T) {
+	code, stdout, _ := call("-h")
+	require.Zero(t, code)
+	require.Contains(t, stdout, "-pre-pull")
+}

@@ -1,0 +1,178 @@
+package inplace_test
+
+import (
+	"encoding/json"
+	"flag"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/fake"
+	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/record"
+)
+
+var writeGolden = flag.Bool("write-golden", false, "write the golden files that are missing; none is ever overwritten")
+
+// golden holds text against a file in testdata/format-1. Released pods have such annotations, so
+// a difference is a break of the stored format: see docs/format.md.
+func golden(t *testing.T, name, text string) {
+	t.Helper()
+	path := filepath.Join("testdata", "format-1", name)
+	want, err := os.ReadFile(path)
+	if os.IsNotExist(err) && *writeGolden {
+		require.NoError(t, os.WriteFile(path, []byte(text+"\n"), 0o600))
+		return
+	}
+	require.NoError(t, err)
+	require.Equal(t, string(want), text+"\n")
+}
+
+func TestTheStampIsPinned(t *testing.T) {
+	typed := database(t)
+	typed.Spec.Containers[0].ImagePullPolicy = corev1.PullNever
+	typed.Spec.ActiveDeadlineSeconds = new(int64)
+	*typed.Spec.ActiveDeadlineSeconds = 600
+	typed.Spec.Tolerations[0].TolerationSeconds = typed.Spec.ActiveDeadlineSeconds
+	target, err := inplace.NewTarget(typed, inplace.TargetOptions{Restart: inplace.Restart{ID: "first", Containers: list("metrics")}})
+	require.NoError(t, err)
+	pod, err := target.Stamp(&corev1.Pod{})
+	require.NoError(t, err)
+	golden(t, "stamp.json", pod.Annotations[stampKey])
+}
+
+func TestEveryFieldOfTheProgressRecordIsPinned(t *testing.T) {
+	at := time.Date(2030, 1, 1, 0, 0, 0, 5e8, time.UTC)
+	failure := record.NewFailure("Invalid", "no", at)
+	progress := &record.Progress{
+		Version: 1, Since: &at, Deadline: &at, SettleMillis: 5000, Unconfirmed: list("metadata.labels[app]"),
+		Containers: map[string]*record.Container{"a": {
+			Planned: 2, Updated: true, Image: "app:1", RestartOwed: true,
+			Env:    &record.Env{ContainerID: "c1", Values: "AAAAAAAA", Restarted: true},
+			Resize: &record.Resize{From: "AAAAAAAA", Restarts: true, Superseded: true},
+			Restart: &record.Restart{
+				ContainerID: "c1", ImageID: "i1", Count: 1, Writes: 2, LastID: "c2", Before: "app:2", Applied: "app:2", Earlier: list("app:1"), Agent: true,
+			},
+			Settling: &record.Settling{Status: "AAAAAAAA", Since: at},
+		}},
+		Drain:   &record.Drain{Unsure: true, Until: &at},
+		Pull:    &record.Pull{Images: list("AAAAAAAA"), Done: true, Failure: &failure},
+		Refusal: &record.Refusal{Target: "AAAAAAAA", Resize: true, Failure: failure},
+	}
+	golden(t, "progress.json", progress.Encode())
+	read, err := record.ReadProgress(map[string]string{progressKey: progress.Encode()}, progressKey)
+	require.NoError(t, err)
+	require.Equal(t, progress, read)
+}
+
+// This pins the digests in a record too, and when each part of it is written.
+func TestTheRecordsOfAnUpdateArePinned(t *testing.T) {
+	r := running(t, b(readsAppLabel))
+	r.options = inplace.TargetOptions{GracePeriod: time.Second, Priorities: map[string]int{"a": 1}, StaleEnv: inplace.StaleEnvRestart}
+	var records []string
+	r.Intercept(func(request fake.Request) error {
+		var patch corev1.Pod
+		if json.Unmarshal(request.Body, &patch) == nil && patch.Annotations[progressKey] != "" {
+			records = append(records, patch.Annotations[progressKey])
+		}
+		return nil
+	})
+	r.aim(a(image("2")+", "+cpu("200m")), labels("app: x")).finish()
+	golden(t, "update.jsonl", strings.Join(records, "\n"))
+}
+
+func (r *rig) setAnnotation(key, value string) {
+	text, err := json.Marshal(value)
+	require.NoError(r.t, err)
+	r.patch(annotate(key + ": " + string(text)))
+}
+
+func TestAnUnreadableAnnotationIsAnErrorWithNoWriteAndNoVerdict(t *testing.T) {
+	same := func(text string) func(string) string { return func(string) string { return text } }
+	replace := func(old, with string) func(string) string {
+		return func(text string) string { return strings.Replace(text, old, with, 1) }
+	}
+	for _, c := range []struct {
+		name, key string
+		edit      func(string) string
+		want      string
+	}{
+		{"empty", stampKey, same(""), "corrupt"},
+		{"null", stampKey, same("null"), "no version"},
+		{"only a version", stampKey, same(`{"version":1}`), "no containers"},
+		{"cut short", stampKey, func(text string) string { return text[:len(text)-5] }, "corrupt"},
+		{"an image missing", stampKey, replace(`"b":"hub`, `"c":"hub`), `"b" has no image`},
+		{"a digest damaged", stampKey, replace(`"restartPolicy":"`, `"restartPolicy":"x`), "no digest"},
+		{"oversized", stampKey, func(text string) string { return text + strings.Repeat(" ", 128<<10) }, "the limit is"},
+		{"newer", stampKey, same(`{"version":2,"fingerprint":[]}`), "newer release"},
+		{"a newer algorithm", stampKey, replace(`"algorithm":1`, `"algorithm":2`), "algorithm 2"},
+		{"not JSON", progressKey, same("{"), "corrupt"},
+		{"done and cut short", progressKey, same(`{"version":1,"state":"Done"`), "corrupt"},
+		{"done with a wrong type", progressKey, same(`{"version":1,"state":"Done","containers":7}`), "corrupt"},
+		{"done with work", progressKey, same(`{"version":1,"state":"Done","drain":{}}`), "lists work"},
+		{"no state", progressKey, same(`{"version":1}`), "not a state"},
+		{"a null container", progressKey, same(`{"version":1,"state":"Updating","containers":{"a":null}}`), "null"},
+		{"newer", progressKey, same(`{"version":2,"state":"Done"}`), "newer release"},
+	} {
+		t.Run(c.key+" "+c.name, func(t *testing.T) {
+			r := running(t)
+			r.setAnnotation(c.key, c.edit(r.pod().Annotations[c.key]))
+			targets := [][]string{list(a(image("2"))), list(labels("x: z")), list(a("args: [x]"))}
+			if !strings.HasPrefix(c.name, "done with") {
+				// A settled pod's history is checked only for being JSON: nothing acts on it.
+				targets = append(targets, nil)
+			}
+			for _, to := range targets {
+				result, err := r.aim(to...).try()
+				require.ErrorContains(t, err, c.key)
+				require.ErrorContains(t, err, c.want)
+				require.Empty(t, result.Plan.Verdict)
+				require.Empty(t, r.requests())
+			}
+		})
+	}
+}
+
+// Whatever the annotations say, nothing panics and no write has a value that is not the target's.
+func FuzzAnnotations(f *testing.F) {
+	pod, _, _ := updatedPod(f, template(f, b(readsAppLabel), a(restartsForCPU)))
+	target := newTarget(f, inplace.TargetOptions{StaleEnv: inplace.StaleEnvAgent}, b(readsAppLabel), a(restartsForCPU), a(image("2")+", "+cpu("200m")), labels("app: x"))
+	cluster, stamp := clusterOf(f, "1.34"), pod.Annotations[stampKey]
+	for _, name := range list("progress.json", "update.jsonl") {
+		records, err := os.ReadFile(filepath.Join("testdata", "format-1", name))
+		require.NoError(f, err)
+		for _, progress := range strings.Fields(string(records)) {
+			f.Add(stamp, progress)
+		}
+	}
+	f.Add(strings.ReplaceAll(stamp, "hub/", "evil/"), `{"version":1,"state":"Disrupting","unconfirmed":["metadata.labels[evil]","spec.tolerations"],
+		"containers":{"b":{"image":"evil","restartOwed":true,"restart":{"writes":1,"before":"hub/app:1","applied":"evil"}},"evil":{"image":"evil"}}}`)
+	f.Fuzz(func(t *testing.T, stamp, progress string) {
+		forged := pod.DeepCopy()
+		forged.Annotations[stampKey], forged.Annotations[progressKey] = stamp, progress
+		forged.Status.Conditions = nil
+		now := time.Date(2031, 1, 1, 0, 0, 0, 0, time.UTC)
+		inplace.Unavailable(forged)
+		_, _ = inplace.Progress(forged, now)
+		_, _, _ = inplace.Restarts(forged, "a")
+		step, err := inplace.NextStep(forged, target, cluster, now)
+		for n := 0; err == nil && step.Write != nil; n++ {
+			require.Less(t, n, 32, "the writes do not end")
+			answer, previewErr := step.Write.Preview(step.Pod)
+			require.NoError(t, previewErr)
+			require.Subset(t, pod.Spec.InitContainers, answer.Spec.InitContainers)
+			require.Equal(t, pod.Spec.Containers[1], answer.Spec.Containers[1])
+			require.Contains(t, list("hub/app:1", "hub/app:2"), answer.Spec.Containers[0].Image)
+			require.Contains(t, list("100m", "200m"), answer.Spec.Containers[0].Resources.Requests.Cpu().String())
+			require.Equal(t, pod.Spec.Tolerations, answer.Spec.Tolerations)
+			require.True(t, len(answer.Labels) == 1 && slices.Contains(list("db", "x"), answer.Labels["app"]))
+			step, err = step.After(answer, nil)
+		}
+	})
+}

@@ -1,0 +1,29 @@
+package quantity_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/podupdate/podupdate/internal/quantity"
+)
+
+// Pods store these spellings.
+func TestEachAmountHasOneSpelling(t *testing.T) {
+	for text, want := range map[string]string{
+		"4000m": "4", "0.5": "500m", "1e3": "1k", "0Gi": "0", "100u": "1m", "1073741824": "1Gi", "1.5Gi": "1536Mi",
+		"1000Mi": "1000Mi", "1G": "1G", "128M": "128M", "3072": "3Ki", "1Ei": "1152921504606846976", "-1": "-1",
+	} {
+		got, err := quantity.Parse(text)
+		assert.NoError(t, err)
+		assert.Equal(t, want, got, text)
+	}
+}
+
+func TestAbsurdAmountsAreRefusedUnparsed(t *testing.T) {
+	for _, text := range []string{"1e-999999999", "1E+999999999", "1e99", strings.Repeat("9", 100), "lots"} {
+		_, err := quantity.Parse(text)
+		assert.Error(t, err, text)
+	}
+}
