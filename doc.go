@@ -1,2 +1,16 @@
-// Package podupdate is the root of a library of Kubernetes pod update primitives.
+// Package podupdate is the root of a library of Kubernetes pod update primitives. With them a
+// controller changes a running pod's images, resources and metadata without recreating it, and
+// knows for certain when that cannot be done. This package has no code.
+//
+// Start with [github.com/podupdate/podupdate/inplace], which plans an update, carries it out and
+// reports its progress. The other packages also stand alone:
+//
+//   - podadapter sends one patch to a pod, its resize or its status.
+//   - condition reads, sets and removes one pod condition.
+//   - hashing has the kubelet's container hash and a stable fingerprint of a template.
+//   - storage compares a pod and its claims with claim templates.
+//   - fake is a pod API server and a kubelet for tests.
+//
+// Optional parts are subpackages: inplace/prepull pulls images ahead of an update, and
+// inplace/kruise and podadapter/compat serve forks of Kruise.
 package podupdate

@@ -1,0 +1,75 @@
+package podupdate_test
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// files returns the text of each file with the extension, by path.
+func files(t *testing.T, extension string) map[string]string {
+	t.Helper()
+	texts := map[string]string{}
+	require.NoError(t, filepath.WalkDir(".", func(path string, _ fs.DirEntry, err error) error {
+		if err == nil && filepath.Ext(path) == extension {
+			var data []byte
+			data, err = os.ReadFile(path)
+			texts[path] = string(data)
+		}
+		return err
+	}))
+	require.NotEmpty(t, texts)
+	return texts
+}
+
+func unindented(code string) string {
+	lines := []string{""}
+	for _, line := range strings.Split(code, "\n") {
+		if words := strings.Fields(line); len(words) > 0 {
+			lines = append(lines, strings.Join(words, " "))
+		}
+	}
+	return strings.Join(lines, "\n") + "\n"
+}
+
+// Every Go block of a document is lines of one compiled file. A line "// ..." skips ahead.
+func TestTheCodeInDocumentsIsCompiled(t *testing.T) {
+	sources, blocks := files(t, ".go"), 0
+	for path, text := range files(t, ".md") {
+		for _, block := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(text, -1) {
+			quoted := regexp.QuoteMeta(unindented(block[1]))
+			pattern := regexp.MustCompile("(?s)" + strings.ReplaceAll(quoted, "\n// \\.\\.\\.\n", "\n(.*\n)?"))
+			found := false
+			for _, source := range sources {
+				found = found || pattern.MatchString(unindented(source))
+			}
+			blocks++
+			assert.True(t, found, "%s has code that is in no Go file:\n%s", path, block[1])
+		}
+	}
+	require.Positive(t, blocks)
+}
+
+func TestLinksBetweenDocumentsLeadSomewhere(t *testing.T) {
+	for path, text := range files(t, ".md") {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`).FindAllStringSubmatch(text, -1) {
+			_, err := os.Stat(filepath.Join(filepath.Dir(path), link[1]))
+			assert.NoError(t, err, "in %s", path)
+		}
+	}
+}
+
+func TestEveryReasonIsDocumented(t *testing.T) {
+	reasons := regexp.MustCompile(`Reason = "(\w+)"`).FindAllStringSubmatch(files(t, ".go")[filepath.Join("inplace", "reasons.go")], -1)
+	require.NotEmpty(t, reasons)
+	page := files(t, ".md")[filepath.Join("docs", "reasons.md")]
+	for _, reason := range reasons {
+		assert.True(t, strings.Contains(page, "`"+reason[1]+"`"), "docs/reasons.md lacks %s", reason[1])
+	}
+}
