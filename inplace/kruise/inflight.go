@@ -29,7 +29,7 @@ func (t *takeover) noteInFlight() {
 		entry := t.progress.Container(c.Name)
 		before, newImage := t.state.LastStatuses[c.Name]
 		switch {
-		case newImage && (active || t.gate == ""):
+		case newImage && t.gate != corev1.ConditionTrue:
 			entry.Restart = t.imageRestart(c, before.ImageID, last.Began, active)
 		case !newImage && t.gate == corev1.ConditionFalse && t.state.ChangesEnv && c.readsMetadata() && !c.restartedSince(last.Began):
 			t.noteStaleEnv(c, entry)

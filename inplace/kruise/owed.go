@@ -25,7 +25,11 @@ func (t *takeover) owe(images map[string]string, sizes map[string]resources, rea
 		if _, owed := images[c.Name]; owed && c.Image != t.stamp.Images[c.Name] {
 			t.progress.Container(c.Name).Image = c.Image
 		}
-		t.oweResources(c, sizes[c.Name])
+		if size, owed := sizes[c.Name]; owed {
+			t.oweResources(c, size)
+			// Kruise sends a resize before it strikes it off its record.
+			t.noteResize(c, t.progress.Container(c.Name))
+		}
 		t.oweMetadata(read[c.Name])
 	}
 }

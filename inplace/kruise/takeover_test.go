@@ -226,6 +226,17 @@ func TestTakeOverFinishesResizes(t *testing.T) {
 			restarted("a:2", afterA+`"nextContainerResources":{"b":{"limits":{"memory":"2Gi"}}}`),
 			[]edit{image(0, "a:2"), memory}, inplace.ReasonResizing, []string{"a:2", "b:1"}, "1 1 2Gi",
 		},
+		"owed in a batch that Kruise has skipped": {
+			func(b *bench) {
+				restarted("a:alias", afterA+`"nextContainerResources":{"b":{"limits":{"cpu":"2"}}}`)(b)
+				b.setGate(corev1.ConditionTrue)
+			},
+			[]edit{image(0, "a:alias"), cpu}, inplace.ReasonResizing, []string{"a:alias"}, "2 2 1Gi",
+		},
+		"sent, and still listed as owed": {
+			func(b *bench) { inGrace(`"containerResources":{"b":{"limits":{"memory":"2Gi"}}}`)(b); b.resize(memory) },
+			[]edit{memory}, inplace.ReasonResizing, []string{"b:1"}, "1 1 2Gi",
+		},
 		"sent":                        {sent(cpu), []edit{cpu}, inplace.ReasonResizing, nil, "2 2 1Gi"},
 		"sent, with a restart":        {func(b *bench) { b.drain(); sent(memory)(b) }, []edit{memory}, inplace.ReasonResizing, []string{"b:1"}, "1 1 2Gi"},
 		"finished":                    {func(b *bench) { sent(cpu)(b); b.settle() }, []edit{cpu}, "", nil, "2 2 1Gi"},
