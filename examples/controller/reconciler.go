@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -87,7 +88,7 @@ func (r *reconciler) syncPod(ctx context.Context, ro *rollout, m *member) (inpla
 	// Storage comes first: a pod that needs other volumes is not worth an update in place.
 	claims, err := r.syncClaims(ctx, ro, m.pod)
 	if err != nil {
-		return inplace.Result{}, err
+		return r.hold(ctx, ro, m.pod, "its claims are not in order", err)
 	}
 	if claims.Action == storage.RecreatePod && ro.policy != inplace.InPlaceOnly {
 		return r.remove(ctx, ro, m, m.pod, storageStatus(claims))
@@ -117,18 +118,19 @@ func (r *reconciler) remove(ctx context.Context, ro *rollout, m *member, pod *co
 		}
 		return r.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion})
 	})
-	switch {
-	case err != nil:
-		return inplace.Result{}, err
-	case !spent:
-		// A pod that waits its turn still needs its gate looked after.
-		result, err := r.updater.Hold(ctx, pod, ro.target)
-		result.Phase, result.Reason, result.Message = inplace.Waiting, inplace.ReasonHeld, "it waits to be deleted: "+why.Message
-		return result, err
+	if !spent || err != nil {
+		return r.hold(ctx, ro, pod, "it waits to be deleted: "+why.Message, err)
 	}
 	m.deleted = pod.UID
 	r.reportDelete(ro, m, why)
 	return inplace.Result{Status: inplace.Status{Phase: inplace.Ended, Reason: inplace.ReasonPodTerminating, Message: why.Message}}, nil
+}
+
+// hold looks after the gate of a pod that cannot go on, so that it serves meanwhile.
+func (r *reconciler) hold(ctx context.Context, ro *rollout, pod *corev1.Pod, why string, cause error) (inplace.Result, error) {
+	result, err := r.updater.Hold(ctx, pod, ro.target)
+	result.Phase, result.Reason, result.Message = inplace.Waiting, inplace.ReasonHeld, why
+	return result, cmp.Or(cause, err)
 }
 
 // replaceEnded lets a pod reach a minimum age, so that one which fails at once makes no hot loop.

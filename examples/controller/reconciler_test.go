@@ -85,16 +85,20 @@ func TestMetricsCountOutcomesAndTimePhases(t *testing.T) {
 	r.edit(edit{image: "app:v2"})
 	r.waitFor("Done")
 	assert.GreaterOrEqual(t, r.metric("podset_pod_outcomes_total", ""), done+replicas)
-	assert.Equal(t, replicas-1, r.metric("podset_pod_outcomes_total", "Held"))
-	assert.Equal(t, replicas-1, r.metric("podset_pod_phase_seconds", "Held"))
+	held := r.metric("podset_pod_outcomes_total", "Held")
+	assert.GreaterOrEqual(t, held, replicas-1)
+	assert.Equal(t, held, r.metric("podset_pod_phase_seconds", "Held"))
 }
 
 func TestAnInvalidEditLeavesNoPodDrained(t *testing.T) {
 	r := newRig(t)
-	r.edit(edit{image: "app:v2", "gracePeriodSeconds": "1"})
-	r.waitFor("GracePeriod")
+	allow := r.failPatches("pods", `"image":"app:v2"`)
+	r.edit(edit{image: "app:v2"})
+	r.waitFor("Error")
+	require.True(t, inplace.Unavailable(&r.pods()[replicas-1]))
 	r.edit(edit{image: `""`})
 	r.waitForEvents("InvalidSpec", 1)
+	allow()
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
 		for _, pod := range r.pods() {
 			assert.Equal(t, "app:v2", pod.Spec.Containers[0].Image)
@@ -122,10 +126,7 @@ func TestAFailedPodIsReplaced(t *testing.T) {
 	pod := r.pods()[0]
 	require.NoError(t, r.cluster.Client().Patch(r.ctx, &pod, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"activeDeadlineSeconds":1}}`))))
 	r.waitForEvents("PodFailed", 1)
-	require.Eventually(t, func() bool {
-		pods := r.pods()
-		return len(pods) == replicas && pods[0].UID != pod.UID && !inplace.Unavailable(&pods[0])
-	}, patience, tick)
+	r.waitForReplacement(&pod)
 	assert.Equal(t, 1, r.deletes())
 }
 
@@ -173,7 +174,15 @@ func TestClaimsAreAddedExpandedAndKept(t *testing.T) {
 	assert.Equal(t, replicas, r.deletes())
 
 	const size = "claimTemplates/0/spec/resources/requests/storage"
+	allow := r.failPatches("persistentvolumeclaims", "3Gi")
 	r.edit(edit{size: "3Gi"})
+	assert.Contains(t, r.waitFor("Error").Message, "patching claim")
+	// A new pod comes into service although its claim is in trouble.
+	pod := r.pods()[0]
+	require.NoError(t, c.Delete(r.ctx, &pod, client.Preconditions{UID: &pod.UID}))
+	r.waitForReplacement(&pod)
+	assert.Equal(t, 1, r.deletes())
+	allow()
 	provision("3Gi")
 	r.edit(edit{size: "1Gi"})
 	assert.Contains(t, r.waitFor("SizeLowered").Message, "Stalled")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -111,6 +113,25 @@ func (r *rig) pods() []corev1.Pod {
 	var list corev1.PodList
 	require.NoError(r, r.cluster.Client().List(r.ctx, &list))
 	return list.Items
+}
+
+func (r *rig) waitForReplacement(old *corev1.Pod) {
+	r.Helper()
+	require.Eventually(r, func() bool {
+		return slices.ContainsFunc(r.pods(), func(pod corev1.Pod) bool {
+			return pod.Name == old.Name && pod.UID != old.UID && !inplace.Unavailable(&pod)
+		})
+	}, patience, tick)
+}
+
+// failPatches fails those that contain text, until allow is called.
+func (r *rig) failPatches(resource, text string) (allow func()) {
+	return r.cluster.Intercept(func(request fake.Request) error {
+		if request.Verb == "patch" && request.Resource == resource && strings.Contains(string(request.Body), text) {
+			return apierrors.NewServiceUnavailable("not now")
+		}
+		return nil
+	})
 }
 
 // watchAvailability returns a function that gives the fewest pods that were available at once.

@@ -52,12 +52,12 @@ func rollOut(t *testing.T, c *cluster.Cluster, binary string, kill bool) {
 	uids := s.uids(t)
 
 	// step makes an edit, and returns the controller's requests once the set has settled.
-	step := func(name string, down int, reason string, edit func(*witness)) []request {
+	step := func(name string, down int, edit func(*witness)) []request {
 		t.Helper()
 		w := s.watch(t)
 		o.takeRequests()
 		edit(w)
-		s.waitFor(t, reason)
+		s.waitFor(t, "Done")
 		assert.Equal(t, down, s.mostDown(t, w), "pods down at once during %s", name)
 		requests := o.takeRequests()
 		assert.Empty(t, refused(requests), name)
@@ -81,20 +81,20 @@ func rollOut(t *testing.T, c *cluster.Cluster, binary string, kill bool) {
 		}
 	}
 
-	keptInPlace(step("the image change", 1, "Done", func(w *witness) {
+	keptInPlace(step("the image change", 1, func(w *witness) {
 		s.setImage(t, cluster.Image("v2"))
 		interrupt(w, "web-4", "web-2")
 	}))
 
 	if c.HasResize(t) {
-		keptInPlace(step("the resize", 0, "Done", func(*witness) { s.edit(t, cpuLimit, "200m") }))
+		keptInPlace(step("the resize", 0, func(*witness) { s.edit(t, cpuLimit, "200m") }))
 		for _, pod := range s.list(t).Items {
 			assert.Equal(t, "200m", pod.Status.ContainerStatuses[0].Resources.Limits.Cpu().String())
 			assert.EqualValues(t, 1, pod.Status.ContainerStatuses[0].RestartCount)
 		}
 	}
 
-	keptInPlace(step("the bad image and its rollback", 1, "Done", func(w *witness) {
+	keptInPlace(step("the bad image and its rollback", 1, func(w *witness) {
 		s.setImage(t, cluster.PullImage("missing"))
 		status := s.waitFor(t, "ImagePullFailed")
 		assert.Contains(t, status.Conditions[0].Message, "web-4")
@@ -105,7 +105,7 @@ func rollOut(t *testing.T, c *cluster.Cluster, binary string, kill bool) {
 	}))
 
 	provideVolumes(t, s)
-	requests := step("the added claim template", 1, "Done", func(w *witness) {
+	requests := step("the added claim template", 1, func(w *witness) {
 		s.edit(t, "claimTemplates", `[{metadata: {name: data}, spec: {storageClassName: "", accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}]`)
 		interrupt(w, "web-3")
 	})

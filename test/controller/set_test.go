@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -70,7 +71,8 @@ func (s *set) setImage(t testing.TB, image string) {
 func (s *set) waitFor(t testing.TB, reason string) api.Status {
 	t.Helper()
 	var typed api.PodSet
-	err := wait.PollUntilContextCancel(cluster.Context(t), tick, true, func(ctx context.Context) (bool, error) {
+	limit := patience + time.Duration(s.replicas)*time.Second
+	err := wait.PollUntilContextTimeout(context.Background(), tick, limit, true, func(ctx context.Context) (bool, error) {
 		if err := s.c.Client.Get(ctx, client.ObjectKeyFromObject(s.object), s.object); err != nil {
 			return false, err
 		}

@@ -10,7 +10,7 @@ import (
 // DeepCopy returns a copy that shares nothing with s.
 func (s *PodSet) DeepCopy() *PodSet {
 	out := *s
-	s.ObjectMeta.DeepCopyInto(&out.ObjectMeta)
+	out.ObjectMeta = *s.ObjectMeta.DeepCopy()
 	s.Spec.Template.DeepCopyInto(&out.Spec.Template)
 	out.Spec.ClaimTemplates = slices.Clone(s.Spec.ClaimTemplates)
 	for i := range s.Spec.ClaimTemplates {

@@ -12,6 +12,7 @@ metadata: {name: podset-controller}
 rules:
   - {apiGroups: [example.podupdate.io], resources: [podsets], verbs: [list, watch]}
   - {apiGroups: [example.podupdate.io], resources: [podsets/status], verbs: [patch]}
+  # Pre-pull and staleEnv need no more than this.
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
   # For the readiness gate.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
