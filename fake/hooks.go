@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// ErrLostReply, given to FailNextWrite or returned by an interceptor, makes the server carry out
-// the request and then drop the connection instead of answering.
+// ErrLostReply makes the server carry out a request and then drop the connection instead of
+// answering. Give it to FailNextWrite, or return it from an interceptor.
 var ErrLostReply = errors.New("connection dropped before the reply")
 
 // Admission is a pod write on its way to validation.

@@ -36,7 +36,7 @@ func (k *Kubelet) Run(ctx context.Context) error {
 type runner struct {
 	kubelet  *Kubelet
 	informer cache.SharedIndexInformer
-	queue    workqueue.Interface //nolint:staticcheck // The typed queue is newer than the oldest supported client-go.
+	queue    workqueue.Interface // The typed queue is newer than the oldest supported client-go.
 }
 
 // prepareRun does the part of Run that can fail.
@@ -64,7 +64,7 @@ func (r *runner) enqueue(pod any) {
 }
 
 func (r *runner) run(ctx context.Context) {
-	r.queue = workqueue.New() //nolint:staticcheck // See the field.
+	r.queue = workqueue.New()
 	var group sync.WaitGroup
 	defer group.Wait()
 	defer r.queue.ShutDown()

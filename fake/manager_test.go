@@ -71,7 +71,7 @@ func newWidget() *Widget {
 
 func reconcileWidget(mgr ctrl.Manager) reconcile.Func {
 	c := mgr.GetClient()
-	events := mgr.GetEventRecorderFor("widgets") //nolint:staticcheck // Its successor is newer than the oldest supported controller-runtime.
+	events := mgr.GetEventRecorderFor("widgets")
 	return func(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 		widget, classes := &Widget{}, &storagev1.StorageClassList{}
 		if err := c.Get(ctx, request.NamespacedName, widget); err != nil {

@@ -85,11 +85,12 @@ func TestTheFakeAcceptsExactlyTheEditsThatARealServerAccepts(t *testing.T) {
 			want, wantErr := genuine.put(pod, spec, route)
 			got, gotErr := double.put(pod, spec, route)
 			answers[route][code(wantErr)]++
-			if code(wantErr) != code(gotErr) {
+			switch {
+			case code(wantErr) != code(gotErr):
 				t.Errorf("edit %d of pods/%s/%s: %v\nreal: %.400v\nfake: %.400v", i, pod.Name, route, made, wantErr, gotErr)
-			} else if wantErr != nil {
+			case wantErr != nil:
 				assert.Subset(t, ruleRefusals(wantErr), ruleRefusals(gotErr), "edit %d of pods/%s/%s: %v", i, pod.Name, route, made)
-			} else {
+			default:
 				assert.Equal(t, toYAML(t, want.Spec), toYAML(t, got.Spec), "edit %d of pods/%s/%s: %v", i, pod.Name, route, made)
 				assert.Equal(t, want.Generation, got.Generation, "edit %d of pods/%s/%s: %v", i, pod.Name, route, made)
 			}

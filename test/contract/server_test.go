@@ -156,7 +156,7 @@ func statusOf(err error) metav1.Status {
 	if err == nil {
 		return metav1.Status{Code: 200}
 	}
-	if known, ok := err.(apierrors.APIStatus); ok { //nolint:errorlint // client-go returns these unwrapped.
+	if known, ok := err.(apierrors.APIStatus); ok {
 		return known.Status()
 	}
 	return metav1.Status{Code: dropped, Message: err.Error()}
