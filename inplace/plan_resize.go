@@ -46,7 +46,7 @@ func (p *planner) planResize(c container, changed []slot) {
 		switch reason, why := p.resizeObstacle(c, s, from, to); {
 		case reason != "":
 			p.add(path, EffectRecreate, reason, message+"; "+why)
-		case resizePolicy(c, s) == corev1.RestartContainer && !undoes && p.scheduled():
+		case p.restartsFor(c, s) && !undoes && p.scheduled():
 			p.addRestart(c, path, ReasonResourcesChanged, message, false)
 			restarts = true
 		default:
@@ -57,6 +57,12 @@ func (p *planner) planResize(c container, changed []slot) {
 		change := p.changeOf(c)
 		change.from, change.to, change.resizeRestarts = from, to, restarts
 	}
+}
+
+func (p *planner) restartsFor(c container, s slot) bool {
+	// A memory request is in no cgroup, and kubelets before 1.33 see nothing to restart for.
+	unseen := s == memoryRequest && p.cluster.Version != nil && p.cluster.Version.Minor() < 33
+	return resizePolicy(c, s) == corev1.RestartContainer && !unseen
 }
 
 // resizeObstacle returns why the server would refuse the change, or the kubelet not make it.

@@ -134,6 +134,8 @@ func resizeCases() []planCase {
 		{name: "CPU through the pod", version: "1.30g", to: more, want: list(request + "Live ResourcesChanged")},
 		{name: "CPU under RestartContainer", from: list(a(restartsForCPU)), to: more, want: list(request + "Restart ResourcesChanged"), restarts: list("a")},
 		{name: "memory beside RestartContainer for CPU", from: list(a(restartsForCPU)), to: lower, want: list(limit + "Live ResourcesChanged")},
+		{name: "a memory request under RestartContainer on 1.32", version: "1.32g", to: list(a("resources: {requests: {memory: 96Mi}}")),
+			from: list(a("resizePolicy: [{resourceName: memory, restartPolicy: RestartContainer}]")), want: list(pathA + ".resources.requests.memory Live ResourcesChanged")},
 		{name: "limits only", from: guaranteed, to: list(a("resources: {limits: {cpu: 200m}}")), want: list(
 			pathA+".resources.limits.cpu Live ResourcesChanged", request+"Live ResourcesChanged")},
 		{name: "QoS", from: guaranteed, to: list(a(cpu("50m"))), want: list(request + "Recreate QoSChanged")},

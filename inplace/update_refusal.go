@@ -33,7 +33,7 @@ func (u *update) weighObstacles() {
 	}
 	resizes := u.changesWhere((*containerChange).resizes)
 	switch reason := Reason(refusal.Reason); {
-	case refusal.Target != u.target.id(u.stamp), len(u.changes) == 0, refusal.Resize && len(resizes) == 0:
+	case refusal.Target != u.target.id(u.stamp), len(u.changes) == 0 && !u.owesStamp(), refusal.Resize && len(resizes) == 0:
 		u.progress.Refusal, u.seen.unsaved = nil, true
 	case needsNewPod(reason) && refusal.Resize:
 		for _, c := range resizes {

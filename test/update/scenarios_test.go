@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -107,6 +108,15 @@ func singlyAndTogether(s *stage) {
 	s.update(0, nil, size("20m", "48Mi"))
 	s.expectSize("20m", "48Mi")
 	s.expectRestarts()
+
+	if s.minor >= 33 {
+		// The limit is below the least that a cgroup can hold.
+		s.update(0, nil, func(t *corev1.PodTemplateSpec) {
+			find(&t.Spec, "sidecar").Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("1m")}
+			find(&t.Spec, "other").Resources.Limits = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("5m")}
+		})
+		s.expectRestarts()
+	}
 
 	s.update(0, nil, tag("app", "v3"), tag("sidecar", "v3"), size("30m", "64Mi"), label("silver"), tolerate("two"))
 	s.expectContent("app", "v3")
