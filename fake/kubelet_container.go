@@ -107,7 +107,7 @@ func (k *Kubelet) stopIfOutdated(p *podState, c *containerState) bool {
 		return false
 	case c.run.imageName != c.spec.Image && (!c.sidecar || k.release.minor >= 32):
 		k.beginStop(p, c, CauseSpecChange)
-	case c.mustRestartToResize():
+	case c.mustRestartToResize(k.release.minor >= 33):
 		k.beginStop(p, c, CauseResize)
 	default:
 		return false

@@ -66,10 +66,12 @@ func (k *Kubelet) allocateResize(p *podState) bool {
 	return true
 }
 
-func (c *containerState) mustRestartToResize() bool {
+// A kubelet before 1.33 does not look at the memory request, which is in no cgroup.
+func (c *containerState) mustRestartToResize(seesMemoryRequest bool) bool {
 	now, want := c.run.resources, c.allocated
 	return slices.ContainsFunc(resizable(), func(name corev1.ResourceName) bool {
-		return restartsToResize(c.spec, name) && (!now.Requests[name].Equal(want.Requests[name]) || !now.Limits[name].Equal(want.Limits[name]))
+		request := (name != corev1.ResourceMemory || seesMemoryRequest) && !now.Requests[name].Equal(want.Requests[name])
+		return restartsToResize(c.spec, name) && (request || !now.Limits[name].Equal(want.Limits[name]))
 	})
 }
 

@@ -106,7 +106,11 @@ func (s *server) admit(c *call, old, next *object, plugins func(*corev1.PodSpec)
 	if reflect.DeepEqual(&pod.Spec, next.spec) {
 		return nil
 	}
-	return next.setSpec(&pod.Spec, next.doc.child("spec"))
+	if err := next.setSpec(&pod.Spec, next.doc.child("spec")); err != nil || !hooked {
+		return err
+	}
+	// Some defaults and feature gates work on the JSON, and apply to what a hook added too.
+	return s.readSpec(next, next.doc.child("spec"))
 }
 
 func (s *server) preparePodCreate(c *call, next *object, serial uint64) error {

@@ -18,7 +18,7 @@ func inject(a fake.Admission) error {
 	if spec := &a.Pod.Spec; a.Old == nil {
 		spec.Containers[0].Env = append(spec.Containers[0].Env, corev1.EnvVar{Name: "INJECTED"})
 		spec.Containers = append([]corev1.Container{{Name: "mesh", Image: "mesh:1"}}, spec.Containers...)
-		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "mesh", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "mesh"})
 		spec.Tolerations = append(spec.Tolerations, corev1.Toleration{Key: "mesh"})
 	}
 	return nil

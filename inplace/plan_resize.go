@@ -89,6 +89,8 @@ func (p *planner) resizeObstacle(c container, s slot, from, to resources) (Reaso
 		return ReasonResizeUnsupported, "the pod's node does not report resources, so it cannot resize"
 	case minor < 36 && p.hasPodResources():
 		return ReasonResizeUnsupported, "a pod with spec.resources cannot be resized"
+	case minor == 34 && hasClaims(p.pod):
+		return ReasonResizeUnsupported, "1.34 cannot resize a pod whose containers have resource claims"
 	case c.sidecar() && minor < 33:
 		return ReasonResizeUnsupported, "a sidecar cannot be resized before 1.33"
 	case c.sidecar() && !p.kubeletAtLeast(33):
@@ -121,6 +123,15 @@ func (p *planner) checkQoS() {
 			c.Message += "; the QoS class would go from " + string(before) + " to " + string(after)
 		}
 	}
+}
+
+func hasClaims(pod *corev1.Pod) bool {
+	for c := range containers(&pod.Spec) {
+		if len(c.Resources.Claims) > 0 && !c.runsOnce() {
+			return true
+		}
+	}
+	return false
 }
 
 func runsWithoutResources(status corev1.ContainerStatus) bool {

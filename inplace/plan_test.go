@@ -154,6 +154,8 @@ func resizeCases() []planCase {
 		{name: "init container", to: list(initial(cpu("10m"))), want: list("spec.initContainers[init].resources.requests.cpu Recreate ResizeUnsupported")},
 		{name: "Windows", from: list(spec("os: {name: windows}")), to: more, want: list(request + "Recreate ResizeUnsupported")},
 		{name: "pod-level resources", from: list(spec("resources: {limits: {cpu: 2}}")), to: more, want: list(request + "Recreate ResizeUnsupported")},
+		{name: "beside a resource claim", from: list(spec("resourceClaims: [{name: gpu, resourceClaimName: gpu}]"), b("resources: {claims: [{name: gpu}]}")),
+			to: more, want: list(request + "Recreate ResizeUnsupported")},
 		{name: "GPU", to: list(a("resources: {limits: {example.test/gpu: 1}}")), want: list(pathA + ".resources Recreate ImmutableField")},
 		{name: "resize policy", to: list(a(restartsForCPU)), want: list(pathA + ".resizePolicy Recreate ImmutableField")},
 	}
