@@ -272,7 +272,7 @@ func (r *rig) run() inplace.Result {
 		require.Positive(r.t, result.RequeueAfter, "nothing will ever happen: %s", result.Status)
 		r.pass(min(result.RequeueAfter, time.Minute))
 	}
-	require.FailNow(r.t, "the update does not end", r.reconcile().Status.String())
+	require.FailNow(r.t, "the update does not end", r.reconcile().String())
 	return inplace.Result{}
 }
 

@@ -1,10 +1,10 @@
 package inplace
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -104,7 +104,7 @@ func Compare(from, to *Target, cluster Cluster) (Plan, error) {
 		pod: pod, imagined: true, target: to, cluster: cluster, progress: &record.Progress{},
 		applied: &record.Stamp{Values: from.values, Contents: from.contents},
 	}
-	if !from.complete || !to.complete || !sameButForImages(from.template, to.template) {
+	if from.shape == nil || !bytes.Equal(from.shape, to.shape) {
 		before, err := from.stamp()
 		if err != nil {
 			return Plan{}, err
@@ -121,20 +121,6 @@ func Compare(from, to *Target, cluster Cluster) (Plan, error) {
 	return p.conclude()
 }
 
-// sameButForImages spares the most common updates their fingerprints: those that change no
-// more than images, labels and annotations.
-func sameButForImages(a, b *corev1.PodTemplateSpec) bool {
-	strip := func(t corev1.PodTemplateSpec) *corev1.PodTemplateSpec {
-		t.Labels, t.Annotations = nil, nil
-		t.Spec.InitContainers, t.Spec.Containers = slices.Clone(t.Spec.InitContainers), slices.Clone(t.Spec.Containers)
-		for c := range containers(&t.Spec) {
-			c.Image = ""
-		}
-		return &t
-	}
-	return reflect.DeepEqual(strip(*a), strip(*b))
-}
-
 // PlanPod plans for a live pod. It compares the template last applied with the target, so what
 // admission or another controller did to the pod is not a change. During an update, the plan
 // holds what is left to write.
@@ -146,7 +132,14 @@ func PlanPod(pod *corev1.Pod, target *Target, cluster Cluster, now time.Time) (P
 	if settled(pod, target, stamp) {
 		return upToDate(), nil
 	}
-	u, err := newUpdate(pod, target, cluster, now)
+	// History has no bearing on a plan, and decoding it would be a quarter of the work.
+	progress := &record.Progress{}
+	if !record.IsDone(pod.Annotations[target.keys.Progress]) {
+		if progress, err = record.ReadProgress(pod.Annotations, target.keys.Progress); err != nil {
+			return Plan{}, err
+		}
+	}
+	u, err := newUpdateWith(progress, pod, target, cluster, now)
 	if err != nil {
 		return Plan{}, err
 	}

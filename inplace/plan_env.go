@@ -23,7 +23,7 @@ type envRead struct {
 
 // compareEnv finds the containers that would be left with an old value.
 func (p *planner) compareEnv() {
-	changing := len(p.labels)+len(p.annotations)+len(p.progress.Containers) > 0
+	changing := len(p.labels)+len(p.annotations) > 0 || p.progress.Open()
 	for _, c := range p.containers {
 		changing = changing || c.resizes()
 	}

@@ -2,8 +2,6 @@ package inplace
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -119,17 +117,22 @@ func validateResources(r corev1.ResourceRequirements) error {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 			if q.Sign() < 0 {
-				return fmt.Errorf("%s is negative: %s", name, &q)
+				return fmt.Errorf("%s is negative", name)
 			}
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(r.Requests)) {
-		request := r.Requests[name]
-		if limit, ok := r.Limits[name]; ok && request.Cmp(limit) > 0 {
-			return fmt.Errorf("its %s request %s is above the limit %s", name, &request, &limit)
+	// Name the same one each time: an error that changes would rewrite its caller's status.
+	var first corev1.ResourceName
+	for name, request := range r.Requests {
+		if limit, ok := r.Limits[name]; ok && request.Cmp(limit) > 0 && (first == "" || name < first) {
+			first = name
 		}
 	}
-	return nil
+	if first == "" {
+		return nil
+	}
+	request, limit := r.Requests[first], r.Limits[first]
+	return fmt.Errorf("its %s request %s is above the limit %s", first, &request, &limit)
 }
 
 // qosClass returns the class that the pod has once the resizes in changes are made.

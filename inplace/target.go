@@ -29,6 +29,9 @@ type Target struct {
 	keys     record.Keys
 	values   record.Values
 	contents record.Contents
+	// shape is equal for two complete templates that differ only in images and metadata keys,
+	// which spares the most common updates their fingerprints. It is never stored.
+	shape []byte
 	// stamp is made on first use: comparing two templates seldom needs their fingerprints.
 	stamp func() (*record.Encoded, error)
 
@@ -66,6 +69,9 @@ func newTarget(template *corev1.PodTemplateSpec, complete bool, options TargetOp
 			return nil, fmt.Errorf("invalid options: the template has no container or sidecar %q to restart", name)
 		}
 	}
+	if complete {
+		t.shape = shapeOf(*template)
+	}
 	t.stamp = sync.OnceValues(func() (*record.Encoded, error) {
 		f, err := fingerprint()
 		if err != nil {
@@ -80,6 +86,19 @@ func newTarget(template *corev1.PodTemplateSpec, complete bool, options TargetOp
 		return stamp, nil
 	})
 	return t, nil
+}
+
+// shapeOf uses protobuf, which is many times faster than comparing by reflection.
+func shapeOf(template corev1.PodTemplateSpec) []byte {
+	spec := &template.Spec
+	template.Labels, template.Annotations = nil, nil
+	spec.InitContainers, spec.Containers = slices.Clone(spec.InitContainers), slices.Clone(spec.Containers)
+	for c := range containers(spec) {
+		c.Image = ""
+	}
+	// With no shape, the fingerprints are compared.
+	shape, _ := template.Marshal()
+	return shape
 }
 
 // From returns a target that takes a pod with no stamp to have been made from old.

@@ -150,7 +150,7 @@ func TestEveryFieldIsClassified(t *testing.T) {
 			serviceAccount automountServiceAccountToken nodeName hostNetwork hostPID hostIPC shareProcessNamespace securityContext
 			imagePullSecrets hostname subdomain affinity schedulerName hostAliases priorityClassName priority dnsConfig readinessGates
 			runtimeClassName enableServiceLinks preemptionPolicy overhead topologySpreadConstraints setHostnameAsFQDN os hostUsers
-			schedulingGates resourceClaims resources hostnameOverride`},
+			schedulingGates resourceClaims resources hostnameOverride schedulingGroup evictionResponders`},
 		{reflect.TypeFor[corev1.Container](), a, "name image resources",
 			`command args workingDir ports envFrom env resizePolicy restartPolicy restartPolicyRules volumeMounts volumeDevices
 			livenessProbe readinessProbe startupProbe lifecycle terminationMessagePath terminationMessagePolicy imagePullPolicy

@@ -26,11 +26,15 @@ type update struct {
 }
 
 func newUpdate(pod *corev1.Pod, target *Target, cluster Cluster, now time.Time) (*update, error) {
-	stamp, err := target.stamp()
+	progress, err := record.ReadProgress(pod.Annotations, target.keys.Progress)
 	if err != nil {
 		return nil, err
 	}
-	progress, err := record.ReadProgress(pod.Annotations, target.keys.Progress)
+	return newUpdateWith(progress, pod, target, cluster, now)
+}
+
+func newUpdateWith(progress *record.Progress, pod *corev1.Pod, target *Target, cluster Cluster, now time.Time) (*update, error) {
+	stamp, err := target.stamp()
 	if err != nil {
 		return nil, err
 	}

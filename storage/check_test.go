@@ -66,7 +66,7 @@ func TestStrongestActionWins(t *testing.T) {
 		{"a terminating pod's claim does not grow", terminating(podWith(data)), "3Gi", storage.Wait, 0},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			result, err := storage.CheckStatefulSet(tc.pod, setWith(template("data", size(tc.size)), template("logs")), clusterWith(claim("data-db-0")))
+			result, err := storage.CheckStatefulSet(tc.pod, setWith(template("data", size(tc.size)), template("logs")), clusterWith(claim()))
 			require.NoError(t, err)
 			assert.Equal(t, tc.action, result.Action)
 			assert.Len(t, result.Patches, tc.patches)

@@ -92,7 +92,7 @@ func TestClaimAgainstItsTemplate(t *testing.T) {
 		{name: "the same on 1.33", template: edits{attrs("")}, claim: edits{attrs("gold")}, cluster: on("v1.33.4"), action: storage.Impossible, reasons: "AttributesClassRemoved"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			want, live := template("data", tc.template...), claim("data-db-0", tc.claim...)
+			want, live := template("data", tc.template...), claim(tc.claim...)
 			result, err := checkOne(want, live, tc.cluster)
 			require.NoError(t, err)
 			assert.Equal(t, tc.action, result.Action)
@@ -107,7 +107,7 @@ func TestClaimAgainstItsTemplate(t *testing.T) {
 			}
 			assert.Equal(t, patches, result.Patches)
 			assert.Equal(t, template("data", tc.template...), want)
-			assert.Equal(t, claim("data-db-0", tc.claim...), live)
+			assert.Equal(t, claim(tc.claim...), live)
 		})
 	}
 }
@@ -119,7 +119,7 @@ func TestUnknownVersionIsAnErrorWhereItDecides(t *testing.T) {
 		"attributes class withdrawn": {attrs(""), attrs("gold")},
 	} {
 		t.Run(name, func(t *testing.T) {
-			result, err := checkOne(template("data", tc.template), claim("data-db-0", tc.claim), func(c *storage.Cluster) { c.Version = nil })
+			result, err := checkOne(template("data", tc.template), claim(tc.claim), func(c *storage.Cluster) { c.Version = nil })
 			assert.ErrorContains(t, err, "supply Cluster.Version")
 			assert.Zero(t, result)
 		})

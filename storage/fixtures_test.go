@@ -29,8 +29,8 @@ func template(name string, changes ...edit) pvc {
 }
 
 // claim is what a cluster makes of that template: bound, with the defaults filled in.
-func claim(name string, changes ...edit) pvc {
-	return template(name, append(edits{class("growing"), capacity("2Gi"), phase(corev1.ClaimBound), volumeMode("Filesystem"), func(c *pvc) {
+func claim(changes ...edit) pvc {
+	return template("data-db-0", append(edits{class("growing"), capacity("2Gi"), phase(corev1.ClaimBound), volumeMode("Filesystem"), func(c *pvc) {
 		c.Namespace, c.UID, c.ResourceVersion = "shop", "u", "7"
 	}}, changes...)...)
 }

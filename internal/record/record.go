@@ -6,8 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-
-	kjson "sigs.k8s.io/json"
 )
 
 const (
@@ -44,7 +42,7 @@ func decode[T any](text string, into *T, version *int) error {
 	if len(text) > MaxBytes {
 		return fmt.Errorf("it has %d bytes; the limit is %d", len(text), MaxBytes)
 	}
-	err := kjson.UnmarshalCaseSensitivePreserveInts([]byte(text), into)
+	err := json.Unmarshal([]byte(text), into)
 	switch {
 	case *version > Version:
 		return fmt.Errorf("it has version %d, from a newer release; this one reads version %d", *version, Version)

@@ -86,7 +86,8 @@ func newWorld(s setup) (*world, error) {
 	}
 	if w.createPod(); !s.fresh {
 		w.settle()
-		w.reconcile(w.read(), w.revisions[0], false)
+		_, opened := w.reconcile(w.read(), w.revisions[0], false)
+		w.must(opened)
 		w.settle()
 	}
 	return w, errors.Join(err, w.err)
