@@ -41,6 +41,12 @@ const (
   env: [{name: MODE, valueFrom: {fieldRef: {fieldPath: "metadata.annotations['mode']"}}}]}]}}`
 )
 
+func TestMain(m *testing.M) {
+	// Setting it is not safe beside a running manager.
+	log.SetLogger(logr.Discard())
+	m.Run()
+}
+
 // A rig is the controller in a real manager, on a fake cluster that has one finished set.
 type rig struct {
 	*testing.T
@@ -51,7 +57,6 @@ type rig struct {
 }
 
 func newRig(t *testing.T) *rig {
-	log.SetLogger(logr.Discard())
 	scheme := runtime.NewScheme()
 	api.AddToScheme(scheme)
 	require.NoError(t, clientscheme.AddToScheme(scheme))

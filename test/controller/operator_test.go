@@ -3,6 +3,7 @@
 package controller
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"log"
@@ -92,7 +93,16 @@ func (o *operator) startProxy(config *rest.Config) string {
 		o.record(r, 0)
 		w.WriteHeader(http.StatusBadGateway)
 	}
-	front := httptest.NewUnstartedServer(proxy)
+	front := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// A client that is refused stops sending its body, for which the proxy would wait for ever.
+		body, err := io.ReadAll(r.Body)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadGateway)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		proxy.ServeHTTP(w, r)
+	}))
 	front.EnableHTTP2, front.Config.ErrorLog = true, proxy.ErrorLog
 	front.StartTLS()
 	o.t.Cleanup(front.Close)
