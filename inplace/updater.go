@@ -131,7 +131,8 @@ func (u *Updater) decide(ctx context.Context, pod *corev1.Pod, target *Target, h
 // take performs a step and returns the next. If the step rested on an old version of the pod,
 // it returns the same step and a fresh read.
 func (u *Updater) take(ctx context.Context, step Step) (next Step, fresh *corev1.Pod, err error) {
-	if step.release && u.options.Puller != nil {
+	release := step.release && u.options.Puller != nil
+	if release {
 		if err := u.options.Puller.Release(ctx, step.Pod); err != nil {
 			return step, nil, err
 		}
@@ -148,6 +149,12 @@ func (u *Updater) take(ctx context.Context, step Step) (next Step, fresh *corev1
 	if apierrors.IsConflict(err) && step.cause == nil {
 		fresh, err = u.reread(ctx, step.Pod)
 		return step, fresh, err
+	}
+	if release && err == nil {
+		// Until the write landed, another replica could still start the pull again.
+		if err := u.options.Puller.Release(ctx, answer); err != nil {
+			return step, nil, err
+		}
 	}
 	next, err = step.After(answer, err)
 	return next, nil, err
