@@ -114,20 +114,32 @@ func newUpdater(clients kubernetes.Interface, f flags) (*inplace.Updater, error)
 	}), nil
 }
 
+// lastLook is how long a restarted container has to stay up. A kubelet looks at its containers
+// once a second, and can catch one that exits at once still running. A controller would hear of
+// the crash in its next reconcile; this program has no next one.
+const lastLook = 1500 * time.Millisecond
+
 // follow does what a controller's work queue would: it reconciles whenever the pod changes or a
 // timer is up, until there is nothing more to wait for. It prints each phase once.
 func follow(ctx context.Context, updater *inplace.Updater, pods corev1client.PodInterface,
 	pod *corev1.Pod, target *inplace.Target, out io.Writer,
 ) (inplace.Result, error) {
 	start, shown := time.Now(), inplace.Status{}
+	restarted, doneAt := false, time.Time{}
 	for {
 		result, err := updater.Reconcile(ctx, pod, target)
 		if err != nil {
 			result.Status = shown
 			return result, err
 		}
-		if result.Phase == inplace.Done && turningReady(result.Pod) {
-			result.Status = inplace.Status{Phase: inplace.Waiting, Reason: "TurningReady", Message: "the gate is open"}
+		restarted = restarted || len(result.Plan.Restarts) > 0 || result.Reason == inplace.ReasonRestarting
+		if result.Phase != inplace.Done {
+			doneAt = time.Time{}
+		} else if doneAt.IsZero() {
+			doneAt = time.Now()
+		}
+		if left := lastLook - time.Since(doneAt); result.Phase == inplace.Done && (restarted && left > 0 || turningReady(result.Pod)) {
+			result.Status = inplace.Status{Phase: inplace.Waiting, Reason: "Confirming", Message: "seeing that the pod is up and stays up", RequeueAfter: max(left, 0)}
 		}
 		if result.Phase != shown.Phase || result.Reason != shown.Reason {
 			_, _ = fmt.Fprintf(out, "%5.1fs %s\n", time.Since(start).Seconds(), result.Status)
