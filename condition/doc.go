@@ -12,7 +12,8 @@
 // Writers of different types never conflict. Each patch carries the pod's UID, so none lands on a
 // later pod of the same name.
 //
-//	writer := condition.NewWriter(podadapter.NewRuntime(mgr.GetClient()), condition.Options{})
+//	pods := podadapter.NewRuntimeWithReader(mgr.GetClient(), mgr.GetAPIReader())
+//	writer := condition.NewWriter(pods, condition.Options{})
 //
 //	// In Reconcile:
 //	if caughtUp && !condition.IsTrue(pod, "example.com/CaughtUp") {

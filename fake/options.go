@@ -9,8 +9,8 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// Options configure a Cluster. The zero value is the newest Kubernetes version that the package
-// knows, served from memory, with a kubelet that moves only when it is stepped.
+// Options configure a Cluster. The zero value is Kubernetes 1.34, in later releases too,
+// served from memory, with a kubelet that moves only when it is stepped.
 type Options struct {
 	// Version is the Kubernetes version, from "1.29" to "1.34", with or without a patch number.
 	Version string

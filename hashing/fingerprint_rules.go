@@ -171,6 +171,16 @@ func defaultOf(parent, name string) any {
 		return "1"
 	case "securityContext.procMount":
 		return "Default"
+	case "securityContext.fsGroupChangePolicy":
+		return "Always"
+	case "securityContext.supplementalGroupsPolicy":
+		return "Merge"
+	case "topologySpreadConstraints.nodeAffinityPolicy":
+		return "Honor"
+	case "topologySpreadConstraints.nodeTaintsPolicy":
+		return "Ignore"
+	case "volumeMounts.recursiveReadOnly":
+		return "Disabled"
 	case "volumeMounts.mountPropagation":
 		return "None"
 	case "secret.defaultMode", "configMap.defaultMode", "downwardAPI.defaultMode", "projected.defaultMode":

@@ -53,7 +53,10 @@ func TestSpellingsOfOneTemplateHaveOneFingerprint(t *testing.T) {
 		"env defaults": {
 			inContainer("env: [{name: A, valueFrom: {fieldRef: {fieldPath: p}}}, {name: B, valueFrom: {resourceFieldRef: {resource: r}}}, {name: C, valueFrom: {resourceFieldRef: {divisor: 1}}}]"),
 			inContainer("env: [{name: A, valueFrom: {fieldRef: {fieldPath: p, apiVersion: v1}}}, {name: B, valueFrom: {resourceFieldRef: {resource: r, divisor: '0'}}}, {name: C, valueFrom: {resourceFieldRef: {}}}]")},
-		"mount defaults": {inContainer("volumeMounts: [{name: v}]"), inContainer("volumeMounts: [{name: v, mountPropagation: None, readOnly: false}]")},
+		"mount defaults": {inContainer("volumeMounts: [{name: v}]"), inContainer("volumeMounts: [{name: v, mountPropagation: None, readOnly: false, recursiveReadOnly: Disabled}]")},
+		"defaults that no server writes": {"spec: {containers: [{name: a}], topologySpreadConstraints: [{maxSkew: 1}]}", `spec: {containers: [{name: a}],
+			topologySpreadConstraints: [{maxSkew: 1, nodeAffinityPolicy: Honor, nodeTaintsPolicy: Ignore}],
+			securityContext: {fsGroupChangePolicy: Always, supplementalGroupsPolicy: Merge}}`},
 		"resize policy": {inContainer("resizePolicy: [{resourceName: memory, restartPolicy: RestartContainer}]"),
 			inContainer("resizePolicy: [{resourceName: cpu, restartPolicy: NotRequired}, {resourceName: memory, restartPolicy: RestartContainer}]")},
 		"resize policy order": {inContainer("resizePolicy: [{resourceName: memory, restartPolicy: RestartContainer}, {resourceName: cpu, restartPolicy: RestartContainer}]"),

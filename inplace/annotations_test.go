@@ -51,13 +51,14 @@ func TestEveryFieldOfTheProgressRecordIsPinned(t *testing.T) {
 	at := time.Date(2030, 1, 1, 0, 0, 0, 5e8, time.UTC)
 	failure := record.NewFailure("Invalid", "no", at)
 	progress := &record.Progress{
-		Version: 1, Since: &at, Deadline: &at, SettleMillis: 5000, Unconfirmed: list("metadata.labels[app]"),
+		Version: 1, Since: &at, Deadline: &at, SettleMillis: 5000, Unconfirmed: map[string]string{"metadata.labels[app]": "AAAAAAAA"},
 		Containers: map[string]*record.Container{"a": {
 			Planned: 2, Updated: true, Image: "app:1", RestartOwed: true,
 			Env:    &record.Env{ContainerID: "c1", Values: "AAAAAAAA", Restarted: true},
 			Resize: &record.Resize{From: "AAAAAAAA", Restarts: true, Superseded: true},
 			Restart: &record.Restart{
 				ContainerID: "c1", ImageID: "i1", Count: 1, Writes: 2, LastID: "c2", Before: "app:2", Applied: "app:2", Earlier: list("app:1"), Agent: true,
+				Foreign: true,
 			},
 			Settling: &record.Settling{Status: "AAAAAAAA", Since: at},
 		}},
@@ -151,7 +152,7 @@ func FuzzAnnotations(f *testing.F) {
 			f.Add(stamp, progress)
 		}
 	}
-	f.Add(strings.ReplaceAll(stamp, "hub/", "evil/"), `{"version":1,"state":"Disrupting","unconfirmed":["metadata.labels[evil]","spec.tolerations"],
+	f.Add(strings.ReplaceAll(stamp, "hub/", "evil/"), `{"version":1,"state":"Disrupting","unconfirmed":{"metadata.labels[evil]":"","spec.tolerations":"x","spec.containers[a].resources.limits.cpu":"x"},
 		"containers":{"b":{"image":"evil","restartOwed":true,"restart":{"writes":1,"before":"hub/app:1","applied":"evil"}},"evil":{"image":"evil"}}}`)
 	f.Fuzz(func(t *testing.T, stamp, progress string) {
 		forged := pod.DeepCopy()

@@ -3,7 +3,6 @@ package inplace
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"sync"
 	"time"
@@ -41,11 +40,21 @@ type Budget struct {
 	spare int
 }
 
+// BudgetOptions configure a [Budget].
+type BudgetOptions struct {
+	// Selection should list the workload's pods, and may list others. The default lists all.
+	Selection []client.ListOption
+	// Clock is the real one by default.
+	Clock clock.PassiveClock
+}
+
 // NewBudget returns a budget that checks the cache against live, which no cache may serve: pass
-// a manager's GetAPIReader. The selection should list the workload's pods, and may list
-// others. The budget lists them at first, and later reads about one pod for each disruption.
-func NewBudget(live client.Reader, selection ...client.ListOption) *Budget {
-	return &Budget{live: live, selection: selection, clock: clock.RealClock{}}
+// a manager's GetAPIReader. It lists the pods at first, and later gets about one for each disruption.
+func NewBudget(live client.Reader, options BudgetOptions) *Budget {
+	if options.Clock == nil {
+		options.Clock = clock.RealClock{}
+	}
+	return &Budget{live: live, selection: options.Selection, clock: options.Clock}
 }
 
 // Reconcile is [Updater.Reconcile], unless that would restart a container and the budget has no
@@ -54,10 +63,7 @@ func NewBudget(live client.Reader, selection ...client.ListOption) *Budget {
 //
 // Any result may be [NeedsRecreate]. Pass its Pod to [Budget.Spend] to delete it.
 func (b *Budget) Reconcile(ctx context.Context, updater *Updater, pod *corev1.Pod, target *Target) (Result, error) {
-	switch {
-	case updater == nil:
-		return Result{Pod: pod}, errors.New("the updater is nil")
-	case pod == nil:
+	if pod == nil {
 		return Result{}, errNilPod
 	}
 	if _, over := ended(pod); over {
@@ -66,7 +72,8 @@ func (b *Budget) Reconcile(ctx context.Context, updater *Updater, pod *corev1.Po
 	plan, err := updater.Plan(ctx, pod, target)
 	switch {
 	case err != nil:
-		return Result{Pod: pod}, fmt.Errorf("planning for pod %s/%s: %w", pod.Namespace, pod.Name, err)
+		// Hold gives the error, but sees to the gate first.
+		return updater.Hold(ctx, pod, target)
 	case !plan.Disrupts():
 		return updater.Reconcile(ctx, pod, target)
 	case plan.Verdict == Recreate:

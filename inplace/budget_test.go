@@ -54,8 +54,7 @@ func newBudgetRig(t *testing.T) *budgetRig {
 }
 
 func (r *budgetRig) restart() {
-	r.budget = NewBudget(r.cluster.Client(), client.InNamespace("default"))
-	r.budget.clock = r.clock
+	r.budget = NewBudget(r.cluster.Client(), BudgetOptions{Selection: []client.ListOption{client.InNamespace("default")}, Clock: r.clock})
 }
 
 func (r *budgetRig) settle() { require.NoError(r, r.cluster.Kubelet().Settle(r.ctx)) }

@@ -46,6 +46,9 @@ type Discovery interface {
 
 // Discover asks a server for its version and whether it has pods/resize.
 func Discover(server Discovery) (Cluster, error) {
+	if server == nil {
+		return Cluster{}, errors.New("the discovery client is nil")
+	}
 	info, err := server.ServerVersion()
 	if err != nil {
 		return Cluster{}, fmt.Errorf("reading the server's version: %w", err)

@@ -6,7 +6,8 @@
 // Make one [Updater], and one [Target] for each revision of a template:
 //
 //	cluster, err := inplace.Discover(discoveryClient)
-//	updater := inplace.NewUpdater(podadapter.NewRuntime(c), inplace.Options{Cluster: cluster})
+//	pods := podadapter.NewRuntimeWithReader(mgr.GetClient(), mgr.GetAPIReader())
+//	updater := inplace.NewUpdater(pods, inplace.Options{Cluster: cluster})
 //	target, err := inplace.NewTarget(&set.Spec.Template, inplace.TargetOptions{})
 //
 // Pass each new pod through [Target.Stamp] before creating it. Then, whenever a pod changes:

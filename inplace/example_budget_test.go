@@ -42,7 +42,8 @@ func ExampleBudget() {
 	template.Spec.Containers[0].Image = "example.test/app:v2"
 	target, err = inplace.NewTarget(template, inplace.TargetOptions{})
 	check(err)
-	budget := inplace.NewBudget(c, client.InNamespace("default")) // In a manager: mgr.GetAPIReader().
+	// In a manager, read through mgr.GetAPIReader().
+	budget := inplace.NewBudget(c, inplace.BudgetOptions{Selection: []client.ListOption{client.InNamespace("default")}})
 	const replicas, maxUnavailable = 2, 1
 	for range 6 {
 		check(cluster.Kubelet().Settle(ctx))

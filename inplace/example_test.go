@@ -78,9 +78,9 @@ func runController(ctx context.Context) error {
 func reconcilePod(ctx context.Context, c client.Client, updater *inplace.Updater, pod *corev1.Pod, target *inplace.Target) (ctrl.Result, error) {
 	// In Reconcile, whenever a pod changes:
 	result, err := updater.Reconcile(ctx, pod, target)
-	if err == nil && result.Phase == inplace.NeedsRecreate {
-		// The library never deletes. result.Plan names the fields that need a new pod.
-		err = c.Delete(ctx, pod, client.Preconditions{UID: &pod.UID})
+	if result.Phase == inplace.NeedsRecreate || result.Phase == inplace.Ended && pod.DeletionTimestamp == nil {
+		// The library never deletes. result.Message says why a new pod is needed.
+		err = client.IgnoreNotFound(c.Delete(ctx, pod, client.Preconditions{UID: &pod.UID}))
 	}
 	fmt.Println(result.Status)
 	return ctrl.Result{RequeueAfter: result.RequeueAfter}, err

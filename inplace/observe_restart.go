@@ -31,7 +31,7 @@ func noteRestart(c *containerChange, entry *record.Container, newImage bool) {
 	}
 	r := entry.Restart
 	r.Writes++
-	r.Agent = c.agent && (r.Writes == 1 || r.Agent)
+	r.Agent, r.Foreign = c.agent && (r.Writes == 1 || r.Agent), false
 	if newImage {
 		if r.Before != "" && !slices.Contains(r.Earlier, r.Before) && len(r.Earlier) < record.MaxEarlier {
 			r.Earlier = append(r.Earlier, r.Before)

@@ -48,7 +48,8 @@ const (
 // Restart asks for containers to be restarted on the content that they run, by respelling each
 // image with its digest. A request replaces the one before it.
 type Restart struct {
-	// ID tells one request from the next, such as a timestamp. A pod restarts once for each.
+	// ID tells one request from the next, such as a timestamp. A pod restarts once when it
+	// differs from the ID of the pod's last update.
 	ID string
 	// Containers names containers and sidecars of the template.
 	Containers []string

@@ -18,7 +18,8 @@ import (
 type Verdict string
 
 const (
-	// UpToDate means that there is nothing to write.
+	// UpToDate means that no field of the template is left to write. The pod still has to be
+	// reconciled: its gate may need opening, and only the phase [Done] says that it has finished.
 	UpToDate Verdict = "UpToDate"
 	// InPlace means that every change can be made on the running pod.
 	InPlace Verdict = "InPlace"

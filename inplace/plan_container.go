@@ -15,11 +15,16 @@ import (
 func (p *planner) compareContainer(want container) {
 	t, owed := p.target, p.progress.Peek(want.Name)
 	applied, known := p.applied.Images[want.Name]
-	if !known && (p.imagined || p.applied.Version != 0) {
+	if !known && !p.vouched() {
 		// Comparing fingerprints has reported it as added. A vouched pod has none to compare.
 		return
 	}
-	applied = cmp.Or(owed.Image, applied)
+	// What a pod that was vouched for had last is known only as the pod spells it.
+	if reverted := owed.Image != "" && applied != want.Image && t.options.sameImage(owed.Image, want.Image); reverted {
+		applied = want.Image
+	} else {
+		applied = cmp.Or(owed.Image, applied)
+	}
 	requested := slices.Contains(t.options.Restart.Containers, want.Name) &&
 		(p.applied.Restart != t.contents.Restart || owed.RestartOwed)
 	samePolicy := samePullPolicy(p.applied.PullPolicies[want.Name], applied, want)
@@ -64,6 +69,11 @@ func (p *planner) planImage(live container, applied string, want container) {
 	path, message := live.path(".image"), arrow(live.Image, want.Image)
 	if live.Image == want.Image {
 		p.addAlreadySet(path)
+		status := statusOf(p.pod, live.Name)
+		stillOld := imageref.Same(status.Image, applied) && !imageref.Same(status.Image, live.Image)
+		if !live.runsOnce() && p.scheduled() && (status.State.Running == nil || stillOld) {
+			p.unshownImages = append(p.unshownImages, live)
+		}
 		return
 	}
 	if pullPolicy(want) == corev1.PullAlways && pullPolicy(live) != corev1.PullAlways && want.ImagePullPolicy == "" {
@@ -143,6 +153,9 @@ func (p *planner) planRespell(c container, path string, reason Reason, message s
 	}
 	p.addRestart(c, path, reason, message, true)
 }
+
+// pins reports whether live is image with a digest added, as a restart leaves it.
+func pins(live, image string) bool { return strings.HasPrefix(live, image+"@sha256:") }
 
 // respelled returns another name for the running content, or nothing if there is none that can
 // be pulled for certain: the kubelet pulls only after it has stopped the container.

@@ -10,17 +10,22 @@ import (
 	"github.com/podupdate/podupdate/internal/record"
 )
 
-func labelPath(key string) string      { return "metadata.labels[" + key + "]" }
-func annotationPath(key string) string { return "metadata.annotations[" + key + "]" }
+const (
+	labelPrefix      = "metadata.labels["
+	annotationPrefix = "metadata.annotations["
+)
+
+func labelPath(key string) string      { return labelPrefix + key + "]" }
+func annotationPath(key string) string { return annotationPrefix + key + "]" }
 
 func (p *planner) compareMetadata() {
 	t := p.target
-	for _, key := range p.changedKeys("metadata.labels[", p.applied.Labels, t.values.Labels) {
+	for _, key := range p.changedKeys(labelPrefix, p.applied.Labels, t.values.Labels) {
 		if _, overridden := t.options.Labels[key]; !overridden {
 			p.planLabel(key, t.template.Labels)
 		}
 	}
-	for _, key := range p.changedKeys("metadata.annotations[", p.applied.Annotations, t.values.Annotations) {
+	for _, key := range p.changedKeys(annotationPrefix, p.applied.Annotations, t.values.Annotations) {
 		p.planAnnotation(key)
 	}
 	templateChanged := p.templateChanged
@@ -44,15 +49,15 @@ func (p *planner) changedKeys(pathPrefix string, applied, target map[string]stri
 			keys = append(keys, key)
 		}
 	}
-	for _, path := range p.progress.Unconfirmed {
-		if key, ok := strings.CutPrefix(path, pathPrefix); ok {
-			if key = strings.TrimSuffix(key, "]"); !slices.Contains(keys, key) {
-				keys = append(keys, key)
-			}
+	for path := range p.progress.Unconfirmed {
+		if key, ok := keyIn(path, pathPrefix); ok && !slices.Contains(keys, key) {
+			keys = append(keys, key)
 		}
 	}
-	// A forged stamp must not turn us against our own annotations.
-	return slices.DeleteFunc(keys, func(key string) bool { return strings.HasPrefix(key, record.Prefix) })
+	return slices.DeleteFunc(keys, func(key string) bool {
+		// A forged stamp must not turn us against our own annotations.
+		return strings.HasPrefix(key, record.Prefix) || p.reverted(pathPrefix+key+"]")
+	})
 }
 
 func (p *planner) planLabel(key string, want map[string]string) {

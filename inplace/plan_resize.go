@@ -13,11 +13,11 @@ import (
 func (c container) slotPath(s slot) string { return c.path(".resources." + s.String()) }
 
 // changedSlots returns the values that the template changes. The others are left alone, even
-// where an autoscaler has moved them.
+// where an autoscaler has moved them. An amount of zero is the same as none.
 func (p *planner) changedSlots(c container) (changed []slot) {
 	applied, want := amountsIn(p.applied.Resources[c.Name]), amountsIn(p.target.values.Resources[c.Name])
 	for s := range slots {
-		if applied[s] != want[s] || p.unconfirmed(func() string { return c.slotPath(s) }) {
+		if p.changed(cmp.Or(applied[s], "0") != cmp.Or(want[s], "0"), func() string { return c.slotPath(s) }) {
 			changed = append(changed, s)
 		}
 	}
@@ -30,9 +30,15 @@ func (p *planner) planResize(c container, changed []slot) {
 	for _, s := range changed {
 		to[s] = want[s]
 	}
+	for _, s := range changed {
+		// The other value of the pair is someone else's, and has to give way if the two clash.
+		if request, limit, other := to[s&^1], to[s|1], s^1; request != "" && limit != "" && tighter(request, limit) {
+			to[other], changed = want[other], append(changed, other)
+		}
+	}
 	// A resize that the kubelet never took, on a pod that serves again, is undone for free.
 	undoes := p.progress.Peek(c.Name).Resize != nil && p.progress.Drain == nil && to.shownIn(statusOf(p.pod, c.Name))
-	restarts := false
+	restarts, alreadySet := false, resources{}
 	for _, s := range changed {
 		path, message := c.slotPath(s), arrow(from[s], to[s])
 		if p.target.options.IgnoreResources {
@@ -41,6 +47,7 @@ func (p *planner) planResize(c container, changed []slot) {
 		}
 		if from[s] == to[s] {
 			p.addAlreadySet(path)
+			alreadySet[s] = to[s]
 			continue
 		}
 		switch reason, why := p.resizeObstacle(c, s, from, to); {
@@ -52,6 +59,9 @@ func (p *planner) planResize(c container, changed []slot) {
 		default:
 			p.add(path, EffectLive, ReasonResourcesChanged, message)
 		}
+	}
+	if status := statusOf(p.pod, c.Name); status.State.Running != nil && status.Resources != nil && !alreadySet.shownIn(status) {
+		p.unshownSizes = append(p.unshownSizes, c)
 	}
 	if from != to && !p.target.options.IgnoreResources {
 		change := p.changeOf(c)
@@ -75,7 +85,7 @@ func (p *planner) resizeObstacle(c container, s slot, from, to resources) (Reaso
 		return ReasonResizeUnsupported, "a plain init container cannot be resized"
 	case static, p.pod.Spec.OS != nil && p.pod.Spec.OS.Name == corev1.Windows:
 		return ReasonResizeUnsupported, "Windows pods and static pods cannot be resized"
-	case to[s] == "":
+	case to[s] == "", to[s] == "0" && s.isLimit():
 		// Servers before 1.32 accept this, but a runtime reads an absent value as no change.
 		return ReasonResourceRemoved, "a request or limit cannot be removed"
 	}

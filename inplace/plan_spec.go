@@ -19,10 +19,10 @@ const (
 func (p *planner) compareDeadline() {
 	want, live := p.target.values.ActiveDeadlineSeconds, ptr.Deref(p.pod.Spec.ActiveDeadlineSeconds, 0)
 	applied := p.applied.ActiveDeadlineSeconds
-	if slices.Contains(p.progress.Unconfirmed, deadlinePath) {
+	if p.unconfirmed(deadlinePath) {
 		applied = live
 	}
-	if applied == want {
+	if applied == want || p.reverted(deadlinePath) {
 		return
 	}
 	message := arrow(seconds(live), seconds(want))
@@ -43,12 +43,14 @@ func (p *planner) compareDeadline() {
 }
 
 func (p *planner) compareTolerations() {
-	applied, want := p.applied.Tolerations, p.target.values.Tolerations
-	unconfirmed := slices.Contains(p.progress.Unconfirmed, tolerationsPath)
+	if p.reverted(tolerationsPath) {
+		return
+	}
+	applied, want, unconfirmed := p.applied.Tolerations, p.target.values.Tolerations, p.unconfirmed(tolerationsPath)
 	for _, t := range applied {
 		switch {
 		case findToleration(want, t) >= 0:
-		case p.findLiveToleration(t) < 0:
+		case findLiveToleration(p.pod.Spec.Tolerations, t) < 0:
 			p.addAlreadySet(tolerationPath(t))
 		default:
 			p.add(tolerationPath(t), EffectRecreate, ReasonTolerationRemoved, "removed; a pod cannot lose a toleration")
@@ -63,7 +65,7 @@ func (p *planner) compareTolerations() {
 
 // planToleration edits a copy of the live list, because a patch replaces the whole of it.
 func (p *planner) planToleration(t record.Toleration) {
-	i := p.findLiveToleration(t)
+	i := findLiveToleration(p.pod.Spec.Tolerations, t)
 	if i >= 0 && ptr.Equal(p.pod.Spec.Tolerations[i].TolerationSeconds, t.Seconds) {
 		p.addAlreadySet(tolerationPath(t))
 		return
@@ -71,19 +73,28 @@ func (p *planner) planToleration(t record.Toleration) {
 	if p.tolerations == nil {
 		p.tolerations = slices.Clone(p.pod.Spec.Tolerations)
 	}
-	if i >= 0 {
+	if i = findLiveToleration(p.tolerations, t); i >= 0 {
 		p.add(tolerationPath(t), EffectLive, ReasonTolerationChanged, arrow(lasting(p.tolerations[i].TolerationSeconds), lasting(t.Seconds)))
 		p.tolerations[i].TolerationSeconds = t.Seconds
 		return
 	}
 	p.add(tolerationPath(t), EffectLive, ReasonTolerationChanged, "added")
-	p.tolerations = append(p.tolerations, corev1.Toleration{
+	// Of the tolerations that match a taint, the first one decides when the pod is evicted. So ours
+	// goes ahead of such as admission's 300 seconds, which a new pod would have after it or not at all.
+	i = slices.IndexFunc(p.tolerations, func(live corev1.Toleration) bool {
+		return live.Effect == corev1.TaintEffectNoExecute && cmp.Or(t.Effect, live.Effect) == live.Effect &&
+			cmp.Or(t.Key, live.Key) == live.Key && findToleration(p.target.values.Tolerations, tolerationOf(live)) < 0
+	})
+	if i < 0 {
+		i = len(p.tolerations)
+	}
+	p.tolerations = slices.Insert(p.tolerations, i, corev1.Toleration{
 		Key: t.Key, Operator: t.Operator, Value: t.Value, Effect: t.Effect, TolerationSeconds: t.Seconds,
 	})
 }
 
-func (p *planner) findLiveToleration(t record.Toleration) int {
-	return slices.IndexFunc(p.pod.Spec.Tolerations, func(live corev1.Toleration) bool {
+func findLiveToleration(list []corev1.Toleration, t record.Toleration) int {
+	return slices.IndexFunc(list, func(live corev1.Toleration) bool {
 		return compareTolerations(tolerationOf(live), t) == 0
 	})
 }

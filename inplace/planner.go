@@ -40,6 +40,8 @@ type planner struct {
 	containers          []*containerChange
 	// readers are the containers whose env vars read a value that changes.
 	readers []container
+	// These containers have the target in their spec from someone else, but not in their status.
+	unshownImages, unshownSizes []container
 }
 
 // A containerChange is what is left to do for one container of the pod.
@@ -90,11 +92,8 @@ func (p *planner) findChange(name string) *containerChange {
 	return nil
 }
 
-// unconfirmed reports whether the stamp cannot be trusted for the field. It takes a function so
-// that no path is built for a pod that has no update under way.
-func (p *planner) unconfirmed(path func() string) bool {
-	return len(p.progress.Unconfirmed) > 0 && slices.Contains(p.progress.Unconfirmed, path())
-}
+// vouched reports whether what was last applied is made up from the pod itself.
+func (p *planner) vouched() bool { return !p.imagined && p.applied.Version == 0 }
 
 // scheduled reports whether a kubelet may have started something.
 func (p *planner) scheduled() bool { return p.imagined || p.pod.Spec.NodeName != "" }
@@ -153,7 +152,7 @@ func (p *planner) readFromPod() *record.Stamp {
 		if !ours {
 			continue
 		}
-		if s.Images[c.Name] = c.Image; t.options.sameImage(c.Image, image) {
+		if s.Images[c.Name] = c.Image; t.options.sameImage(c.Image, image) || pins(c.Image, image) {
 			s.Images[c.Name] = image
 		}
 		live := amountsOf(c.Resources)

@@ -20,7 +20,8 @@ const (
 	ReasonResourcesChanged Reason = "ResourcesChanged"
 	// ReasonRestartRequested: [TargetOptions.Restart] names the container.
 	ReasonRestartRequested Reason = "RestartRequested"
-	// ReasonStaleEnv: an env var reads a value that changes. [StaleEnv] decides the effect.
+	// ReasonStaleEnv: an env var reads a value that changes. [StaleEnv] decides the effect,
+	// which by default is a new pod.
 	ReasonStaleEnv Reason = "StaleEnv"
 	// ReasonAlreadySet: the template changed, but the pod has the new value already.
 	ReasonAlreadySet Reason = "AlreadySet"
@@ -84,6 +85,8 @@ const (
 	ReasonRestarting Reason = "Restarting"
 	// ReasonAwaitingAgent: an outside agent has yet to restart the container.
 	ReasonAwaitingAgent Reason = "AwaitingAgent"
+	// ReasonOtherOwner: the update of another [TargetOptions.Owner] keeps the gate closed.
+	ReasonOtherOwner Reason = "OtherOwner"
 	// ReasonContainerNotReady: the new container runs, but is not ready.
 	ReasonContainerNotReady Reason = "ContainerNotReady"
 	// ReasonSettling: the status could be left over from before, and has to last a little.

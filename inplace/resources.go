@@ -86,12 +86,12 @@ func (r resources) shownIn(status *corev1.ContainerStatus) bool {
 		return false
 	}
 	for s := range slots {
-		if r[s] == "" || r[s] == "0" {
+		if r[s] == "" || r[s] == "0" && s.isLimit() {
 			continue
 		}
 		want, err := resource.ParseQuantity(r[s])
 		shown, _ := s.in(*status.Resources)
-		if err != nil || s.enforced(want) != s.enforced(shown) || shown.IsZero() {
+		if err != nil || s.enforced(want) != s.enforced(shown) || shown.IsZero() && !want.IsZero() {
 			return false
 		}
 	}

@@ -27,7 +27,7 @@ const (
 	// NeedsRecreate means that only a new pod can have the target. The caller deletes this one.
 	NeedsRecreate Phase = "NeedsRecreate"
 	// BlockedByPolicy takes the place of NeedsRecreate under the policy [InPlaceOnly].
-	BlockedByPolicy Phase = "Blocked"
+	BlockedByPolicy Phase = "BlockedByPolicy"
 	// Ended means that the pod is terminating, Succeeded or Failed. Nothing is written to it.
 	Ended Phase = "Ended"
 )
@@ -71,9 +71,9 @@ type Result struct {
 	Status
 	// Plan is the plan that the call began with. If the cluster has ruled out an update in
 	// place since, it is the plan that says so. It is zero for a pod that has [Ended].
-	Plan Plan
+	Plan Plan `json:"plan"`
 	// Pod is the latest version seen: the argument itself, or the server's last answer.
-	Pod *corev1.Pod
+	Pod *corev1.Pod `json:"-"`
 }
 
 // Progress says how the updates that have begun on a pod stand, whatever their target and owner.

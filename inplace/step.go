@@ -82,6 +82,15 @@ func settled(pod *corev1.Pod, target *Target, stamp *record.Encoded) bool {
 	return record.IsDone(text)
 }
 
+// endingWith makes the step's write, if it has one, the last before cause is returned.
+func (s Step) endingWith(cause, err error) (Step, error) {
+	if err != nil || s.Write == nil {
+		return s, errors.Join(cause, err)
+	}
+	s.last, s.cause = true, cause
+	return s, nil
+}
+
 // After takes the outcome of sending s.Write, and returns the step that follows. Through it, a
 // refusal becomes a verdict, is recorded on the pod and reopens the gate. An error that says
 // nothing about the change, such as a conflict, is returned as it is.

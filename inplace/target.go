@@ -7,9 +7,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/podupdate/podupdate/hashing"
@@ -29,6 +30,8 @@ type Target struct {
 	keys     record.Keys
 	values   record.Values
 	contents record.Contents
+	// reserved has the annotations of ours that the template tried to set.
+	reserved map[string]string
 	// shape is equal for two complete templates that differ only in images and metadata keys,
 	// which spares the most common updates their fingerprints. It is never stored.
 	shape []byte
@@ -118,19 +121,23 @@ func (t *Target) Vouched() *Target {
 }
 
 // Stamp returns a copy of pod, which the caller has made from the template and is about to
-// create, with the stamp, the readiness gate and [TargetOptions.Labels]. The pod is not Ready
-// until [Updater.Reconcile] or [Updater.Hold] opens the gate; remove the gate to do without.
+// create, with the stamp, the readiness gate, [TargetOptions.Labels], and those of the template's
+// labels and annotations that it lacks. The pod is not Ready until [Updater.Reconcile] or
+// [Updater.Hold] opens the gate; remove the gate to do without.
 func (t *Target) Stamp(pod *corev1.Pod) (*corev1.Pod, error) {
 	stamp, err := t.stampFor(pod)
 	if err != nil {
 		return nil, err
 	}
 	pod = pod.DeepCopy()
-	delete(pod.Annotations, t.keys.Progress)
-	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, t.keys.Stamp, stamp.Text)
-	for key, value := range t.options.Labels {
-		metav1.SetMetaDataLabel(&pod.ObjectMeta, key, value)
-	}
+	maps.DeleteFunc(pod.Annotations, func(key, value string) bool {
+		// Another owner's stamp stays, unless it came from the template.
+		reserved, inTemplate := t.reserved[key]
+		return record.IsProgressKey(key) || inTemplate && value == reserved
+	})
+	pod.Annotations = labels.Merge(t.template.Annotations, pod.Annotations)
+	pod.Annotations[t.keys.Stamp] = stamp.Text
+	pod.Labels = labels.Merge(labels.Merge(t.template.Labels, pod.Labels), t.options.Labels)
 	if !hasGate(pod, t.options.Gate) {
 		pod.Spec.ReadinessGates = append(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: t.options.Gate})
 	}
@@ -158,7 +165,15 @@ func (t *Target) id(stamp *record.Encoded) string {
 }
 
 func (t *Target) readMetadata() {
-	maps.DeleteFunc(t.template.Annotations, func(key, _ string) bool { return strings.HasPrefix(key, record.Prefix) })
+	for key, value := range t.template.Annotations {
+		if strings.HasPrefix(key, record.Prefix) {
+			if t.reserved == nil {
+				t.reserved = map[string]string{}
+			}
+			t.reserved[key] = value
+			delete(t.template.Annotations, key)
+		}
+	}
 	maps.DeleteFunc(t.template.Labels, func(key, _ string) bool {
 		_, overridden := t.options.Labels[key]
 		return overridden || strings.HasPrefix(key, record.Prefix)
@@ -172,7 +187,7 @@ func (t *Target) readMetadata() {
 
 func (t *Target) readSpec() error {
 	spec := &t.template.Spec
-	if len(spec.Containers) == 0 {
+	if len(spec.Containers) == 0 && (t.options.Owner == "" || len(spec.InitContainers) == 0) {
 		return errors.New("spec.containers is empty")
 	}
 	if seconds := spec.ActiveDeadlineSeconds; seconds != nil {
@@ -200,8 +215,8 @@ func (t *Target) readContainer(c container) error {
 		return errors.New("two containers have this name")
 	case c.Image == "":
 		return errors.New("its image is empty")
-	case strings.TrimSpace(c.Image) != c.Image:
-		return fmt.Errorf("its image %q has surrounding spaces", c.Image)
+	case strings.ContainsFunc(c.Image, unicode.IsSpace):
+		return fmt.Errorf("its image %q has spaces", c.Image)
 	}
 	if err := validateResources(c.Resources); err != nil {
 		return err

@@ -25,7 +25,7 @@ func TestAPlainlyInvalidTemplateIsAnErrorAndNoVerdict(t *testing.T) {
 		a(cpu("-1")):                "negative",
 		a(cpu("'1e40'")):            "out of range",
 		a(`image: ""`):              "image is empty",
-		side(`image: " hub/app:1"`): "spec.initContainers[side]: its image \" hub/app:1\" has surrounding spaces",
+		side(`image: " hub/app:1"`): "spec.initContainers[side]: its image \" hub/app:1\" has spaces",
 		spec("initContainers: [{name: a, image: x}]"):  "two containers have this name",
 		spec(`initContainers: [{name: "", image: x}]`): "no name",
 		spec("containers: null"):                       "spec.containers is empty",
@@ -220,4 +220,28 @@ func FuzzTemplateAndRevision(f *testing.F) {
 			require.Equal(t, inplace.UpToDate, plan.Verdict)
 		}
 	})
+}
+
+func TestAMissingAdapterIsAnError(t *testing.T) {
+	r := running(t).aim(labels("x: z"))
+	_, err := inplace.NewUpdater(nil, inplace.Options{}).Reconcile(r.ctx, r.pod(), r.target)
+	require.ErrorContains(t, err, "no adapter")
+	_, err = new(inplace.Updater).Plan(r.ctx, r.pod(), r.target)
+	require.ErrorContains(t, err, "no adapter")
+	_, err = new(inplace.Write).Send(r.ctx, nil, r.pod())
+	require.ErrorContains(t, err, "no adapter")
+	_, err = inplace.Discover(nil)
+	require.ErrorContains(t, err, "nil")
+}
+
+func TestANilWriteChangesNothing(t *testing.T) {
+	r := running(t)
+	write, err := inplace.Adopt(r.pod(), r.target)
+	require.NoError(t, err)
+	sent, err := write.Send(r.ctx, nil, r.pod())
+	require.NoError(t, err)
+	previewed, err := write.Preview(r.pod())
+	require.NoError(t, err)
+	require.Equal(t, r.pod(), sent)
+	require.Equal(t, r.pod(), previewed)
 }

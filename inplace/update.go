@@ -56,7 +56,9 @@ func newUpdateWith(progress *record.Progress, pod *corev1.Pod, target *Target, c
 // next chooses the step. The order keeps the pod serving for as long as possible.
 func (u *update) next() (step Step, err error) {
 	if u.plan, err = u.conclude(); err != nil {
-		return Step{}, err
+		// That there is no plan is no reason to keep the pod from serving.
+		step, restErr := u.rest(u.pending("there is no plan"))
+		return step.endingWith(err, restErr)
 	}
 	switch {
 	case u.plan.Verdict == Recreate, u.plan.Verdict == Blocked:
@@ -83,6 +85,9 @@ func (u *update) next() (step Step, err error) {
 		return u.commit(nil)
 	}
 	if waiting, ok := u.awaitsOthers(batch); ok {
+		if slices.ContainsFunc(u.containers, func(c *containerChange) bool { return c.runsOnce() && u.unblocksStart(c) }) {
+			return u.commit(nil)
+		}
 		return u.rest(waiting)
 	}
 	if step, drained, err := u.drain(batch); !drained {
@@ -147,7 +152,7 @@ func (u *update) supersedes(c *containerChange) bool {
 func (u *update) nextBatch() []*containerChange {
 	top := math.MinInt
 	for _, c := range u.containers {
-		if u.supersedes(c) || c.resizes() && !c.resizeRestarts {
+		if u.supersedes(c) || c.resizes() && !c.resizeRestarts || u.unblocksStart(c) {
 			c.priority = math.MaxInt
 		}
 		if c.restarts() || c.resizes() {
@@ -155,6 +160,12 @@ func (u *update) nextBatch() []*containerChange {
 		}
 	}
 	return u.changesWhere(func(c *containerChange) bool { return (c.restarts() || c.resizes()) && c.priority == top })
+}
+
+// unblocksStart reports whether c is an init container or a sidecar that gets a new image while
+// the rest of the pod waits for it. It cannot wait for them in turn.
+func (u *update) unblocksStart(c *containerChange) bool {
+	return u.pod.Status.Phase == corev1.PodPending && c.init && c.image != "" && !c.respell && c.status.State.Running == nil
 }
 
 // awaitsOthers holds a batch back for the one before it, and for a digest to respell with.
@@ -226,6 +237,15 @@ func (u *update) step(status Status, subresource string, patch *podPatch) (Step,
 		patch.annotate(u.target.keys.Progress, u.progress.Encode())
 	}
 	return u.send(status, subresource, patch)
+}
+
+// record returns a step that writes only the record. While the gate is closed it takes the
+// gate's route, so that a webhook which denies updates of the pod cannot keep it closed.
+func (u *update) record(status Status) (Step, error) {
+	if len(gatesToOpen(u.pod, u.target.options.Gate)) > 0 {
+		return u.step(status, statusSubresource, &podPatch{})
+	}
+	return u.step(status, "", &podPatch{})
 }
 
 func (u *update) send(status Status, subresource string, patch *podPatch) (Step, error) {

@@ -28,12 +28,18 @@ func (u *update) resize(changes []*containerChange) (Step, error) {
 		}
 		u.noteUnconfirmed(c)
 	}
-	// An intent that has lain for a while has used up the kubelet's time.
-	if since := u.progress.Since; !u.unchanged() || since == nil || u.now.Sub(*since) > u.target.options.ResizeDeadline/2 {
-		u.begin(u.target.options.ResizeDeadline)
-		return u.step(u.pending("a resize is about to be recorded"), "", &podPatch{})
+	limit, since, deadline := u.target.options.ResizeDeadline, u.progress.Since, u.progress.Deadline
+	switch {
+	case !u.unchanged(), since == nil, deadline == nil:
+	case deadline.Sub(u.now) >= limit/2:
+		return u.sendResize(u.pending("a resize is about to be sent"), changes)
+	default:
+		// The intent has lain for so long that the kubelet's time is used up. Allow more each
+		// time, or a caller with slow passes would never get to send it.
+		limit = max(limit, 2*deadline.Sub(*since))
 	}
-	return u.sendResize(u.pending("a resize is about to be sent"), changes)
+	u.begin(limit)
+	return u.record(u.pending("a resize is about to be recorded"))
 }
 
 func (u *update) sendResize(status Status, changes []*containerChange) (Step, error) {
@@ -72,16 +78,12 @@ func (u *update) noteUnconfirmed(c *containerChange) {
 	}
 }
 
-func (u *update) unconfirm(path string) {
-	if i, found := slices.BinarySearch(u.progress.Unconfirmed, path); !found {
-		u.progress.Unconfirmed = slices.Insert(u.progress.Unconfirmed, i, path)
-	}
-}
+func (u *update) unconfirm(path string) { u.progress.Unconfirm(path, u.beforeChange(path)) }
 
 // noteOwedIfUnstamped lists all that is owed to a pod whose first stamp is yet to be written.
 // Until then the caller says what was last applied, and may name an update that never finished.
 func (u *update) noteOwedIfUnstamped() {
-	if _, stamped := u.pod.Annotations[u.target.keys.Stamp]; stamped {
+	if _, stamped := u.pod.Annotations[u.target.keys.Stamp]; stamped || u.vouched() {
 		return
 	}
 	for key := range u.labels {
@@ -111,12 +113,15 @@ func (u *update) noteOwedIfUnstamped() {
 func (u *update) commit(batch []*containerChange) (Step, error) {
 	u.forgetLastUpdate()
 	u.noteEnv(func(read envRead) bool { return read.resized == nil })
-	u.progress.Unconfirmed = nil
+	u.noteUnshown()
+	for _, c := range u.containers {
+		u.noteUnconfirmed(c)
+	}
+	maps.DeleteFunc(u.progress.Unconfirmed, func(path, _ string) bool { return !u.resizesAt(path) })
 	for _, entry := range u.progress.Containers {
 		entry.Image, entry.RestartOwed = "", false
 	}
 	for _, c := range u.containers {
-		u.noteUnconfirmed(c)
 		switch entry := u.progress.Container(c.Name); {
 		case !c.replaces():
 		case slices.Contains(batch, c):
@@ -132,6 +137,33 @@ func (u *update) commit(batch []*containerChange) (Step, error) {
 	step, err := u.step(u.pending("the change is about to be written"), "", patch)
 	step.sent = patch
 	return step, err
+}
+
+func (u *update) resizesAt(path string) bool {
+	for _, c := range u.containers {
+		for s := range slots {
+			if c.from[s] != c.to[s] && c.slotPath(s) == path {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// noteUnshown waits for the values that someone else has written, as the stamp makes them ours.
+func (u *update) noteUnshown() {
+	for _, c := range u.unshownSizes {
+		if entry := u.progress.Container(c.Name); entry.Resize == nil {
+			entry.Resize = &record.Resize{}
+			u.begin(u.target.options.ResizeDeadline)
+		}
+	}
+	for _, c := range u.unshownImages {
+		if entry, status := u.progress.Container(c.Name), statusOf(u.pod, c.Name); entry.Restart == nil {
+			entry.Restart = &record.Restart{ContainerID: status.ContainerID, ImageID: status.ImageID, Count: status.RestartCount, Foreign: true}
+			u.begin(u.target.options.Deadline)
+		}
+	}
 }
 
 func (u *update) changePatch(batch []*containerChange) *podPatch {

@@ -1,6 +1,7 @@
 package inplace
 
 import (
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -91,10 +92,13 @@ func (u *update) restWhilePulling(status Status) (Step, error) {
 		u.progress.Drain, u.seen.unsaved = nil, true
 	}
 	gates := gatesToOpen(u.pod, u.target.options.Gate)
-	if held, err := u.drainedByOthers(gates); err != nil {
-		return Step{}, err
-	} else if held || len(gates) == 0 {
+	if len(gates) == 0 {
 		return u.save(status)
+	}
+	if waiting, err := u.othersDrain(); err != nil {
+		return Step{}, err
+	} else if waiting.Phase != "" {
+		return u.save(status.or(waiting))
 	}
 	patch := &podPatch{Status: &statusPatch{}}
 	for _, gate := range gates {
@@ -109,7 +113,7 @@ func (u *update) restWhilePulling(status Status) (Step, error) {
 func (u *update) restarting() bool {
 	for name, entry := range u.progress.Containers {
 		r := entry.Restart
-		if r != nil && (!u.seen.parked || entry.Resize == nil || firstImage(r) != "" || statusOf(u.pod, name).State.Running == nil) {
+		if r != nil && !r.Foreign && (!u.seen.parked || entry.Resize == nil || firstImage(r) != "" || statusOf(u.pod, name).State.Running == nil) {
 			return true
 		}
 	}
@@ -125,7 +129,7 @@ func (u *update) save(status Status) (Step, error) {
 	if u.progress.Open() && u.progress.State == u.stored && !u.seen.unsaved || !u.progress.Open() && u.stored == record.Done {
 		return u.idle(status), nil
 	}
-	return u.step(status.or(u.pending("the record is about to be written")), "", &podPatch{})
+	return u.record(status.or(u.pending("the record is about to be written")))
 }
 
 func (u *update) gateClosed() bool {
@@ -154,15 +158,20 @@ func gatesToOpen(pod *corev1.Pod, ours corev1.PodConditionType) (gates []corev1.
 	return gates
 }
 
-// drainedByOthers reports whether another owner needs the gates closed. The last one opens them.
-func (u *update) drainedByOthers(gates []corev1.PodConditionType) (bool, error) {
-	for key := range u.pod.Annotations {
-		if len(gates) == 0 || key == u.target.keys.Progress || !record.IsProgressKey(key) {
+// othersDrain returns a wait if another owner needs the gates closed. The last one opens them.
+func (u *update) othersDrain() (Status, error) {
+	for _, key := range slices.Sorted(maps.Keys(u.pod.Annotations)) {
+		if key == u.target.keys.Progress || !record.IsProgressKey(key) {
 			continue
 		}
-		if other, err := record.ReadProgress(u.pod.Annotations, key); err != nil || other.Drain != nil {
-			return true, err
+		other, err := record.ReadProgress(u.pod.Annotations, key)
+		if err != nil {
+			return Status{}, err
+		}
+		if other.Drain != nil {
+			o := observation{progress: other, now: u.now}
+			return o.waiting(ReasonOtherOwner, "the update in annotation "+key+" keeps the gate closed"), nil
 		}
 	}
-	return false, nil
+	return Status{}, nil
 }

@@ -1,6 +1,7 @@
 package inplace_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -196,8 +197,8 @@ func TestPrioritiesOrderRestartsUnderOneDrain(t *testing.T) {
 	r.finish()
 	require.Equal(t, list("b", "a", "side"), r.restarted())
 	gateWrites := 0
-	for _, request := range r.requests() {
-		if request == "patch/status" {
+	for _, request := range r.TakeRequests() {
+		if !request.Kubelet && strings.Contains(string(request.Body), string(inplace.DefaultGate)) {
 			gateWrites++
 		}
 	}

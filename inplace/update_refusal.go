@@ -3,6 +3,7 @@ package inplace
 import (
 	"errors"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -58,7 +59,7 @@ func (u *update) noteDroppedImages() {
 }
 
 func droppedMessage(paths []string) string {
-	return "the server accepted the write, but did not change " + strings.Join(paths, ", ")
+	return "the server accepted the write, but did not take the new value of " + strings.Join(paths, ", ")
 }
 
 // refuse keeps the first message of a kind: writing each new one would wake the caller again.
@@ -122,10 +123,8 @@ func (s Step) afterChange(answer *corev1.Pod, sendErr error) (Step, error) {
 	if reason == "" {
 		return again.afterDryRun()
 	}
-	for _, path := range dropped {
-		if !strings.HasSuffix(path, ".image") {
-			again.unconfirm(path)
-		}
+	if err := again.noteDropped(u.pod, dropped); err != nil {
+		return stop, err
 	}
 	for _, c := range u.containers {
 		// No restart is recorded for these, from which the next look could tell.
@@ -139,6 +138,18 @@ func (s Step) afterChange(answer *corev1.Pod, sendErr error) (Step, error) {
 		sendErr = nil
 	}
 	return again.afterRefusal(sendErr)
+}
+
+// noteDropped unconfirms what a write did not change. old is the pod before it, and has the stamp
+// from before too.
+func (u *update) noteDropped(old *corev1.Pod, paths []string) error {
+	before, err := newUpdate(old, u.target, u.cluster, u.now)
+	for _, path := range paths {
+		if err == nil && !strings.HasSuffix(path, ".image") {
+			u.progress.Unconfirm(path, before.beforeChange(path))
+		}
+	}
+	return err
 }
 
 // afterRefusal records the refusal, reopens the gate, and ends the pass with cause.
@@ -155,11 +166,7 @@ func (u *update) afterRefusal(cause error) (step Step, err error) {
 	} else {
 		step, err = u.restRefused()
 	}
-	if err != nil || step.Write == nil {
-		return step, errors.Join(cause, err)
-	}
-	step.last, step.cause = true, cause
-	return step, nil
+	return step.endingWith(cause, err)
 }
 
 // afterDryRun lifts the refusal. It waits a little first, so that a server which passes every
@@ -174,7 +181,7 @@ func (u *update) afterDryRun() (step Step, err error) {
 		return u.idle(status), nil
 	}
 	u.progress.Refusal = nil
-	return u.step(status, "", &podPatch{})
+	return u.record(status)
 }
 
 // classify returns no reason for an error that says nothing about the change.
@@ -204,17 +211,19 @@ func classify(err error) (Reason, string) {
 // server has no code for that, so this goes by its words; a cause that it does not know stalls
 // the update rather than costing the pod.
 func onlyInPlace(status metav1.Status) bool {
-	if status.Details == nil || len(status.Details.Causes) == 0 {
+	// A webhook's words are its author's, and so are the values that the server quotes.
+	if status.Details == nil || len(status.Details.Causes) == 0 || strings.HasPrefix(status.Message, "admission webhook") {
 		return false
 	}
+	values := regexp.MustCompile(`"(\\.|[^"\\])*"`)
 	phrases := []string{
 		"pod updates may not", "immutable", "are mutable", "qos", "cannot be resized", "cannot be removed",
 		"cannot be decreased", "cannot be added", "without support for resize", "not allowed for non-sidecar",
 		"existing toleration can not be modified", "previous value", "must not update from",
 	}
 	return !slices.ContainsFunc(status.Details.Causes, func(cause metav1.StatusCause) bool {
-		// An admission policy's cause has no field, and its words are its author's.
-		message := strings.ToLower(cause.Message)
+		// An admission policy's cause has no field.
+		message := strings.ToLower(values.ReplaceAllString(cause.Message, ""))
 		return cause.Field == "" || !slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(message, phrase) })
 	})
 }

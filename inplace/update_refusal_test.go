@@ -241,3 +241,14 @@ func TestStatusFieldsThatOurTypesLackSurvive(t *testing.T) {
 	require.NoError(t, err)
 	require.Contains(t, string(raw), `"future":"kept"`)
 }
+
+func TestWordsThatAreNotTheServersOwnNeverCostThePod(t *testing.T) {
+	running(t).aim(labels(`class: "high \"QoS\" immutable"`)).expect(inplace.Stalled, inplace.ReasonInvalid)
+
+	r := running(t).aim(a(image("2")))
+	denial := apierrors.NewInvalid(corev1.SchemeGroupVersion.WithKind("Pod").GroupKind(), "db",
+		field.ErrorList{field.Forbidden(field.NewPath("spec", "containers"), "use an immutable digest")})
+	denial.ErrStatus.Message = `admission webhook "images.example.test" denied the request: ` + denial.ErrStatus.Message
+	r.refuseSpecChanges(denial)
+	r.endsAs(inplace.Stalled, inplace.ReasonInvalid)
+}

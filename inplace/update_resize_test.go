@@ -119,3 +119,11 @@ func TestAResizeThatRestartsComesBeforeTheImage(t *testing.T) {
 	require.Equal(t, [2]int32{2, 0}, r.restarts("a"))
 	require.Equal(t, start, r.clock.Now())
 }
+
+func TestAnAmountOfZeroIsTheSameAsNone(t *testing.T) {
+	r := running(t, b(cpu("0")))
+	require.Equal(t, inplace.UpToDate, r.aim(b("resources: null"), initial("resources: {limits: {cpu: 0}}")).plan().Verdict)
+	r.aim(a("resources: {requests: {memory: 0}, limits: {memory: 0}}")).expect(inplace.NeedsRecreate, inplace.ReasonResourceRemoved)
+	r.aim(a(cpu("0"))).expect(inplace.Waiting, inplace.ReasonResizing)
+	r.finish()
+}

@@ -3,6 +3,7 @@ package inplace
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -39,6 +40,8 @@ type Updater struct {
 	options Options
 }
 
+var errNoAdapter = errors.New("there is no adapter to write with: give one to NewUpdater or Send")
+
 // NewUpdater returns an updater that writes through pods. It reads a pod only after a conflict
 // or around a pre-pull, and does best with a read that no cache serves.
 func NewUpdater(pods podadapter.AdapterWithPatch, options Options) *Updater {
@@ -51,6 +54,9 @@ func NewUpdater(pods podadapter.AdapterWithPatch, options Options) *Updater {
 
 // Plan is [PlanPod] with the updater's cluster, clock and kubelet lookup. It writes nothing.
 func (u *Updater) Plan(ctx context.Context, pod *corev1.Pod, target *Target) (Plan, error) {
+	if u == nil || u.pods == nil {
+		return Plan{}, errNoAdapter
+	}
 	return PlanPod(pod, target, u.clusterFor(ctx, pod), u.options.Clock.Now())
 }
 
@@ -122,7 +128,10 @@ func changedMeanwhile() Status {
 }
 
 func (u *Updater) decide(ctx context.Context, pod *corev1.Pod, target *Target, hold bool) (Step, error) {
-	if target != nil && target.options.PrePull && u.options.Puller == nil {
+	switch {
+	case u == nil || u.pods == nil:
+		return Step{}, errNoAdapter
+	case target != nil && target.options.PrePull && u.options.Puller == nil:
 		return Step{}, errNoPuller
 	}
 	return nextStep(pod, target, u.clusterFor(ctx, pod), u.options.Clock.Now(), hold)

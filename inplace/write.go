@@ -27,9 +27,14 @@ type Write struct {
 	DryRun bool
 }
 
-// Send makes the request, and returns the server's answer.
+// Send makes the request, and returns the server's answer. A nil write returns pod as it is.
 func (w *Write) Send(ctx context.Context, pods podadapter.AdapterWithPatch, pod *corev1.Pod, options ...client.PatchOption) (*corev1.Pod, error) {
-	if w.DryRun {
+	switch {
+	case w == nil:
+		return pod, nil
+	case pods == nil:
+		return nil, errNoAdapter
+	case w.DryRun:
 		options = append([]client.PatchOption{client.DryRunAll}, options...)
 	}
 	patch := client.RawPatch(types.StrategicMergePatchType, w.Patch)
@@ -50,6 +55,9 @@ func (w *Write) Send(ctx context.Context, pods podadapter.AdapterWithPatch, pod 
 func (w *Write) Preview(pod *corev1.Pod) (*corev1.Pod, error) {
 	if pod == nil {
 		return nil, errNilPod
+	}
+	if w == nil {
+		return pod.DeepCopy(), nil
 	}
 	data, err := json.Marshal(pod)
 	if err == nil {

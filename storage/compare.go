@@ -4,15 +4,14 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 )
 
 // Compare judges a change of claim templates with no pod at hand: it gives the verdict for a pod
 // whose claims are bound and match the old templates exactly. The result has no patches.
 //
-// It takes every class to be expandable and attributes classes to be supported. It cannot know the
-// default storage class, so naming a class where there was none counts as a change.
-func Compare(from, to []corev1.PersistentVolumeClaim) (Result, error) {
+// It does not use cluster.Claims, so it cannot know the default storage class: that is taken to be
+// expandable, and naming a class where there was none counts as a change.
+func Compare(from, to []corev1.PersistentVolumeClaim, cluster Cluster) (Result, error) {
 	if err := validateNames(from); err != nil {
 		return Result{}, fmt.Errorf("old templates: %w", err)
 	}
@@ -25,7 +24,7 @@ func Compare(from, to []corev1.PersistentVolumeClaim) (Result, error) {
 		old := findTemplate(from, to[i].Name)
 		if old == nil {
 			r.addf(VolumeMissing, "the claim template is new, and a pod cannot gain a volume")
-		} else if err := compareTemplate(r, old, &to[i]); err != nil {
+		} else if err := compareTemplate(r, old, &to[i], cluster); err != nil {
 			return Result{}, fmt.Errorf("new templates: claim template %q: %w", to[i].Name, err)
 		}
 	}
@@ -37,7 +36,7 @@ func Compare(from, to []corev1.PersistentVolumeClaim) (Result, error) {
 	return result, nil
 }
 
-func compareTemplate(r report, from, to *corev1.PersistentVolumeClaim) error {
+func compareTemplate(r report, from, to *corev1.PersistentVolumeClaim, cluster Cluster) error {
 	compareImmutable(r, from, to)
 
 	if had := from.Spec.Resources.Requests.Storage(); !had.Equal(*to.Spec.Resources.Requests.Storage()) {
@@ -46,19 +45,15 @@ func compareTemplate(r report, from, to *corev1.PersistentVolumeClaim) error {
 			return err
 		case want.Cmp(*had) < 0:
 			reportLowered(r, had, want)
+		case classOf(from) == nil:
+			reportRaised(r, had, want, "")
 		default:
-			// Only a class that is written as empty is known to be none.
-			reportRaised(r, had, want, Cluster{}.whyNoExpansion(ptr.Deref(classOf(from), "the default")))
+			reportRaised(r, had, want, cluster.whyNoExpansion(*classOf(from)))
 		}
 	}
 
-	had := ptr.Deref(from.Spec.VolumeAttributesClassName, "")
-	switch want := ptr.Deref(to.Spec.VolumeAttributesClassName, had); want {
-	case had:
-	case "":
-		reportAttributesRemoved(r, had)
-	default:
-		reportAttributesChanged(r, had, want)
-	}
-	return nil
+	applied := from.DeepCopy()
+	applied.Status.CurrentVolumeAttributesClassName = from.Spec.VolumeAttributesClassName
+	_, err := checkAttributesClass(r, applied, to.Spec.VolumeAttributesClassName, cluster)
+	return err
 }

@@ -5,6 +5,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/podupdate/podupdate/storage"
 )
@@ -30,7 +32,7 @@ func TestTemplatesAgainstTemplates(t *testing.T) {
 		{"attributes class emptied", data(attrs("gold")), data(attrs("")), storage.Impossible, "AttributesClassRemoved"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			result, err := storage.Compare(tc.from, tc.to)
+			result, err := storage.Compare(tc.from, tc.to, storage.Cluster{AttributesClassGate: true})
 			require.NoError(t, err)
 			assert.Equal(t, tc.action, result.Action)
 			assert.Equal(t, tc.reasons, reasons(result))
@@ -39,13 +41,20 @@ func TestTemplatesAgainstTemplates(t *testing.T) {
 	}
 }
 
+func TestCompareGoesByTheCluster(t *testing.T) {
+	cluster := storage.Cluster{Version: version.MajorMinor(1, 30), Classes: &storagev1.StorageClassList{}}
+	result, err := storage.Compare(data(class("a")), data(class("a"), size("3Gi"), attrs("gold")), cluster)
+	require.NoError(t, err)
+	assert.Equal(t, "ClassCannotExpand AttributesClassUnsupported", reasons(result))
+}
+
 func TestCompareNamesTheInvalidSide(t *testing.T) {
 	for want, sides := range map[string][2][]pvc{
 		"old templates: claim template 0 has no name":          {{{}}, nil},
 		"new templates: two claim templates":                   {nil, append(data(), data()...)},
 		`new templates: claim template "data": spec.resources`: {data(), data(size("-1Gi"))},
 	} {
-		_, err := storage.Compare(sides[0], sides[1])
+		_, err := storage.Compare(sides[0], sides[1], storage.Cluster{})
 		assert.ErrorContains(t, err, want)
 	}
 }

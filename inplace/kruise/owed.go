@@ -16,8 +16,6 @@ func (t *takeover) noteOwed() {
 		t.owe(t.grace.Images, t.grace.Resources, t.grace.Metadata)
 		t.oweMetadata(t.patch)
 	}
-	slices.Sort(t.progress.Unconfirmed)
-	t.progress.Unconfirmed = slices.Compact(t.progress.Unconfirmed)
 }
 
 func (t *takeover) owe(images map[string]string, sizes map[string]resources, read map[string]metadata) {
@@ -73,6 +71,5 @@ func (t *takeover) oweKeys(field string, owed map[string]*string, live, stamped 
 	}
 }
 
-func (t *takeover) unconfirm(path string) {
-	t.progress.Unconfirmed = append(t.progress.Unconfirmed, path)
-}
+// unconfirm has no digest to give: Kruise does not record what the last revision had.
+func (t *takeover) unconfirm(path string) { t.progress.Unconfirm(path, "") }

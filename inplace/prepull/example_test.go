@@ -20,13 +20,15 @@ func Example() {
 	cluster := must(fake.Start(fake.Options{Kubelet: fake.KubeletOptions{Images: map[string]fake.Image{"app:typo": {Unpullable: true}}}}))
 	defer cluster.Close()
 	clientset := cluster.Clientset()
+	capabilities := must(inplace.Discover(clientset.Discovery()))
 	pods := clientset.CoreV1().Pods("default")
 	template := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app:1"}}}}
 	must(pods.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: template.Spec}, metav1.CreateOptions{}))
 	template.Spec.Containers[0].Image = "app:typo"
 
 	updater := inplace.NewUpdater(podadapter.NewTyped(clientset.CoreV1()), inplace.Options{
-		Puller: prepull.New(clientset.CoreV1(), prepull.Options{}),
+		Cluster: capabilities,
+		Puller:  prepull.New(clientset.CoreV1(), prepull.Options{}),
 	})
 	target, err := inplace.NewTarget(template, inplace.TargetOptions{PrePull: true})
 	if err != nil {

@@ -29,8 +29,9 @@ type Progress struct {
 	// SettleMillis is how long a doubtful status must last to be believed.
 	SettleMillis int64 `json:"settleMillis,omitempty"`
 	// Unconfirmed has the paths of values that the stamp does not vouch for. For those, the
-	// target is compared with the pod itself.
-	Unconfirmed []string              `json:"unconfirmed,omitempty"`
+	// target is compared with the pod itself. Each has a digest of the pod's and the template's
+	// value before the change, or is empty if those are not known.
+	Unconfirmed map[string]string     `json:"unconfirmed,omitempty"`
 	Containers  map[string]*Container `json:"containers,omitempty"`
 	Drain       *Drain                `json:"drain,omitempty"`
 	Pull        *Pull                 `json:"pull,omitempty"`
@@ -89,6 +90,8 @@ type Restart struct {
 	Earlier []string `json:"earlier,omitempty"`
 	// Agent says that the restart is left to someone else.
 	Agent bool `json:"agent,omitempty"`
+	// Foreign says that someone else wrote the image. It is waited for, with no drain.
+	Foreign bool `json:"foreign,omitempty"`
 }
 
 // MaxEarlier bounds [Restart.Earlier].
@@ -188,6 +191,14 @@ func (p *Progress) Container(name string) *Container {
 		p.Containers[name] = &Container{}
 	}
 	return p.Containers[name]
+}
+
+// Unconfirm lists path.
+func (p *Progress) Unconfirm(path, before string) {
+	if p.Unconfirmed == nil {
+		p.Unconfirmed = map[string]string{}
+	}
+	p.Unconfirmed[path] = before
 }
 
 // Peek returns a copy of the part for name, which is empty if there is none.

@@ -117,7 +117,7 @@ func (e *Encoded) ReadStamp(key, text string) (s *Stamp, sameFixed bool, err err
 // reason to recreate the pod.
 func (s *Stamp) validate() error {
 	f := s.Fingerprint
-	if len(f.Containers) == 0 {
+	if len(f.InitContainers)+len(f.Containers) == 0 {
 		return corrupt("its fingerprint has no containers")
 	}
 	if _, err := f.Diff(f); err != nil {
