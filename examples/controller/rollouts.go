@@ -28,7 +28,7 @@ func (rs *rollouts) of(set *api.PodSet) *rollout {
 	if ro := rs.bySet[key]; ro == nil || ro.set.UID != set.UID {
 		selection := []client.ListOption{client.InNamespace(set.Namespace), client.MatchingLabels{api.SetLabel: set.Name}}
 		rs.bySet[key] = &rollout{
-			set: set, selection: selection, budget: inplace.NewBudget(rs.live, selection...),
+			set: set, selection: selection, budget: inplace.NewBudget(rs.live, inplace.BudgetOptions{Selection: selection}),
 			written: set.Status, lastRecreation: set.Status.LastRecreation,
 		}
 	}

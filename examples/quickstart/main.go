@@ -111,7 +111,7 @@ func (d demo) update(ctx context.Context, title string, template *corev1.PodTemp
 			fmt.Println("Plan:", result.Plan)
 		}
 		for _, r := range d.cluster.TakeRequests() {
-			fmt.Printf("Sent: %s %s, %d bytes\n", r.Verb, strings.TrimSuffix("pods/"+r.Subresource, "/"), len(r.Body))
+			fmt.Printf("Sent: %s %s\n", r.Verb, strings.TrimSuffix("pods/"+r.Subresource, "/"))
 		}
 		if fmt.Println("Phase:", result.Status); result.Phase != inplace.Waiting {
 			fmt.Println()

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/storage"
 )
 
 const usage = `Usage:
@@ -77,16 +78,16 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 }
 
 func update(ctx context.Context, f flags, stdout, stderr io.Writer) error {
-	change, err := readChange(f)
+	cluster, err := inplace.ClusterOf(f.kubernetes)
+	if err != nil {
+		return badInput("--kubernetes: %w", err)
+	}
+	change, err := readChange(f, storage.Cluster{Version: cluster.Version}, stderr)
 	if err != nil {
 		return err
 	}
 	if f.pod != "" {
 		return updatePod(ctx, f, change, stdout, stderr)
-	}
-	cluster, err := inplace.ClusterOf(f.kubernetes)
-	if err != nil {
-		return badInput("--kubernetes: %w", err)
 	}
 	plan, err := inplace.Compare(change.from, change.to, withResizeGate(cluster, f.resizeGate))
 	if err != nil {
@@ -149,6 +150,8 @@ func parseFlags(args []string, help io.Writer) (f flags, err error) {
 		return f, badInput("--timeout is %s; it must be positive", f.timeout)
 	case given["pod"] && f.pod == "":
 		return f, badInput("--pod is empty")
+	case !given["pod"] && (given["n"] || given["namespace"] || given["kubeconfig"]):
+		return f, badInput("-n and --kubeconfig need --pod: without it, no cluster is used")
 	case given["pod"] && given["kubernetes"]:
 		return f, badInput("--kubernetes does not go with --pod: the cluster tells its own version")
 	}

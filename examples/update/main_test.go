@@ -16,12 +16,12 @@ import (
 
 const oldFile, newFile = "testdata/old.yaml", "testdata/new.yaml"
 
-func edited(t *testing.T, old, with string) string {
+func edited(t *testing.T, replacements ...string) string {
 	t.Helper()
 	data, err := os.ReadFile(oldFile)
 	require.NoError(t, err)
 	path := filepath.Join(t.TempDir(), "edited.yaml")
-	require.NoError(t, os.WriteFile(path, bytes.Replace(data, []byte(old), []byte(with), 1), 0o600))
+	require.NoError(t, os.WriteFile(path, []byte(strings.NewReplacer(replacements...).Replace(string(data))), 0o600))
 	return path
 }
 
@@ -41,6 +41,7 @@ func TestThePlanIsPrintedAsJSON(t *testing.T) {
 		{"an old version with the gate", newFile, "--kubernetes 1.30 --resize-gate", "InPlace [db] ImageChanged ResourcesChanged ResourcesChanged"},
 		{"an unknown field", edited(t, "containers:", "future: 1\n      containers:"), "", "Recreate [] ImmutableField"},
 		{"a claim template added", edited(t, "  volumeClaimTemplates:", logs), "", "Recreate [] VolumeMissing"},
+		{"a claim template added to another kind", edited(t, "kind: StatefulSet", "kind: CloneSet", "  volumeClaimTemplates:", logs), "", "Recreate [] VolumeMissing"},
 		{"a larger claim", edited(t, "10Gi", "20Gi"), "", "UpToDate []"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -63,15 +64,37 @@ func TestAClaimThatWouldGrowIsMentioned(t *testing.T) {
 	require.Contains(t, stdout, "SizeRaised")
 }
 
+// saved-pod.yaml is what kubectl get printed for a pod of old.yaml on 1.34.
+func TestWhatAClusterAddedToASavedPodIsNoChange(t *testing.T) {
+	const saved = "testdata/saved-pod.yaml"
+	for want, files := range map[string][2]string{"UpToDate\n": {saved, oldFile}, "InPlace, restarting db\n": {saved, newFile}, "UpToDate": {oldFile, saved}} {
+		code, stdout, stderr := call("--from", files[0], "--to", files[1])
+		require.Zero(t, code)
+		require.Empty(t, stderr)
+		require.True(t, strings.HasPrefix(stdout, want), stdout)
+	}
+	_, stdout, _ := call("--from", saved, "--to", edited(t, "containers:", "nodeName: other\n      containers:"))
+	require.Contains(t, stdout, "spec.nodeName")
+}
+
+func TestAnUnknownFieldGetsAWarning(t *testing.T) {
+	code, _, stderr := call("--from", oldFile, "--to", edited(t, "limits:", "limit:", "volumeClaimTemplates:", "volumeClaimTemplate:"))
+	require.Zero(t, code)
+	require.Contains(t, stderr, "spec.template.spec.containers[0].resources.limit is misspelt")
+	require.Contains(t, stderr, "spec.volumeClaimTemplate is misspelt")
+}
+
 func TestBadInputExitsWith2AndNamesTheCause(t *testing.T) {
 	files := "--from " + oldFile + " --to " + newFile
 	for args, want := range map[string]string{
 		"": "--from and --to", "--nope": "-nope", files + " extra": "extra", files + " -o yaml": "text or json",
 		files + " --kubernetes new": "--kubernetes", files + " --stale-env x": "--stale-env", files + " --timeout 0s": "--timeout",
 		files + " --pod=": "--pod is empty", files + " --pod p --kubernetes 1.30": "does not go with",
-		files + " --pod p --kubeconfig testdata/absent":                          "testdata/absent",
+		files + " --pod p --kubeconfig testdata/absent": "testdata/absent",
+		files + " -n shop": "need --pod",
+		"--from " + oldFile + " --to " + edited(t, "10Gi", "10GB"):               "volumeClaimTemplates[0].spec.resources.requests.storage",
 		"--from testdata/absent --to " + newFile:                                 "testdata/absent",
-		"--from " + oldFile + " --to " + edited(t, "postgres:16.3", `" padded"`): "surrounding spaces",
+		"--from " + oldFile + " --to " + edited(t, "postgres:16.3", `" padded"`): "has spaces",
 	} {
 		code, stdout, stderr := call(strings.Fields(args)...)
 		require.Equal(t, exitBadInput, code, args)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,40 +17,59 @@ import (
 // A change is what the two files say.
 type change struct {
 	from, to *inplace.Target
-	// set is the new StatefulSet, and storage the verdict on its claim templates, if both are one.
-	set     *appsv1.StatefulSet
+	// storage is the verdict on the claim templates, and set the new StatefulSet if it is one.
 	storage storage.Result
+	set     *appsv1.StatefulSet
 }
 
-func readChange(f flags) (c change, err error) {
-	var old *appsv1.StatefulSet
-	if c.from, old, err = readTarget(f.from, inplace.TargetOptions{}); err != nil {
+func readChange(f flags, cluster storage.Cluster, warnings io.Writer) (c change, err error) {
+	from, err := read(f.from, warnings)
+	if err != nil {
 		return c, err
 	}
-	if c.to, c.set, err = readTarget(f.to, f.options); err != nil || old == nil || c.set == nil {
+	to, err := read(f.to, warnings)
+	if err != nil {
 		return c, err
 	}
-	if c.storage, err = storage.Compare(old.Spec.VolumeClaimTemplates, c.set.Spec.VolumeClaimTemplates); err != nil {
+	if c.from, err = newTarget(from, to, inplace.TargetOptions{}); err != nil {
+		return c, badInput("%s: %w", f.from, err)
+	}
+	if c.to, err = newTarget(to, from, f.options); err != nil {
+		return c, badInput("%s: %w", f.to, err)
+	}
+	// A pod or a bare template does not say which claim templates go with it.
+	if bare := []string{"", "Pod", "PodTemplate"}; slices.Contains(bare, from.Kind) || slices.Contains(bare, to.Kind) {
+		return c, nil
+	}
+	c.set = to.StatefulSet
+	if c.storage, err = storage.Compare(from.ClaimTemplates, to.ClaimTemplates, cluster); err != nil {
 		return c, badInput("spec.volumeClaimTemplates: %w", err)
 	}
 	return c, nil
 }
 
-func readTarget(path string, options inplace.TargetOptions) (*inplace.Target, *appsv1.StatefulSet, error) {
+func read(path string, warnings io.Writer) (*manifest.Workload, error) {
 	workload, err := manifest.ReadFile(path)
 	if err != nil {
-		return nil, nil, badInput("%w", err)
+		return nil, badInput("%w", err)
 	}
-	target, err := inplace.NewTargetFromJSON(workload.Template, options)
+	for _, field := range workload.Unknown {
+		_, _ = fmt.Fprintf(warnings, "update: warning: %s: the field %s is misspelt, or newer than this program\n", path, field)
+	}
+	return workload, nil
+}
+
+func newTarget(workload, other *manifest.Workload, options inplace.TargetOptions) (*inplace.Target, error) {
+	template, err := workload.TemplateAgainst(other)
 	if err != nil {
-		return nil, nil, badInput("%s: %w", path, err)
+		return nil, err
 	}
-	return target, workload.StatefulSet, nil
+	return inplace.NewTargetFromJSON(template, options)
 }
 
 // forPod drops a storage verdict to recreate if the pod has the new volumes already.
 func (c change) forPod(pod *corev1.Pod) change {
-	if c.storage.Action == storage.RecreatePod {
+	if c.storage.Action == storage.RecreatePod && c.set != nil {
 		if live, err := storage.CheckStatefulSet(pod, c.set, storage.Cluster{}); err == nil {
 			c.storage = live
 		}

@@ -2,11 +2,13 @@ package manifest
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	strictjson "sigs.k8s.io/json"
 )
 
 // Workload is the object in a file that has a pod template.
@@ -16,36 +18,65 @@ type Workload struct {
 	// Template is {"metadata":…,"spec":…}, with unknown fields kept. From a Pod's metadata it has
 	// only the labels and annotations.
 	Template json.RawMessage
+	// ClaimTemplates is spec.volumeClaimTemplates.
+	ClaimTemplates []corev1.PersistentVolumeClaim
 	// StatefulSet is set if that is the kind.
 	StatefulSet *appsv1.StatefulSet
+	// Unknown has the paths of fields that the Go types lack, because they are newer or misspelt.
+	Unknown []string
+
+	typed corev1.PodTemplateSpec
+	// saved says that it is a pod as a cluster had it.
+	saved bool
 }
 
-func (o *object) workload() (*Workload, error) {
-	template, err := o.template()
-	if err != nil {
+func (o *object) workload() (w *Workload, err error) {
+	w = &Workload{Kind: o.Kind, Name: o.Metadata.Name, Namespace: o.Metadata.Namespace}
+	if w.Template, err = o.template(&w.typed); err != nil {
 		return nil, err
 	}
-	workload := &Workload{Kind: o.Kind, Name: o.Metadata.Name, Namespace: o.Metadata.Namespace, Template: template}
-	if o.Kind == "StatefulSet" {
-		workload.StatefulSet = &appsv1.StatefulSet{}
-		if err := decode(o.raw, "", workload.StatefulSet); err != nil {
+	w.saved, w.Unknown = o.Kind == "Pod" && w.typed.UID != "", o.unknownFields()
+	if claims := lookup(o.raw, "spec", "volumeClaimTemplates"); claims != nil {
+		if err := decode(claims, "spec.volumeClaimTemplates", &w.ClaimTemplates); err != nil {
 			return nil, err
 		}
 	}
-	return workload, nil
+	if o.Kind == "StatefulSet" {
+		w.StatefulSet = &appsv1.StatefulSet{}
+		if err := decode(o.raw, "", w.StatefulSet); err != nil {
+			return nil, err
+		}
+	}
+	return w, nil
 }
 
-func (o *object) template() (json.RawMessage, error) {
+// unknownFields looks only at what bears on a plan.
+func (o *object) unknownFields() (paths []string) {
+	path, _ := o.templatePath()
+	unknown, _ := strictjson.UnmarshalStrict(lookup(o.raw, path...), &corev1.Pod{}, strictjson.DisallowUnknownFields)
+	if o.Kind == "StatefulSet" {
+		path = []string{"spec"}
+		unknown, _ = strictjson.UnmarshalStrict(lookup(o.raw, path...), &appsv1.StatefulSetSpec{}, strictjson.DisallowUnknownFields)
+	}
+	for _, err := range unknown {
+		var field strictjson.FieldError
+		if errors.As(err, &field) && !strings.HasPrefix(field.FieldPath(), "status.") {
+			paths = append(paths, strings.Join(append(path, field.FieldPath()), "."))
+		}
+	}
+	return paths
+}
+
+func (o *object) template(typed *corev1.PodTemplateSpec) (json.RawMessage, error) {
 	path, _ := o.templatePath()
 	source, where := lookup(o.raw, path...), strings.Join(path, ".")
 	if source == nil {
 		return nil, fmt.Errorf("there is no pod template at %s", where)
 	}
-	if err := checkQuantities(source, where); err != nil {
+	if err := checkQuantities(o.raw, path); err != nil {
 		return nil, err
 	}
-	var typed corev1.PodTemplateSpec
-	if err := decode(source, where, &typed); err != nil {
+	if err := decode(source, where, typed); err != nil {
 		return nil, err
 	}
 	if len(typed.Spec.Containers) == 0 {
