@@ -118,12 +118,13 @@ func singlyAndTogether(s *stage) {
 		s.expectRestarts()
 	}
 
-	s.update(0, nil, tag("app", "v3"), tag("sidecar", "v3"), size("30m", "64Mi"), label("silver"), tolerate("two"))
+	s.update(0, nil, tag("app", "v3"), tag("sidecar", "v3"), size("30m", "64Mi"), label("silver"), tolerate(""))
 	s.expectContent("app", "v3")
 	s.expectContent("sidecar", "v3")
 	s.expectSize("30m", "64Mi")
 	require.Equal(s.t, "silver", s.pod().Labels["tier"])
 	require.Len(s.t, s.pod().Spec.Tolerations, 4)
+	require.Empty(s.t, s.pod().Spec.Tolerations[0].Key, "one for every taint goes ahead of admission's 300 seconds")
 	s.expectRestarts("app", "sidecar")
 }
 
