@@ -101,6 +101,10 @@ func (j judge) judge(pod *corev1.Pod, template *corev1.PodTemplateSpec, edit edi
 		return "invalid", false
 	}
 	target, err := inplace.NewTarget(template, inplace.TargetOptions{})
+	if err != nil && strings.Contains(err.Error(), "has spaces") {
+		// The server takes a space inside an image's name, which no kubelet can pull.
+		return "invalid", false
+	}
 	require.NoError(j.t, err, "the server finds it valid: %s", edit.Detail)
 	plan, err := inplace.PlanPod(pod, target, j.cluster, time.Now())
 	require.NoError(j.t, err)
