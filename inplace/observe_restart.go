@@ -28,6 +28,10 @@ func firstImage(r *record.Restart) string {
 func noteRestart(c *containerChange, entry *record.Container, newImage bool) {
 	if entry.Restart == nil {
 		entry.Restart = &record.Restart{ContainerID: c.status.ContainerID, ImageID: c.status.ImageID, Count: c.status.RestartCount}
+		if c.agent && !newImage && entry.Env != nil {
+			// One that has crashed since may have the new values, and no agent would restart it.
+			entry.Restart.ContainerID = entry.Env.ContainerID
+		}
 	}
 	r := entry.Restart
 	r.Writes++

@@ -3,6 +3,7 @@ package inplace
 import (
 	"cmp"
 	"math"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +20,8 @@ type envRead struct {
 	resized *containerChange
 	// live is what a container started now would read, and want what it should.
 	live, want string
+	// unsettled says that a resize is under way, so that it might read an earlier value instead.
+	unsettled bool
 }
 
 // compareEnv finds the containers that would be left with an old value.
@@ -80,9 +83,9 @@ func (p *planner) staleRead(c container, reads []envRead) (example envRead, stal
 	default:
 		// It has crashed since, perhaps just before the value came. Doubt may cost a restart,
 		// but never the pod.
-		stale = changes || mode == StaleEnvRestart
+		stale = changes || mode == StaleEnvRestart || mode == StaleEnvAgent
 	}
-	if !stale && !changes {
+	if !stale && !changes && !slices.ContainsFunc(reads, func(r envRead) bool { return r.unsettled }) {
 		entry.Env = nil
 	}
 	return example, stale
@@ -155,7 +158,7 @@ func (p *planner) readResource(read *envRead, reader container, ref *corev1.Reso
 			continue
 		}
 		read.source, read.live = source.slotPath(s), amountsOf(source.Resources)[s]
-		read.want = read.live
+		read.want, read.unsettled = read.live, p.progress.Peek(source.Name).Resize != nil
 		if change := p.findChange(source.Name); change != nil && change.from[s] != change.to[s] {
 			read.want, read.resized = change.to[s], change
 		}

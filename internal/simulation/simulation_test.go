@@ -12,6 +12,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/go-logr/logr"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 var (
@@ -20,6 +23,8 @@ var (
 )
 
 func TestEveryUpdateConverges(t *testing.T) {
+	// Without a logger, controller-runtime prints a stack trace after 30 seconds.
+	log.SetLogger(logr.Discard())
 	// The heap is small and the garbage plenty.
 	defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	var (

@@ -1,0 +1,32 @@
+package newer
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+)
+
+func TestAFieldIsKnownExactlyWhenTheTypesKeepIt(t *testing.T) {
+	var pod corev1.Pod
+	require.NoError(t, json.Unmarshal([]byte(`{"status": {"observedGeneration": 7}, "spec": {"resources": {"limits": {"cpu": "1"}},
+		"containers": [{"restartPolicy": "Never", "restartPolicyRules": [{"action": "Restart"}]}]}}`), &pod))
+	data, err := json.Marshal(pod)
+	require.NoError(t, err)
+	kept := func(text string) bool { return strings.Contains(string(data), text) }
+
+	assert.Equal(t, kept(`"limits"`), HasPodResources(&pod.Spec))
+	assert.Equal(t, kept(`"restartPolicyRules"`), HasRestartRules(&pod.Spec.Containers[0]))
+	generation, known := ObservedGeneration(&pod.Status)
+	assert.Equal(t, kept(`"observedGeneration"`), known)
+	assert.Equal(t, known, generation == 7)
+}
+
+func TestAFieldIsFoundByItsNameInJSON(t *testing.T) {
+	status := &corev1.PodStatus{PodIP: "10.0.0.1"}
+	assert.Equal(t, "10.0.0.1", field(status, "podIP").String())
+	assert.False(t, field(status, "PodIP").IsValid())
+}
