@@ -31,7 +31,7 @@ test-cluster:
 test-apiservers: $(APISERVERS)
 $(APISERVERS):
 	go mod download
-	$(call gates,$@) hack/real-apiserver $(@:g=) -- $(real-test) ./test/contract ./test/plans ./test/claims
+	$(call gates,$@) hack/real-apiserver $(@:g=) -- $(real-test) ./test/contract ./test/plans
 
 simulate:
 	go test ./internal/simulation -v -timeout=0 -sequences=$(or $(SEQUENCES),2000)

@@ -101,7 +101,7 @@ func (b *bench) createClaim(t *testing.T, shape edit, bound bool) *corev1.Persis
 
 func (b *bench) await(t *testing.T, object client.Object, done func() bool) {
 	t.Helper()
-	require.NoError(t, wait.PollUntilContextCancel(b.ctx, 50*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+	require.NoError(t, wait.PollUntilContextTimeout(b.ctx, 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
 		err := b.Client.Get(ctx, client.ObjectKeyFromObject(object), object)
 		return done(), err
 	}), "wait for the controller manager to take up %s", object.GetName())
