@@ -3,6 +3,7 @@ package inplace
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,10 +29,6 @@ func firstImage(r *record.Restart) string {
 func noteRestart(c *containerChange, entry *record.Container, newImage bool) {
 	if entry.Restart == nil {
 		entry.Restart = &record.Restart{ContainerID: c.status.ContainerID, ImageID: c.status.ImageID, Count: c.status.RestartCount}
-		if c.agent && !newImage && entry.Env != nil {
-			// One that has crashed since may have the new values, and no agent would restart it.
-			entry.Restart.ContainerID = entry.Env.ContainerID
-		}
 	}
 	r := entry.Restart
 	r.Writes++
@@ -47,6 +44,9 @@ func noteRestart(c *containerChange, entry *record.Container, newImage bool) {
 	}
 	if entry.Settling = nil; entry.Env != nil {
 		entry.Env.Restarted = true
+		unseen := c.status.State.Running != nil && (c.status.ContainerID == r.ContainerID || len(r.Earlier) > 1)
+		// Admission may have given the earlier images another registry.
+		entry.Env.Overtaken = newImage && unseen && slices.ContainsFunc(r.Earlier, func(image string) bool { return path.Base(image) == path.Base(c.image) })
 	}
 }
 
@@ -64,17 +64,22 @@ func unnoteRestart(entry *record.Container) {
 
 func finishRestart(c container, status *corev1.ContainerStatus, entry *record.Container) {
 	entry.Planned += restartsSoFar(entry.Restart, status)
+	byAgent := entry.Restart.Agent
 	entry.Updated, entry.Restart = true, nil
 	if r := entry.Resize; r != nil && (r.Restarts || r.Superseded && c.mayRestartToResize()) {
 		// The image has arrived, and the resize's own restart is still to come.
 		entry.Restart = &record.Restart{ContainerID: status.ContainerID, ImageID: status.ImageID, Count: status.RestartCount, Writes: 1}
 		return
 	}
-	if entry.Env != nil && entry.Env.Restarted {
+	switch env := entry.Env; {
+	case env == nil || !env.Restarted:
+	case env.ContainerID == status.ContainerID && !byAgent:
 		// A change that was undone in time leaves the old container running, with its old env.
-		if entry.Env.Restarted = false; entry.Env.ContainerID != status.ContainerID {
-			entry.Env = nil
-		}
+		env.Restarted, env.Overtaken = false, false
+	case env.Overtaken:
+		env.Restarted, env.ContainerID = false, status.ContainerID
+	default:
+		entry.Env = nil
 	}
 }
 
@@ -102,6 +107,10 @@ func (o *observation) judgeRestart(c container, status *corev1.ContainerStatus, 
 		return o.judgeDown(c, status, r), false
 	}
 	old, doubtful := readRestart(c, status, r)
+	if r.Agent && entry.Env != nil && !entry.Env.Describes(status.ContainerID) {
+		// It may have the right values already, and then no agent will restart it.
+		old = false
+	}
 	switch {
 	case old && r.Agent:
 		return o.waiting(ReasonAwaitingAgent, "container "+c.Name+" has not been restarted"), false

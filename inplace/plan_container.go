@@ -93,17 +93,24 @@ func (p *planner) planImage(live container, applied string, want container) {
 
 // addRestart adds a change that restarts c, unless it cannot be restarted that way.
 func (p *planner) addRestart(c container, path string, reason Reason, message string, byImage bool) {
+	if obstacle, why := p.restartObstacle(c, byImage); obstacle != "" {
+		p.add(path, EffectRecreate, obstacle, message+"; "+why)
+	} else {
+		p.add(path, EffectRestart, reason, message)
+	}
+}
+
+func (p *planner) restartObstacle(c container, byImage bool) (reason Reason, why string) {
 	switch policy := c.restartPolicy(p.pod); {
 	case policy != string(corev1.RestartPolicyAlways):
 		// If the pull failed, the pod would end for good.
-		p.add(path, EffectRecreate, ReasonRestartPolicy, message+"; the container's restart policy is "+policy)
+		return ReasonRestartPolicy, "the container's restart policy is " + policy
 	case newer.HasRestartRules(c.Container) || p.targetHas(c.Name, "restartPolicyRules"):
-		p.add(path, EffectRecreate, ReasonRestartPolicy, message+"; the container has restart rules")
+		return ReasonRestartPolicy, "the container has restart rules"
 	case byImage && c.sidecar() && !p.kubeletAtLeast(32):
-		p.add(path, EffectRecreate, ReasonKubeletTooOld, message+"; a kubelet before 1.32 does not restart a sidecar for its image")
-	default:
-		p.add(path, EffectRestart, reason, message)
+		return ReasonKubeletTooOld, "a kubelet before 1.32 does not restart a sidecar for its image"
 	}
+	return "", ""
 }
 
 // kubeletAtLeast says yes when it cannot tell, and notes the doubt: that must not read as a
@@ -144,14 +151,29 @@ func (p *planner) planRespell(c container, path string, reason Reason, message s
 		return
 	}
 	change.respell, change.applied = true, p.target.contents.Images[c.Name]
-	// While a new image is on its way, the status has the digest of the old one.
-	if restart := p.progress.Peek(c.Name).Restart; change.status.ImageID != "" && (restart == nil || firstImage(restart) == "") {
-		if change.image = respelled(c.Image, change.status.ImageID, change.applied); change.image == "" {
-			p.add(path, EffectRecreate, ReasonNoDigest, message+"; its status has no digest in the repository of "+c.Image)
-			return
-		}
+	var possible bool
+	if change.image, possible = p.respelling(c); !possible {
+		p.add(path, EffectRecreate, ReasonNoDigest, message+"; its status has no digest in the repository of "+c.Image)
+		return
 	}
 	p.addRestart(c, path, reason, message, true)
+}
+
+func (p *planner) canRespell(c container) bool {
+	_, possible := p.respelling(c)
+	obstacle, _ := p.restartObstacle(c, true)
+	return possible && obstacle == "" && !c.runsOnce()
+}
+
+// respelling returns the image that restarts c, which is empty until its digest is known.
+func (p *planner) respelling(c container) (image string, possible bool) {
+	// While a new image is on its way, the status has the digest of the old one.
+	imageID, restart := statusOf(p.pod, c.Name).ImageID, p.progress.Peek(c.Name).Restart
+	if imageID == "" || restart != nil && firstImage(restart) != "" {
+		return "", true
+	}
+	image = respelled(c.Image, imageID, p.target.contents.Images[c.Name])
+	return image, image != ""
 }
 
 // pins reports whether live is image with a digest added, as a restart leaves it.

@@ -35,8 +35,8 @@ func (p *planner) compareEnv() {
 	}
 	for c := range containers(&p.pod.Spec) {
 		reads := p.envReads(c)
-		if read, stale := p.staleRead(c, reads); stale {
-			p.planStaleEnv(c, read)
+		if read, judged := p.judgeEnv(c, reads); judged != envFresh {
+			p.planStaleEnv(c, read, judged)
 		}
 		for _, read := range reads {
 			if read.resized != nil && read.resized.Name != c.Name {
@@ -47,24 +47,35 @@ func (p *planner) compareEnv() {
 	}
 }
 
-// staleRead reports whether c runs with other values than the target gives it, with an example.
-// It goes by what c started with, so that undoing a change does not count as another one.
-func (p *planner) staleRead(c container, reads []envRead) (example envRead, stale bool) {
-	changes := false
+// freshness says whether a container runs with the values that the target gives it.
+type freshness int
+
+const (
+	envFresh freshness = iota
+	// envInDoubt is for one that started about when a value changed.
+	envInDoubt
+	envStale
+)
+
+// judgeEnv goes by what c started with, so that undoing a change does not count as another one.
+// It returns an example of what c reads.
+func (p *planner) judgeEnv(c container, reads []envRead) (example envRead, judged freshness) {
 	for _, read := range reads {
-		if example.variable == "" || !changes && read.live != read.want {
-			example, changes = read, read.live != read.want
+		if example.variable == "" || judged == envFresh && read.live != read.want {
+			if example = read; read.live != read.want {
+				judged = envStale
+			}
 		}
 	}
-	mode, entry := p.target.options.StaleEnv, p.progress.Containers[c.Name]
+	mode, entry, changes := p.target.options.StaleEnv, p.progress.Containers[c.Name], judged == envStale
 	if changes && mode != StaleEnvIgnore {
 		p.readers = append(p.readers, c)
 	}
 	if entry == nil || entry.Env == nil {
-		return example, changes
+		return example, judged
 	}
-	same := entry.Env.ContainerID == statusOf(p.pod, c.Name).ContainerID
-	asStarted := same && entry.Env.Values == envDigest(reads, func(r envRead) string { return r.want })
+	status := statusOf(p.pod, c.Name)
+	asStarted := entry.Env.ContainerID == status.ContainerID && entry.Env.Values == envDigest(reads, func(r envRead) string { return r.want })
 	if asStarted && entry.Restart != nil && entry.Restart.Agent {
 		// No agent will restart a container whose values are back to what it started with.
 		entry.Restart, entry.Env.Restarted = nil, false
@@ -75,23 +86,24 @@ func (p *planner) staleRead(c container, reads []envRead) (example envRead, stal
 	switch {
 	case len(reads) == 0, mode == StaleEnvIgnore:
 		entry.Env = nil
-		return example, changes
+		return example, judged
 	case entry.Env.Restarted:
-		return example, changes
-	case same:
-		stale = !asStarted
-	default:
-		// It has crashed since, perhaps just before the value came. Doubt may cost a restart,
-		// but never the pod.
-		stale = changes || mode == StaleEnvRestart || mode == StaleEnvAgent
+		return example, judged
+	case asStarted:
+		judged = envFresh
+	case changes, entry.Env.Describes(status.ContainerID):
+		judged = envStale
+	case mode == StaleEnvAgent, p.canRespell(c):
+		// Doubt may cost a restart, but never the pod.
+		judged = envInDoubt
 	}
-	if !stale && !changes && !slices.ContainsFunc(reads, func(r envRead) bool { return r.unsettled }) {
+	if judged == envFresh && !changes && !slices.ContainsFunc(reads, func(r envRead) bool { return r.unsettled }) {
 		entry.Env = nil
 	}
-	return example, stale
+	return example, judged
 }
 
-func (p *planner) planStaleEnv(c container, read envRead) {
+func (p *planner) planStaleEnv(c container, read envRead, judged freshness) {
 	path, message := c.path(".env["+read.variable+"]"), "reads "+read.source
 	mode, change := p.target.options.StaleEnv, p.findChange(c.Name)
 	if mode == StaleEnvAgent && change != nil {
@@ -107,12 +119,14 @@ func (p *planner) planStaleEnv(c container, read envRead) {
 		p.add(path, EffectNextRun, ReasonStaleEnv, message+", and keeps the old value until the container restarts")
 	case c.runsOnce():
 		p.add(path, EffectRecreate, ReasonStaleEnv, message+", and an init container does not run again")
-	case mode == StaleEnvRestart:
-		p.planRespell(c, path, ReasonStaleEnv, message)
 	case mode == StaleEnvAgent:
 		p.addRestart(c, path, ReasonStaleEnv, message+"; the restart is left to an agent", false)
 		change = p.changeOf(c)
 		change.agent, change.priority = true, math.MaxInt
+	case judged == envInDoubt:
+		p.planRespell(c, path, ReasonStaleEnv, message+", and may have started before that changed")
+	case mode == StaleEnvRestart:
+		p.planRespell(c, path, ReasonStaleEnv, message)
 	default:
 		p.add(path, EffectRecreate, ReasonStaleEnv, message+", and would keep the old value")
 	}
@@ -184,14 +198,14 @@ func (p *planner) noteEnv(written func(envRead) bool) {
 		if !changes || entry.Env != nil && !entry.Env.Restarted && entry.Env.ContainerID == id {
 			continue
 		}
-		started := envDigest(reads, func(r envRead) string { return r.live })
+		noted := &record.Env{ContainerID: id}
 		switch {
-		case entry.Restart != nil && !entry.Restart.Agent:
-			started = ""
-		case entry.Env != nil && entry.Env.ContainerID == id:
-			started = entry.Env.Values
+		case entry.Env.Describes(id):
+			noted.Values = entry.Env.Values
+		case entry.Env == nil && entry.Restart == nil:
+			noted.Values = envDigest(reads, func(r envRead) string { return r.live })
 		}
-		entry.Env = &record.Env{ContainerID: id, Values: started}
+		entry.Env = noted
 	}
 }
 

@@ -159,8 +159,15 @@ func (u *update) nextBatch() []*containerChange {
 			top = max(top, c.priority)
 		}
 	}
-	return u.changesWhere(func(c *containerChange) bool { return (c.restarts() || c.resizes()) && c.priority == top })
+	batch := u.changesWhere(func(c *containerChange) bool { return (c.restarts() || c.resizes()) && c.priority == top })
+	// One that may never get a digest must not hold back the image that mends another.
+	if slices.ContainsFunc(batch, func(c *containerChange) bool { return c.image != "" && c.status.State.Running == nil }) {
+		return slices.DeleteFunc(batch, (*containerChange).awaitsDigest)
+	}
+	return batch
 }
+
+func (c *containerChange) awaitsDigest() bool { return c.respell && c.image == "" && !c.resizes() }
 
 // unblocksStart reports whether c is an init container or a sidecar that gets a new image while
 // the rest of the pod waits for it. It cannot wait for them in turn.
@@ -176,7 +183,7 @@ func (u *update) awaitsOthers(batch []*containerChange) (Status, bool) {
 		}
 	}
 	for _, c := range batch {
-		if c.respell && c.image == "" && !c.resizes() {
+		if c.awaitsDigest() {
 			if u.progress.Peek(c.Name).Restart != nil {
 				return Status{}, true
 			}

@@ -127,35 +127,3 @@ func TestAnAmountOfZeroIsTheSameAsNone(t *testing.T) {
 	r.aim(a(cpu("0"))).expect(inplace.Waiting, inplace.ReasonResizing)
 	r.finish()
 }
-
-// The kubelet may start a crashed container again before it has seen the resize.
-func TestACrashDuringAResizeLeavesNoStaleEnv(t *testing.T) {
-	crash := func(r *rig) {
-		require.NoError(r.t, r.Kubelet().Crash(r.key, "b"))
-		r.move(fake.Act)
-	}
-	t.Run("while it is being undone", func(t *testing.T) {
-		r := running(t, b(readsCPUOfA))
-		r.options.StaleEnv = inplace.StaleEnvRestart
-		r.aim(a(cpu("200m"))).expect(inplace.Waiting, inplace.ReasonResizing)
-		r.settle()
-		r.aim(a(cpu("100m"))).expect(inplace.Waiting, inplace.ReasonResizing)
-		crash(r)
-		require.Equal(t, "200", r.truth("b").Env["CPU"])
-		r.finish()
-		require.Equal(t, "100", r.truth("b").Env["CPU"])
-	})
-	t.Run("an agent gets the settle period, with the pod drained", func(t *testing.T) {
-		r := running(t, b(readsCPUOfA))
-		r.options.StaleEnv = inplace.StaleEnvAgent
-		r.aim(a(cpu("200m"))).expect(inplace.Waiting, inplace.ReasonResizing)
-		crash(r)
-		r.settle()
-		r.expect(inplace.Waiting, inplace.ReasonDraining)
-		r.settle()
-		r.expect(inplace.Waiting, inplace.ReasonSettling)
-		require.False(t, r.gateOpen())
-		r.finish()
-		require.Empty(t, r.restarted())
-	})
-}

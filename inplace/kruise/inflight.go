@@ -86,7 +86,7 @@ func (t *takeover) noteStaleEnv(c container, entry *record.Container) {
 		entry.Restart = c.mayRestart()
 		return
 	}
-	entry.Env = &record.Env{ContainerID: c.status.ContainerID}
+	entry.Env = &record.Env{ContainerID: c.status.ContainerID, Values: record.OtherValues}
 }
 
 // noteResize looks for an amount of the revision's that the spec has and the status has not.

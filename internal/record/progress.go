@@ -62,6 +62,17 @@ type Env struct {
 	Values string `json:"values,omitempty"`
 	// Restarted says that a restart was asked for after the last change.
 	Restarted bool `json:"restarted,omitempty"`
+	// Overtaken says that the restart was undone before the kubelet showed that it had seen it. A
+	// container may then start from a spec that has the same image, and Values.
+	Overtaken bool `json:"overtaken,omitempty"`
+}
+
+// OtherValues stands for [Env.Values] that are known only to be out of date.
+const OtherValues = "other"
+
+// Describes reports whether it is certain what the container with this ID started with.
+func (e *Env) Describes(containerID string) bool {
+	return e != nil && e.ContainerID == containerID && e.Values != "" && !e.Overtaken
 }
 
 // Resize is written ahead of a resize, which can carry no annotation itself.

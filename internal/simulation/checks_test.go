@@ -81,6 +81,9 @@ func (w *world) converge() string {
 		w.settle()
 		switch {
 		case w.read().ResourceVersion != pod.ResourceVersion:
+		case w.pulling && result.RequeueAfter == time.Second:
+			// A stall of one container can hide that the pull for another is still being polled.
+			w.pass(time.Second)
 		case result.Phase == inplace.Done || w.excused(result):
 			w.checkAtRest(pod, result)
 			return strings.TrimSpace(string(result.Phase) + " " + string(result.Reason))

@@ -1,0 +1,94 @@
+package inplace_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/podupdate/podupdate/fake"
+	"github.com/podupdate/podupdate/inplace"
+)
+
+// The kubelet may start a crashed container again before it has seen the resize.
+func TestACrashDuringAResizeLeavesNoStaleEnv(t *testing.T) {
+	crash := func(r *rig) {
+		require.NoError(r.t, r.Kubelet().Crash(r.key, "b"))
+		r.move(fake.Act)
+	}
+	t.Run("while it is being undone", func(t *testing.T) {
+		r := running(t, b(readsCPUOfA))
+		r.options.StaleEnv = inplace.StaleEnvRestart
+		r.aim(a(cpu("200m"))).expect(inplace.Waiting, inplace.ReasonResizing)
+		r.settle()
+		r.aim(a(cpu("100m"))).expect(inplace.Waiting, inplace.ReasonResizing)
+		crash(r)
+		require.Equal(t, "200", r.truth("b").Env["CPU"])
+		r.finish()
+		require.Equal(t, "100", r.truth("b").Env["CPU"])
+	})
+	t.Run("an agent gets the settle period, with the pod drained", func(t *testing.T) {
+		r := running(t, b(readsCPUOfA))
+		r.options.StaleEnv = inplace.StaleEnvAgent
+		r.aim(a(cpu("200m"))).expect(inplace.Waiting, inplace.ReasonResizing)
+		crash(r)
+		r.settle()
+		r.expect(inplace.Waiting, inplace.ReasonDraining)
+		r.settle()
+		r.expect(inplace.Waiting, inplace.ReasonSettling)
+		require.False(t, r.gateOpen())
+		r.finish()
+		require.Empty(t, r.restarted())
+	})
+	t.Run("doubt costs a restart where certainty would cost the pod", func(t *testing.T) {
+		r := running(t, b(readsCPUOfA))
+		r.aim(a(cpu("200m")), b(image("2"))).expect(inplace.Waiting, inplace.ReasonResizing)
+		crash(r)
+		r.aim(a(cpu("200m"))).finish()
+		require.Equal(t, "200", r.truth("b").Env["CPU"])
+	})
+}
+
+func TestARollbackThatOvertakesTheKubelet(t *testing.T) {
+	for _, mode := range []inplace.StaleEnv{inplace.StaleEnvRecreate, inplace.StaleEnvRestart, inplace.StaleEnvAgent} {
+		t.Run("of image and label restarts nothing under "+string(mode), func(t *testing.T) {
+			r := running(t, b(readsAppLabel))
+			r.options.StaleEnv = mode
+			r.aim(b(image("2")), labels("app: x")).write()
+			r.aim(b(image("1")), labels("app: db")).reconcile()
+			r.finish()
+			require.Empty(t, r.restarted())
+		})
+	}
+	t.Run("of the image alone does not trust a crash to bring the label", func(t *testing.T) {
+		r := running(t, b(readsAppLabel))
+		r.aim(b(image("2")), labels("app: x")).write()
+		require.NoError(t, r.Kubelet().Crash(r.key, "b"))
+		r.aim(b(image("1")), labels("app: x")).reconcile()
+		r.move(fake.Act)
+		require.Equal(t, "db", r.truth("b").Env["APP"])
+		r.finish()
+		require.Equal(t, "x", r.truth("b").Env["APP"])
+	})
+}
+
+func TestARollbackThatTheKubeletSawRestartsOnce(t *testing.T) {
+	for _, tag := range list("bad", "crash") {
+		for _, label := range list("db", "x") {
+			t.Run(tag+" to "+label, func(t *testing.T) {
+				r := running(t, b(readsAppLabel))
+				require.Equal(t, inplace.Stalled, r.aim(b(image(tag)), labels("app: x")).run().Phase)
+				r.aim(b(image("1")), labels("app: "+label)).finish()
+				require.Equal(t, label, r.truth("b").Env["APP"])
+				require.Equal(t, "hub/app:1", r.pod().Spec.Containers[1].Image, "it was respelled")
+			})
+		}
+	}
+}
+
+func TestARestartThatAwaitsADigestHoldsBackNoMend(t *testing.T) {
+	r := running(t)
+	r.aim(a(image("bad")), b(image("crash"))).run()
+	r.options.Restart = inplace.Restart{ID: "1", Containers: list("b")}
+	r.aim(a(image("2")), b(image("crash"))).endsAs(inplace.Stalled, inplace.ReasonContainerCrashed)
+	require.True(t, r.truth("a").Running)
+}
