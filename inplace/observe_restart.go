@@ -43,6 +43,10 @@ func noteRestart(c *containerChange, entry *record.Container, newImage bool) {
 		}
 	}
 	if entry.Settling = nil; entry.Env != nil {
+		if entry.Env.Overtaken && !entry.Env.Restarted {
+			// They are only one of two that this container may have.
+			entry.Env.Values = ""
+		}
 		entry.Env.Restarted = true
 		unseen := c.status.State.Running != nil && (c.status.ContainerID == r.ContainerID || len(r.Earlier) > 1)
 		// Admission may have given the earlier images another registry.

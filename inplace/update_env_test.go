@@ -20,6 +20,7 @@ func TestACrashDuringAResizeLeavesNoStaleEnv(t *testing.T) {
 		r.options.StaleEnv = inplace.StaleEnvRestart
 		r.aim(a(cpu("200m"))).expect(inplace.Waiting, inplace.ReasonResizing)
 		r.settle()
+		r.expect(inplace.Waiting, inplace.ReasonDraining)
 		r.aim(a(cpu("100m"))).expect(inplace.Waiting, inplace.ReasonResizing)
 		crash(r)
 		require.Equal(t, "200", r.truth("b").Env["CPU"])
@@ -59,6 +60,16 @@ func TestARollbackThatOvertakesTheKubelet(t *testing.T) {
 			require.Empty(t, r.restarted())
 		})
 	}
+	t.Run("of the image alone ends once an agent has restarted the container", func(t *testing.T) {
+		r := running(t, b(readsAppLabel))
+		r.options.StaleEnv = inplace.StaleEnvAgent
+		r.aim(b(image("2")), labels("app: x")).write()
+		r.aim(b(image("1")), labels("app: x")).reconcile()
+		r.settle()
+		require.NoError(t, r.Kubelet().Crash(r.key, "b"))
+		r.finish()
+		require.Equal(t, "x", r.truth("b").Env["APP"])
+	})
 	t.Run("of the image alone does not trust a crash to bring the label", func(t *testing.T) {
 		r := running(t, b(readsAppLabel))
 		r.aim(b(image("2")), labels("app: x")).write()
