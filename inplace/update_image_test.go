@@ -303,3 +303,18 @@ func TestAContainerRestartsWithTheNewValueInPlace(t *testing.T) {
 		r.aim(labels("app: x")).finish()
 	})
 }
+
+func TestEveryWriteNamesThePodAndTheVersionThatWasRead(t *testing.T) {
+	r := running(t)
+	uid := r.pod().UID
+	r.TakeRequests()
+	r.aim(a(cpu("200m")), b(image("2"))).finish()
+	routes := map[string]bool{}
+	for _, request := range r.TakeRequests() {
+		if request.IsWrite() && !request.Kubelet {
+			routes[request.Subresource] = true
+			require.Contains(t, string(request.Body), `"uid":"`+string(uid)+`","resourceVersion":"`)
+		}
+	}
+	require.Len(t, routes, 3)
+}
