@@ -54,7 +54,7 @@ func TestEveryFieldOfTheProgressRecordIsPinned(t *testing.T) {
 		Version: 1, Since: &at, Deadline: &at, SettleMillis: 5000, Unconfirmed: map[string]string{"metadata.labels[app]": "AAAAAAAA"},
 		Containers: map[string]*record.Container{"a": {
 			Planned: 2, Updated: true, Image: "app:1", RestartOwed: true,
-			Env:    &record.Env{ContainerID: "c1", Values: "AAAAAAAA", Restarted: true},
+			Env:    &record.Env{ContainerID: "c1", Values: "AAAAAAAA", Restarted: true, Overtaken: true},
 			Resize: &record.Resize{From: "AAAAAAAA", Restarts: true, Superseded: true},
 			Restart: &record.Restart{
 				ContainerID: "c1", ImageID: "i1", Count: 1, Writes: 2, LastID: "c2", Before: "app:2", Applied: "app:2", Earlier: list("app:1"), Agent: true,

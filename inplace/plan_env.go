@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -93,8 +94,7 @@ func (p *planner) judgeEnv(c container, reads []envRead) (example envRead, judge
 		judged = envFresh
 	case changes, entry.Env.Describes(status.ContainerID):
 		judged = envStale
-	case mode == StaleEnvAgent, p.canRespell(c):
-		// Doubt may cost a restart, but never the pod.
+	default:
 		judged = envInDoubt
 	}
 	if judged == envFresh && !changes && !slices.ContainsFunc(reads, func(r envRead) bool { return r.unsettled }) {
@@ -117,14 +117,18 @@ func (p *planner) planStaleEnv(c container, read envRead, judged freshness) {
 		}
 	case mode == StaleEnvIgnore:
 		p.add(path, EffectNextRun, ReasonStaleEnv, message+", and keeps the old value until the container restarts")
+	case judged == envInDoubt && mode != StaleEnvAgent && (mode != StaleEnvRestart || !p.canRespell(c)):
+		// Doubt may cost a restart that the caller allows, but never the pod.
+		p.envDoubt = Status{
+			Phase: Stalled, Reason: ReasonStaleEnv, Since: ptr.Deref(p.progress.Since, time.Time{}),
+			Message: "container " + c.Name + " " + message + ", and may have started before that changed",
+		}
 	case c.runsOnce():
 		p.add(path, EffectRecreate, ReasonStaleEnv, message+", and an init container does not run again")
 	case mode == StaleEnvAgent:
 		p.addRestart(c, path, ReasonStaleEnv, message+"; the restart is left to an agent", false)
 		change = p.changeOf(c)
 		change.agent, change.priority = true, math.MaxInt
-	case judged == envInDoubt:
-		p.planRespell(c, path, ReasonStaleEnv, message+", and may have started before that changed")
 	case mode == StaleEnvRestart:
 		p.planRespell(c, path, ReasonStaleEnv, message)
 	default:

@@ -40,6 +40,8 @@ type planner struct {
 	containers          []*containerChange
 	// readers are the containers whose env vars read a value that changes.
 	readers []container
+	// envDoubt is the stall for a container that may have an old value, and may not be restarted.
+	envDoubt Status
 	// These containers have the target in their spec from someone else, but not in their status.
 	unshownImages, unshownSizes []container
 }

@@ -21,7 +21,7 @@ const (
 	// ReasonRestartRequested: [TargetOptions.Restart] names the container.
 	ReasonRestartRequested Reason = "RestartRequested"
 	// ReasonStaleEnv: an env var reads a value that changes. [StaleEnv] decides the effect,
-	// which by default is a new pod.
+	// which by default is a new pod. As a stall, it is in doubt which value the container has.
 	ReasonStaleEnv Reason = "StaleEnv"
 	// ReasonAlreadySet: the template changed, but the pod has the new value already.
 	ReasonAlreadySet Reason = "AlreadySet"

@@ -66,7 +66,7 @@ func (u *update) next() (step Step, err error) {
 	case u.progress.Refusal != nil:
 		return u.retry()
 	case u.plan.Verdict == UpToDate && !u.owesStamp():
-		return u.rest(Status{Phase: Done})
+		return u.rest(Status{Phase: Done}.or(u.envDoubt))
 	case u.hold:
 		return u.rest(Status{Phase: Waiting, Reason: ReasonHeld, Message: "the update is held back"})
 	}

@@ -40,10 +40,14 @@ func TestACrashDuringAResizeLeavesNoStaleEnv(t *testing.T) {
 		r.finish()
 		require.Empty(t, r.restarted())
 	})
-	t.Run("doubt costs a restart where certainty would cost the pod", func(t *testing.T) {
+	t.Run("by default it stalls, until the caller asks for a restart", func(t *testing.T) {
 		r := running(t, b(readsCPUOfA))
 		r.aim(a(cpu("200m")), b(image("2"))).expect(inplace.Waiting, inplace.ReasonResizing)
 		crash(r)
+		r.aim(a(cpu("200m"))).endsAs(inplace.Stalled, inplace.ReasonStaleEnv)
+		require.False(t, inplace.Unavailable(r.pod()))
+		require.Empty(t, r.restarted())
+		r.options.Restart = inplace.Restart{ID: "1", Containers: list("b")}
 		r.aim(a(cpu("200m"))).finish()
 		require.Equal(t, "200", r.truth("b").Env["CPU"])
 	})
@@ -72,6 +76,7 @@ func TestARollbackThatOvertakesTheKubelet(t *testing.T) {
 	})
 	t.Run("of the image alone does not trust a crash to bring the label", func(t *testing.T) {
 		r := running(t, b(readsAppLabel))
+		r.options.StaleEnv = inplace.StaleEnvRestart
 		r.aim(b(image("2")), labels("app: x")).write()
 		require.NoError(t, r.Kubelet().Crash(r.key, "b"))
 		r.aim(b(image("1")), labels("app: x")).reconcile()
@@ -94,6 +99,15 @@ func TestARollbackThatTheKubeletSawRestartsOnce(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAForgedEnvRecordRespellsNoImage(t *testing.T) {
+	r := running(t, b(readsAppLabel))
+	r.setAnnotation(progressKey, `{"version":1,"state":"Updating","containers":{"b":{"env":{"containerID":"forged"}}}}`)
+	r.endsAs(inplace.Stalled, inplace.ReasonStaleEnv)
+	require.Empty(t, r.restarted())
+	r.options.StaleEnv = inplace.StaleEnvIgnore
+	r.aim().finish()
 }
 
 func TestARestartThatAwaitsADigestHoldsBackNoMend(t *testing.T) {

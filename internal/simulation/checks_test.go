@@ -125,7 +125,7 @@ func (w *world) excused(result inplace.Result) bool {
 		// The pod was made too big for the node before the node had taken it.
 		return slices.ContainsFunc(w.revisions, func(v revision) bool { return v.cpu[0] == infeasibleCPU || v.cpu[0] == deferredCPU })
 	case inplace.ReasonStaleEnv:
-		return result.Phase == inplace.NeedsRecreate && w.staleEnv == inplace.StaleEnvRecreate && (w.readsLabel || w.readsCPU)
+		return result.Phase != inplace.Waiting && w.staleEnv == inplace.StaleEnvRecreate && (w.readsLabel || w.readsCPU)
 	}
 	return false
 }
