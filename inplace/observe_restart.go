@@ -47,11 +47,16 @@ func noteRestart(c *containerChange, entry *record.Container, newImage bool) {
 			// They are only one of two that this container may have.
 			entry.Env.Values = ""
 		}
-		entry.Env.Restarted = true
-		unseen := c.status.State.Running != nil && (c.status.ContainerID == r.ContainerID || len(r.Earlier) > 1)
-		// Admission may have given the earlier images another registry.
-		entry.Env.Overtaken = newImage && unseen && slices.ContainsFunc(r.Earlier, func(image string) bool { return path.Base(image) == path.Base(c.image) })
+		entry.Env.Restarted, entry.Env.Overtaken = true, newImage && overtakes(c, r)
 	}
+}
+
+// overtakes reports whether c goes back to an earlier image of r before the kubelet has shown that
+// it saw the ones in between.
+func overtakes(c *containerChange, r *record.Restart) bool {
+	unseen := c.status.State.Running != nil && (c.status.ContainerID == r.ContainerID || len(r.Earlier) > 1)
+	// Admission may have given the earlier images another registry.
+	return unseen && slices.ContainsFunc(r.Earlier, func(image string) bool { return path.Base(image) == path.Base(c.image) })
 }
 
 // unnoteRestart takes back a write that never took effect.

@@ -61,14 +61,14 @@ const (
 // judgeEnv goes by what c started with, so that undoing a change does not count as another one.
 // It returns an example of what c reads.
 func (p *planner) judgeEnv(c container, reads []envRead) (example envRead, judged freshness) {
-	for _, read := range reads {
-		if example.variable == "" || judged == envFresh && read.live != read.want {
-			if example = read; read.live != read.want {
-				judged = envStale
-			}
-		}
+	changing := slices.IndexFunc(reads, func(r envRead) bool { return r.live != r.want })
+	changes := changing >= 0
+	if changes {
+		example, judged = reads[changing], envStale
+	} else if len(reads) > 0 {
+		example = reads[0]
 	}
-	mode, entry, changes := p.target.options.StaleEnv, p.progress.Containers[c.Name], judged == envStale
+	mode, entry := p.target.options.StaleEnv, p.progress.Containers[c.Name]
 	if changes && mode != StaleEnvIgnore {
 		p.readers = append(p.readers, c)
 	}

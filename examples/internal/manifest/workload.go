@@ -53,11 +53,11 @@ func (o *object) workload() (w *Workload, err error) {
 // unknownFields looks only at what bears on a plan.
 func (o *object) unknownFields() (paths []string) {
 	path, _ := o.templatePath()
-	unknown, _ := strictjson.UnmarshalStrict(lookup(o.raw, path...), &corev1.Pod{}, strictjson.DisallowUnknownFields)
+	var into any = &corev1.Pod{}
 	if o.Kind == "StatefulSet" {
-		path = []string{"spec"}
-		unknown, _ = strictjson.UnmarshalStrict(lookup(o.raw, path...), &appsv1.StatefulSetSpec{}, strictjson.DisallowUnknownFields)
+		path, into = []string{"spec"}, &appsv1.StatefulSetSpec{}
 	}
+	unknown, _ := strictjson.UnmarshalStrict(lookup(o.raw, path...), into, strictjson.DisallowUnknownFields)
 	for _, err := range unknown {
 		var field strictjson.FieldError
 		if errors.As(err, &field) && !strings.HasPrefix(field.FieldPath(), "status.") {
