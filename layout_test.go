@@ -34,7 +34,7 @@ func TestPackagesImportOnlyWhatTheLayoutAllows(t *testing.T) {
 		"inplace/kruise":    "inplace podadapter condition hashing internal",
 		"inplace/prepull":   "inplace podadapter condition internal",
 		// The fake is the planner's independent check: a shared mistake would pass every test.
-		"fake": "",
+		"fake": "fake/internal",
 	}
 	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
 		name, sub := strings.CutPrefix(line[0], module)
@@ -48,6 +48,10 @@ func TestPackagesImportOnlyWhatTheLayoutAllows(t *testing.T) {
 			if strings.HasPrefix(ours, "internal/") {
 				ours = "internal"
 			}
+			if strings.HasPrefix(ours, "fake/internal/") {
+				ours = "fake/internal"
+			}
+			assert.False(t, ok && folder == "fake" && ours != "fake/internal", "%s imports %s", name, imported)
 			if ok && listed {
 				assert.Contains(t, strings.Fields(may), ours, "%s imports %s", name, imported)
 			}

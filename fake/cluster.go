@@ -3,7 +3,6 @@ package fake
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -15,11 +14,14 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/podupdate/podupdate/fake/internal/apiserver"
+	"github.com/podupdate/podupdate/fake/internal/kube"
 )
 
 // Cluster is an API server with one node. Its methods are safe for concurrent use.
 type Cluster struct {
-	server        *server
+	server        *apiserver.Server
 	config        *rest.Config
 	clientOptions client.Options
 	client        client.WithWatch
@@ -62,32 +64,34 @@ func Start(opts Options) (*Cluster, error) {
 }
 
 func (c *Cluster) start(opts Options) error {
-	rel, err := parseRelease(opts.Version, opts.ResizeGate)
+	rel, err := kube.ParseRelease(opts.Version, opts.ResizeGate)
 	if err != nil {
 		return err
 	}
-	kinds, err := newCatalog(opts.Kinds)
-	if err != nil {
-		return err
+	kinds := make([]apiserver.Kind, len(opts.Kinds))
+	for i, kind := range opts.Kinds {
+		kinds[i] = apiserver.Kind(kind)
 	}
 	if opts.Clock == nil {
 		opts.Clock = clock.RealClock{}
 	}
-	c.server = &server{release: rel, kinds: kinds, clock: opts.Clock, store: newStore(), closed: c.ctx.Done()}
-	c.config = memoryConfig(c.server, 0)
+	if c.server, err = apiserver.New(rel, kinds, opts.Clock, c.ctx.Done()); err != nil {
+		return err
+	}
+	c.config = c.server.Config()
 	if opts.Listen {
 		if err := c.listen(); err != nil {
 			return err
 		}
 	}
-	c.clientOptions = client.Options{Scheme: cmp.Or(opts.Scheme, scheme.Scheme), Mapper: kinds.restMapper()}
+	c.clientOptions = client.Options{Scheme: cmp.Or(opts.Scheme, scheme.Scheme), Mapper: c.server.RESTMapper()}
 	if c.client, err = client.NewWithWatch(c.Config(), c.clientOptions); err != nil {
 		return err
 	}
 	if c.clientset, err = kubernetes.NewForConfig(c.Config()); err != nil {
 		return err
 	}
-	return c.startKubelet(opts)
+	return c.startKubelet(opts, rel)
 }
 
 func (c *Cluster) listen() error {
@@ -105,19 +109,19 @@ func (c *Cluster) listen() error {
 	return nil
 }
 
-func (c *Cluster) startKubelet(opts Options) error {
+func (c *Cluster) startKubelet(opts Options, rel kube.Release) error {
 	node := opts.Kubelet
-	node.Version = cmp.Or(node.Version, c.server.release.String())
+	node.Version = cmp.Or(node.Version, rel.String())
 	node.ResizeGate = cmp.Or(node.ResizeGate, opts.ResizeGate)
 	if node.Clock == nil {
 		node.Clock = opts.Clock
 	}
 	var err error
-	if c.kubelet, err = NewKubelet(c.ctx, memoryConfig(c.server, 0), node); err != nil {
+	if c.kubelet, err = NewKubelet(c.ctx, c.server.Config(), node); err != nil {
 		return err
 	}
 	if opts.RunKubelet {
-		run, err := c.kubelet.prepareRun()
+		run, err := c.kubelet.node.PrepareRun()
 		if err != nil {
 			return err
 		}
@@ -157,10 +161,9 @@ func (c *Cluster) Kubelet() *Kubelet { return c.kubelet }
 // Snapshot returns a stale reader: like a cache that has stopped, it shows the cluster as it is
 // now, whatever is written later. Its reads are neither recorded nor intercepted.
 func (c *Cluster) Snapshot() (client.Reader, error) {
-	if c.ctx.Err() != nil {
-		return nil, errClosed
+	config, err := c.server.SnapshotConfig()
+	if err != nil {
+		return nil, err
 	}
-	return client.New(memoryConfig(c.server, c.server.store.version()), c.clientOptions)
+	return client.New(config, c.clientOptions)
 }
-
-var errClosed = errors.New("the fake cluster is closed")

@@ -1,22 +1,15 @@
 package fake
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
+
+	"github.com/podupdate/podupdate/fake/internal/kubelet"
 )
 
 // KubeletOptions configure a Kubelet.
@@ -49,91 +42,41 @@ type KubeletOptions struct {
 //
 // It keeps three things apart, as a real kubelet does: the pod as it last saw it, the containers
 // that truly run, and the status that it has published. Each Move brings one of them up to date.
-type Kubelet struct {
-	opts    KubeletOptions
-	release release
-	config  *rest.Config
-	api     corev1client.CoreV1Interface
-	room    usage
-	events  journal[Event]
-
-	mu     sync.Mutex // guards the rest, and every podState; never held during a request
-	pods   map[types.NamespacedName]*podState
-	busy   map[types.NamespacedName]bool // pods with a step under way
-	idle   *sync.Cond                    // signals the end of a step
-	images imageStore
-	serial int // numbers containers and pod addresses
-}
+type Kubelet struct{ node *kubelet.Kubelet }
 
 // Move is one kind of small step that a kubelet takes for a pod.
 type Move string
 
 const (
 	// Publish writes the pod's status, if it differs from the one last written.
-	Publish Move = "Publish"
+	Publish Move = kubelet.Publish
 	// Act makes one change on the node towards the pod as last observed, which may be out of
 	// date: it binds or admits the pod, stops or starts a container, or advances a resize.
-	Act Move = "Act"
+	Act Move = kubelet.Act
 	// Observe reads the pod. In the middle of a restart it notices only a deletion, because a
 	// kubelet finishes what it has begun.
-	Observe Move = "Observe"
+	Observe Move = kubelet.Observe
 )
-
-const kubeletUserAgent = "kubelet/podupdate-fake"
 
 // NewKubelet registers a node with the server that config names, which may be a real one, and
 // returns its kubelet. The kubelet does nothing until it is stepped or run.
 func NewKubelet(ctx context.Context, config *rest.Config, opts KubeletOptions) (*Kubelet, error) {
-	if config == nil {
-		return nil, errors.New("kubelet: the config is nil")
+	images := make(map[string]kubelet.Image, len(opts.Images))
+	for name, image := range opts.Images {
+		images[name] = kubelet.Image(image)
 	}
-	if opts.Backoff < 0 || opts.ResizeTime < 0 {
-		return nil, errors.New("kubelet: Backoff and ResizeTime must not be negative")
+	node, err := kubelet.New(ctx, config, kubelet.Options{
+		NodeName: opts.NodeName, Namespace: opts.Namespace, Version: opts.Version, ResizeGate: opts.ResizeGate,
+		Capacity: opts.Capacity, Images: images, ResizeTime: opts.ResizeTime, Backoff: opts.Backoff, Clock: opts.Clock,
+	})
+	if err != nil {
+		return nil, err
 	}
-	k := &Kubelet{
-		opts: opts.withDefaults(), config: rest.CopyConfig(config), images: newImageStore(),
-		pods: map[types.NamespacedName]*podState{}, busy: map[types.NamespacedName]bool{},
-	}
-	k.idle = sync.NewCond(&k.mu)
-	k.room = usageOf(k.opts.Capacity)
-	k.config.UserAgent, k.config.ContentConfig = kubeletUserAgent, jsonContent()
-	k.config.QPS, k.config.RateLimiter = -1, nil
-	for _, name := range slices.Sorted(maps.Keys(opts.Images)) {
-		if err := k.SetImage(name, opts.Images[name]); err != nil {
-			return nil, err
-		}
-	}
-	var err error
-	if k.api, err = corev1client.NewForConfig(k.config); err != nil {
-		return nil, fmt.Errorf("kubelet: %w", err)
-	}
-	if k.release, err = k.findRelease(ctx); err != nil {
-		return nil, fmt.Errorf("kubelet: %w", err)
-	}
-	if err := k.register(ctx); err != nil {
-		return nil, fmt.Errorf("kubelet: registering node %s: %w", k.opts.NodeName, err)
-	}
-	return k, nil
-}
-
-func (o KubeletOptions) withDefaults() KubeletOptions {
-	setDefault(&o.NodeName, "fake-node")
-	setDefault(&o.Backoff, 10*time.Second)
-	if o.Clock == nil {
-		o.Clock = clock.RealClock{}
-	}
-	capacity := corev1.ResourceList{
-		corev1.ResourceCPU:    resource.MustParse("64"),
-		corev1.ResourceMemory: resource.MustParse("256Gi"),
-		corev1.ResourcePods:   resource.MustParse("5000"),
-	}
-	maps.Copy(capacity, o.Capacity.DeepCopy())
-	o.Capacity = capacity
-	return o
+	return &Kubelet{node}, nil
 }
 
 // NodeName returns the name of the kubelet's node.
-func (k *Kubelet) NodeName() string { return k.opts.NodeName }
+func (k *Kubelet) NodeName() string { return k.node.NodeName() }
 
 // Step makes the first of the moves that has anything to do for the pod, and reports whether one
 // had. With no moves given the order is Publish, Act, Observe: the kubelet shows every state that it
@@ -142,106 +85,24 @@ func (k *Kubelet) NodeName() string { return k.opts.NodeName }
 // Step does not move the clock, so false may mean that a slow stop, a slow pull or a backoff is
 // under way. The same steps at the same times give the same result.
 func (k *Kubelet) Step(ctx context.Context, pod types.NamespacedName, moves ...Move) (bool, error) {
-	if pod.Namespace == "" || pod.Name == "" {
-		return false, fmt.Errorf("kubelet: pod %q needs a namespace and a name", pod)
-	}
-	if k.opts.Namespace != "" && pod.Namespace != k.opts.Namespace {
-		return false, fmt.Errorf("kubelet: pod %s is outside its namespace, %s", pod, k.opts.Namespace)
-	}
-	return k.step(ctx, pod, k.fetch, moves)
-}
-
-// podSource reads a pod, and returns nil for one that does not exist.
-type podSource func(context.Context, types.NamespacedName) (*corev1.Pod, error)
-
-func (k *Kubelet) step(ctx context.Context, key types.NamespacedName, read podSource, moves []Move) (bool, error) {
-	if len(moves) == 0 {
-		moves = []Move{Publish, Act, Observe}
-	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for k.busy[key] {
-		k.idle.Wait()
-	}
-	k.busy[key] = true
-	defer func() {
-		delete(k.busy, key)
-		k.idle.Broadcast()
-	}()
+	names := make([]string, 0, 3)
 	for _, move := range moves {
-		var moved bool
-		var err error
-		switch p := k.pods[key]; move {
-		case Publish:
-			moved, err = k.publish(ctx, p)
-		case Act:
-			moved, err = k.act(ctx, p)
-		case Observe:
-			moved, err = k.observe(ctx, key, read)
-		default:
-			err = errors.New("no such move")
-		}
-		if err != nil {
-			return false, fmt.Errorf("kubelet: %s for pod %s: %w", move, key, err)
-		}
-		if moved {
-			return true, nil
-		}
+		names = append(names, string(move))
 	}
-	return false, nil
-}
-
-// unlocked makes a request in the middle of a step.
-func (k *Kubelet) unlocked(request func() error) error {
-	k.mu.Unlock()
-	defer k.mu.Lock()
-	return request()
+	return k.node.Step(ctx, pod, names)
 }
 
 // Settle steps every pod, in the order of their names, until none has anything to do at the
 // clock's present time.
-func (k *Kubelet) Settle(ctx context.Context) error {
-	list, err := k.api.Pods(k.opts.Namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return fmt.Errorf("kubelet: listing pods: %w", err)
-	}
-	k.mu.Lock()
-	keys := slices.Collect(maps.Keys(k.pods))
-	k.mu.Unlock()
-	for i := range list.Items {
-		keys = append(keys, keyOf(&list.Items[i]))
-	}
-	slices.SortFunc(keys, func(a, b types.NamespacedName) int { return cmp.Compare(a.String(), b.String()) })
-	keys = slices.Compact(keys)
-	// One pod can make room for another, so go round until a round changes nothing.
-	for again := true; again; {
-		again = false
-		for _, key := range keys {
-			moved, err := k.drain(ctx, key, k.fetch)
-			if err != nil {
-				return err
-			}
-			again = again || (moved && len(keys) > 1)
-		}
-	}
-	return nil
-}
+func (k *Kubelet) Settle(ctx context.Context) error { return k.node.Settle(ctx) }
 
-func (k *Kubelet) drain(ctx context.Context, key types.NamespacedName, read podSource) (bool, error) {
-	for steps := 0; ; steps++ {
-		if moved, err := k.step(ctx, key, read, nil); err != nil || !moved {
-			return steps > 0, err
-		}
+// Run steps pods, in the default order of moves, as they change and as the clock passes their
+// deadlines. It watches rather than polls. It logs failed requests to the context's logger and
+// tries them again, and returns nil when the context ends and its goroutines have stopped.
+func (k *Kubelet) Run(ctx context.Context) error {
+	run, err := k.node.PrepareRun()
+	if err == nil {
+		run(ctx)
 	}
-}
-
-func keyOf(pod *corev1.Pod) types.NamespacedName {
-	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
-}
-
-func (k *Kubelet) now() time.Time { return k.opts.Clock.Now() }
-
-// backoff is the wait after the given number of failures in a row, counted from 1.
-func (k *Kubelet) backoff(failures int) time.Duration {
-	return k.opts.Backoff * time.Duration(min(1<<min(failures-1, 5), 30))
+	return err
 }

@@ -1,12 +1,9 @@
 package fake
 
 import (
-	"fmt"
-
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/clock"
-	"k8s.io/utils/ptr"
 )
 
 // Options configure a Cluster. The zero value is Kubernetes 1.34, in later releases too,
@@ -32,39 +29,13 @@ type Options struct {
 	Kubelet KubeletOptions
 }
 
-const (
-	oldestMinor = 29
-	newestMinor = 34
-)
-
-// release is what decides the rules of one component.
-type release struct {
-	minor, patch uint
-	resize       bool
-}
-
-func parseRelease(text string, resizeGate *bool) (release, error) {
-	r := release{minor: newestMinor}
-	if text != "" {
-		v, err := version.ParseGeneric(text)
-		if err != nil {
-			return release{}, fmt.Errorf("version %q: %w", text, err)
-		}
-		if v.Major() != 1 || v.Minor() < oldestMinor || v.Minor() > newestMinor {
-			return release{}, fmt.Errorf("version %q is outside 1.%d to 1.%d", text, oldestMinor, newestMinor)
-		}
-		r.minor, r.patch = v.Minor(), v.Patch()
-	}
-	r.resize = ptr.Deref(resizeGate, r.minor >= 33)
-	return r, nil
-}
-
-func (r release) String() string { return fmt.Sprintf("v1.%d.%d", r.minor, r.patch) }
-
-func (r release) resizesThroughPod() bool    { return r.resize && r.minor <= 31 }
-func (r release) hasResizeEndpoint() bool    { return r.resize && r.minor >= 32 }
-func (r release) hasResizeStatusField() bool { return r.resize && r.minor <= 32 }
-func (r release) hasGeneration() bool        { return r.minor >= 33 }
-func (r release) hasObservedGeneration() bool {
-	return r.minor >= 34
+// Kind describes a kind that the server stores like a custom resource with no schema.
+type Kind struct {
+	schema.GroupVersionKind
+	// Plural is the resource's name in URLs. It defaults to the English plural in lower case.
+	Plural string
+	// ClusterScoped is for a kind whose objects have no namespace.
+	ClusterScoped bool
+	// Status gives the kind a status subresource.
+	Status bool
 }

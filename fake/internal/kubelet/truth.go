@@ -1,0 +1,105 @@
+package kubelet
+
+import (
+	"fmt"
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Container has the fields of fake.Container, which documents them.
+type Container struct {
+	PodUID            types.UID
+	ID                string
+	Image, Content    string
+	Running, Stopping bool
+	RestartCount      int32
+	Resources         corev1.ResourceRequirements
+	Env               map[string]string
+}
+
+// Event has the fields of fake.Event, which documents them.
+type Event struct {
+	Time      time.Time
+	Pod       types.NamespacedName
+	PodUID    types.UID
+	Container string
+	Started   bool
+	Cause     string
+	Image     string
+	PodReady  bool
+}
+
+// The causes of an Event. See fake.Cause.
+const (
+	CauseCreation    = "Creation"
+	CauseSpecChange  = "SpecChange"
+	CauseResize      = "Resize"
+	CauseCrash       = "Crash"
+	CauseCompletion  = "Completion"
+	CauseTermination = "Termination"
+)
+
+// Container returns the truth about a container, or false if it has never started.
+func (k *Kubelet) Container(pod types.NamespacedName, name string) (Container, bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	p, c := k.find(pod, name)
+	if c == nil || c.run == nil {
+		return Container{}, false
+	}
+	return Container{
+		PodUID: p.seen.UID, ID: c.run.id, Image: c.run.imageName, Content: c.run.image.Content,
+		Running: c.isRunning(), Stopping: c.isRunning() && c.run.stopping, RestartCount: c.restarts,
+		Resources: *c.run.resources.DeepCopy(), Env: maps.Clone(c.run.env),
+	}, true
+}
+
+// TakeEvents returns the starts and stops since the last call, oldest first.
+func (k *Kubelet) TakeEvents() []Event { return k.events.Take() }
+
+// Crash makes a running container exit with code 1. Status and any restart follow in later steps.
+func (k *Kubelet) Crash(pod types.NamespacedName, name string) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	p, c := k.find(pod, name)
+	if c == nil || !c.isRunning() {
+		return fmt.Errorf("kubelet: pod %s has no running container %q", pod, name)
+	}
+	k.crash(p, c)
+	p.wakeAt(k.now())
+	return nil
+}
+
+// FailNextResize makes the next attempt to resize one of the pod's containers without a restart
+// fail with the message. The kubelet reports the error and tries again after a backoff.
+func (k *Kubelet) FailNextResize(pod types.NamespacedName, message string) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	p := k.pods[pod]
+	if p == nil {
+		return fmt.Errorf("kubelet: pod %s has not been observed", pod)
+	}
+	p.resize.faults = append(p.resize.faults, message)
+	return nil
+}
+
+func (k *Kubelet) find(pod types.NamespacedName, name string) (*podState, *containerState) {
+	if p := k.pods[pod]; p != nil {
+		for _, c := range p.containers {
+			if c.spec.Name == name {
+				return p, c
+			}
+		}
+	}
+	return nil, nil
+}
+
+func (k *Kubelet) record(p *podState, c *containerState, started bool) {
+	k.events.Add(Event{
+		Time: k.now(), Pod: keyOf(p.seen), PodUID: p.seen.UID, Container: c.spec.Name,
+		Started: started, Cause: c.cause, Image: c.run.imageName, PodReady: p.published.isReady(),
+	})
+}

@@ -1,0 +1,227 @@
+package podrules
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/podupdate/podupdate/fake/internal/kube"
+	"github.com/podupdate/podupdate/fake/internal/stored"
+)
+
+func sameNames(a, b []corev1.Container) bool {
+	return slices.EqualFunc(a, b, func(x, y corev1.Container) bool { return x.Name == y.Name })
+}
+
+// keepOnlyResize drops, silently, all that a write to pods/resize says besides container resources.
+func keepOnlyResize(rel kube.Release, old, next *stored.Object) error {
+	next.KeepUserMetadata(old)
+	spec := old.Spec.DeepCopy()
+	take := func(to, from []corev1.Container) {
+		for _, c := range from {
+			if i := slices.IndexFunc(to, func(o corev1.Container) bool { return o.Name == c.Name }); i >= 0 {
+				to[i].Resources, to[i].ResizePolicy = c.Resources, c.ResizePolicy
+			}
+		}
+	}
+	if rel.Minor >= 33 {
+		if !sameNames(spec.Containers, next.Spec.Containers) || !sameNames(spec.InitContainers, next.Spec.InitContainers) {
+			return nil // Left for validation to refuse.
+		}
+		take(spec.InitContainers, next.Spec.InitContainers)
+	}
+	take(spec.Containers, next.Spec.Containers)
+	return next.SetSpec(spec, old.Doc.Child("spec"))
+}
+
+// markResizeProposed sets status.resize, as servers up to 1.32 do.
+func markResizeProposed(rel kube.Release, old, next *stored.Object) error {
+	for i, c := range next.Spec.Containers {
+		if c.Resources.Requests == nil {
+			continue
+		}
+		if i >= len(old.Spec.Containers) {
+			return ErrHandlerPanic
+		}
+		if kube.SameResources(c.Resources, old.Spec.Containers[i].Resources) {
+			continue
+		}
+		status := findStatus(old.Status.ContainerStatuses, c.Name)
+		unallocated := status != nil && !kube.SameQuantities(status.AllocatedResources, c.Resources.Requests)
+		if rel.HasResizeEndpoint() || unallocated {
+			return next.SetStatusDocument(next.Doc.Child("status").With("resize", "Proposed"))
+		}
+	}
+	return nil
+}
+
+func findStatus(statuses []corev1.ContainerStatus, name string) *corev1.ContainerStatus {
+	for i := range statuses {
+		if statuses[i].Name == name {
+			return &statuses[i]
+		}
+	}
+	return nil
+}
+
+func validateResize(rel kube.Release, old, next *stored.Object) field.ErrorList {
+	problems := ValidateSpec(next.Spec)
+	if problem := validateResizablePod(old); problem != nil {
+		return field.ErrorList{problem}
+	}
+	if class := qosClass(next); class != old.Status.QOSClass {
+		problems = append(problems, field.Invalid(specPath(), old.Status.QOSClass, "Pod QOS Class may not change as a result of resizing"))
+	}
+	if !nodeReportsResources(old) {
+		problems = append(problems, field.Forbidden(specPath(), "Pod running on node without support for resize"))
+	}
+	for _, problem := range []*field.Error{
+		validateSameContainers("initContainers", old.Spec.InitContainers, next.Spec.InitContainers),
+		validateSameContainers("containers", old.Spec.Containers, next.Spec.Containers),
+	} {
+		if problem != nil {
+			return append(problems, problem)
+		}
+	}
+	spec := next.Spec.DeepCopy()
+	for i := range spec.InitContainers {
+		before, after := &old.Spec.InitContainers[i], &spec.InitContainers[i]
+		refusal := "resources for non-sidecar init containers are immutable"
+		if kube.IsSidecar(before) {
+			refusal = "only cpu and memory resources for sidecar containers are mutable"
+			problems = append(problems, validateContainerResize(rel, specPath().Child("initContainers").Index(i), before, after)...)
+			undoResize(before, after)
+		}
+		if !equality.Semantic.DeepEqual(before, after) {
+			problems = append(problems, field.Forbidden(specPath(), refusal))
+		}
+	}
+	spec.InitContainers = old.Spec.InitContainers
+	for i := range spec.Containers {
+		before, after := &old.Spec.Containers[i], &spec.Containers[i]
+		problems = append(problems, validateContainerResize(rel, specPath().Child("containers").Index(i), before, after)...)
+		undoResize(before, after)
+		if rel.Minor == 32 {
+			after.ResizePolicy = before.ResizePolicy
+		}
+	}
+	if !sameSpec(old, next, spec) {
+		problems = append(problems, field.Forbidden(specPath(), "only cpu and memory resources are mutable"))
+	}
+	return problems
+}
+
+func validateSameContainers(list string, old, next []corev1.Container) *field.Error {
+	if len(old) != len(next) {
+		return field.Forbidden(specPath().Child(list), list+" may not be added or removed on resize")
+	}
+	for i := range old {
+		if old[i].Name != next[i].Name {
+			return field.Forbidden(specPath().Child(list).Index(i).Child("name"), list+" may not be renamed or reordered on resize")
+		}
+	}
+	return nil
+}
+
+func validateResizablePod(pod *stored.Object) *field.Error {
+	if _, static := pod.Meta.Annotations[corev1.MirrorPodAnnotationKey]; static {
+		return field.Forbidden(field.NewPath(""), "static pods cannot be resized")
+	}
+	if pod.Spec.OS != nil && pod.Spec.OS.Name == corev1.Windows {
+		return field.Forbidden(field.NewPath(""), "windows pods cannot be resized")
+	}
+	if pod.Doc.Child("spec")["resources"] != nil {
+		return field.Forbidden(field.NewPath(""), "pods with pod-level resources cannot be resized")
+	}
+	return nil
+}
+
+// nodeReportsResources judges by the first running container, as the server does.
+func nodeReportsResources(pod *stored.Object) bool {
+	for _, status := range pod.Status.ContainerStatuses {
+		if status.State.Running != nil {
+			return status.Resources != nil
+		}
+	}
+	return true
+}
+
+func validateContainerResize(rel kube.Release, path *field.Path, old, next *corev1.Container) field.ErrorList {
+	var problems field.ErrorList
+	path = path.Child("resources")
+	removes := func(was, now corev1.ResourceList) bool {
+		return slices.ContainsFunc(kube.Resizable(), func(name corev1.ResourceName) bool {
+			_, had := was[name]
+			_, has := now[name]
+			return had && !has
+		})
+	}
+	if removes(old.Resources.Requests, next.Resources.Requests) {
+		problems = append(problems, field.Forbidden(path.Child("requests"), "resource requests cannot be removed"))
+	}
+	if removes(old.Resources.Limits, next.Resources.Limits) {
+		problems = append(problems, field.Forbidden(path.Child("limits"), "resource limits cannot be removed"))
+	}
+	limit, limited := next.Resources.Limits[corev1.ResourceMemory]
+	if rel.Minor == 33 && limited && !kube.RestartsToResize(next, corev1.ResourceMemory) {
+		at := path.Child("limits").Key("memory")
+		if was, had := old.Resources.Limits[corev1.ResourceMemory]; !had {
+			problems = append(problems, field.Forbidden(at, "memory limits cannot be added unless resizePolicy is RestartContainer"))
+		} else if limit.Cmp(was) < 0 {
+			problems = append(problems, field.Forbidden(at, "memory limits cannot be decreased unless resizePolicy is RestartContainer"))
+		}
+	}
+	return problems
+}
+
+// undoResize gives c the CPU and memory of old.
+func undoResize(old, c *corev1.Container) {
+	restore := func(now, was corev1.ResourceList) corev1.ResourceList {
+		if was == nil {
+			return nil // A real server has this gap too: any resource may enter an empty list.
+		}
+		for _, name := range kube.Resizable() {
+			delete(now, name)
+			if quantity, ok := was[name]; ok {
+				if now == nil {
+					now = corev1.ResourceList{}
+				}
+				now[name] = quantity
+			}
+		}
+		return now
+	}
+	c.Resources.Requests = restore(c.Resources.Requests, old.Resources.Requests)
+	c.Resources.Limits = restore(c.Resources.Limits, old.Resources.Limits)
+	c.Resources.Claims = nil // A real server drops them too, and so refuses to resize a container with claims.
+}
+
+func qosClass(pod *stored.Object) corev1.PodQOSClass {
+	var all []corev1.ResourceRequirements
+	podLevel, err := stored.Decode[corev1.ResourceRequirements](pod.Doc.Child("spec").Child("resources"))
+	if err == nil && len(podLevel.Limits)+len(podLevel.Requests) > 0 {
+		defaultResources(podLevel)
+		all = append(all, *podLevel)
+	} else {
+		for c := range kube.AllContainers(pod.Spec) {
+			all = append(all, c.Resources)
+		}
+	}
+	guaranteed, bestEffort := true, true
+	for _, r := range all {
+		for _, name := range kube.Resizable() {
+			request, limit := r.Requests[name], r.Limits[name]
+			bestEffort = bestEffort && request.Sign() <= 0 && limit.Sign() <= 0
+			guaranteed = guaranteed && limit.Sign() > 0 && request.Equal(limit)
+		}
+	}
+	switch {
+	case bestEffort:
+		return corev1.PodQOSBestEffort
+	case guaranteed:
+		return corev1.PodQOSGuaranteed
+	}
+	return corev1.PodQOSBurstable
+}
