@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podupdate/podupdate/condition"
 	"github.com/podupdate/podupdate/fake"
@@ -26,137 +25,103 @@ func (w *world) checkEvent(e fake.Event) {
 	}
 }
 
+// checkCall is for a call that has ended, and that began when the server had the version before.
+func (w *world) checkCall(c *call, before *corev1.Pod) {
+	if c.result.Pod.UID != c.pod.UID {
+		w.failf("check 4: a reconcile of one pod went on to its replacement")
+	}
+	if !c.raced {
+		w.checkBudgetHeld(before)
+	}
+	if c.err == nil && c.result.Phase == inplace.Done {
+		w.checkDone(c.result.Pod, c.revision, c.owner)
+	}
+}
+
 // checkDone holds a version of the pod that was called done against the kubelet's own truth.
-func (w *world) checkDone(pod *corev1.Pod, v revision) {
-	if pod.Labels["label"] != v.label || pod.Annotations["annotation"] != v.annotation || pod.Labels["revision"] != v.hash() {
-		w.failf("check 2: done with labels %v and annotation %q", pod.Labels, pod.Annotations["annotation"])
+func (w *world) checkDone(pod *corev1.Pod, v revision, o owner) {
+	if pod.Labels[o.revisionLabel()] != v.partOf(o).String() {
+		w.failf("check 2: done with the labels %v", pod.Labels)
+	}
+	if o == workload && (pod.Labels["label"] != v.label || pod.Annotations["annotation"] != v.annotation || toleratedFor(pod) != v.tolerates) {
+		w.failf("check 2: done with labels %v, annotation %q and a toleration for %ds", pod.Labels, pod.Annotations["annotation"], toleratedFor(pod))
 	}
 	if w.gated && !condition.IsTrue(pod, inplace.DefaultGate) {
 		w.failf("check 2: done with the gate closed")
 	}
 	current := w.read().ResourceVersion == pod.ResourceVersion
-	if current && w.reconciling == 0 {
-		clear(w.named)
+	for _, name := range w.containersOf(o) {
+		if current && len(w.calls) == 0 {
+			delete(w.named, name)
+		}
+		w.checkContainerDone(pod, v, name, current)
 	}
-	for i, name := range w.containers() {
-		specs, statuses := slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers), slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses)
-		spec := specs[slices.IndexFunc(specs, func(c corev1.Container) bool { return c.Name == name })]
-		want, content := w.admitted(repository+v.tags[i]), images()[repository+v.tags[i]].Content
-		if spec.Image != want && !strings.Contains(spec.Image, "@") || i < 2 && spec.Resources.Requests.Cpu().String() != v.cpu[i] {
-			w.failf("check 2: done, but the spec of %s has %s and %v", name, spec.Image, spec.Resources.Requests.Cpu())
+}
+
+func (w *world) checkContainerDone(pod *corev1.Pod, v revision, name string, current bool) {
+	spec, image, resources := specOf(pod, name), repository+v.tag(name), v.resources(w.setup, name)
+	// A restart respells an image with its digest.
+	if spec.Image != w.admitted(image) && !strings.Contains(spec.Image, "@") || !sameResources(spec.Resources, resources) {
+		w.failf("check 2: done, but the spec of %s has %s and %s", name, spec.Image, &spec.Resources)
+	}
+	var runs []fake.Container
+	if status := statusOf(pod, name); status.State.Running != nil {
+		runs = append(runs, w.started[status.ContainerID])
+	}
+	if now := w.truth(name); current && now.Running && now.PodUID == pod.UID {
+		runs = append(runs, now)
+		if now.Stopping || !sameResources(now.Resources, resources) {
+			w.failf("check 2: done, but %s is stopping (%t) or has %s", name, now.Stopping, &now.Resources)
 		}
-		var runs []fake.Container
-		for _, status := range statuses {
-			if status.Name == name && status.State.Running != nil {
-				runs = append(runs, w.started[status.ContainerID])
-			}
+	}
+	for _, run := range runs {
+		if run.Image != spec.Image || run.Content != w.images[image].Content {
+			w.failf("check 2: done, but %s runs %s, whose content is %q", name, run.Image, run.Content)
 		}
-		if now, _ := w.cluster.Kubelet().Container(key(podName), name); current && now.Running && now.PodUID == pod.UID {
-			runs = append(runs, now)
-			if now.Stopping || i < 2 && now.Resources.Requests.Cpu().String() != v.cpu[i] {
-				w.failf("check 2: done, but %s is stopping (%t) or has CPU %v", name, now.Stopping, now.Resources.Requests.Cpu())
-			}
-		}
-		for _, run := range runs {
-			if run.Image != spec.Image || run.Content != content {
-				w.failf("check 2: done, but %s runs %s, whose content is %q", name, run.Image, run.Content)
-			}
-			if name == w.reader && w.staleEnv != inplace.StaleEnvIgnore && !maps.Equal(run.Env, v.env(w.setup)) {
-				w.failf("check 2: done, but %s has the env %v", name, run.Env)
-			}
+		if name == w.reader && w.staleEnv != inplace.StaleEnvIgnore && !maps.Equal(run.Env, v.env(w.setup)) {
+			w.failf("check 2: done, but %s has the env %v", name, run.Env)
 		}
 	}
 }
 
-// converge stops the faults, reconciles as a controller would, and returns how that ends.
-func (w *world) converge() string {
-	w.logf("the faults stop")
-	for range 60 {
-		w.settle()
-		pod := w.read()
-		result, err := w.reconcile(pod, w.last(), false)
-		if w.must(err); w.err != nil {
-			return "early"
-		}
-		w.settle()
-		switch {
-		case w.read().ResourceVersion != pod.ResourceVersion:
-		case w.pulling && result.RequeueAfter == time.Second:
-			// A stall of one container can hide that the pull for another is still being polled.
-			w.pass(time.Second)
-		case result.Phase == inplace.Done || w.excused(result):
-			w.checkAtRest(pod, result)
-			return strings.TrimSpace(string(result.Phase) + " " + string(result.Reason))
-		case w.backingOff():
-			w.pass(time.Minute)
-		case result.RequeueAfter > 0:
-			w.pass(result.RequeueAfter)
-		default:
-			w.failf("check 3: stuck at %s", result.Status)
-		}
-	}
-	w.failf("check 3: the update does not end")
-	return "early"
-}
-
-// backingOff reports whether the kubelet will restart a container when its time comes.
-func (w *world) backingOff() bool {
-	for _, name := range w.containers() {
-		if c, _ := w.cluster.Kubelet().Container(key(podName), name); !c.Running {
-			return true
-		}
-	}
-	return false
-}
-
-// excused reports whether the last target is one that the pod cannot reach, for the reason given.
-func (w *world) excused(result inplace.Result) bool {
-	v := w.last()
-	switch result.Reason {
-	case inplace.ReasonImagePullFailed:
-		return result.Phase == inplace.Stalled && slices.Contains(v.tags[:], "bad")
-	case inplace.ReasonContainerCrashed:
-		return result.Phase == inplace.Stalled && slices.Contains(v.tags[:], "crash")
-	case inplace.ReasonResizeDeferred:
-		return result.Phase == inplace.Stalled && w.crowded && v.cpu[0] == deferredCPU
-	case inplace.ReasonResizeInfeasible:
-		return result.Phase == inplace.NeedsRecreate && v.cpu[0] == infeasibleCPU
-	case inplace.ReasonNotScheduled, inplace.ReasonPodFailed:
-		// The pod was made too big for the node before the node had taken it.
-		return slices.ContainsFunc(w.revisions, func(v revision) bool { return v.cpu[0] == infeasibleCPU || v.cpu[0] == deferredCPU })
-	case inplace.ReasonStaleEnv:
-		return result.Phase != inplace.Waiting && w.staleEnv == inplace.StaleEnvRecreate && (w.readsLabel || w.readsCPU)
-	}
-	return false
-}
-
-func (w *world) checkAtRest(pod *corev1.Pod, result inplace.Result) {
-	if w.touched && (pod.Labels["theirs"] != "1" || pod.Annotations["theirs"] != "1" || !condition.IsTrue(pod, "Theirs")) {
+// checkAtRest takes each owner's last call, after which nothing more is going to happen.
+func (w *world) checkAtRest(calls []*call) {
+	pod := w.read()
+	if w.history.touched && (pod.Labels["theirs"] != "1" || pod.Annotations["theirs"] != "1" || !condition.IsTrue(pod, "Theirs")) {
 		w.failf("check 4: another controller's label, annotation or condition is gone")
 	}
-	if w.inject && pod.Spec.Containers[0].Image != w.admitted(repository+"v3") {
+	if w.inject && specOf(pod, "injected").Image != w.admitted(repository+"v3") {
 		w.failf("check 4: the injected container changed")
 	}
-	if w.pulling && !w.mayLeak {
-		w.checkNoPullRemains(pod)
+	if !slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.Key == corev1.TaintNodeNotReady }) {
+		w.failf("check 4: the toleration that admission added is gone")
 	}
-	if result.Phase != inplace.Done {
+	w.checkNoPullRemains(pod)
+	if slices.ContainsFunc(calls, func(c *call) bool { return c.result.Phase != inplace.Done }) {
 		w.checkStillServes()
 		return
 	}
-	target, err := w.last().target(w.setup)
-	w.must(err)
-	w.cluster.TakeRequests()
-	_, err = w.updater.Reconcile(w.ctx, pod, target)
-	if requests := w.cluster.TakeRequests(); err != nil || len(requests) > 0 {
-		w.failf("check 5: a settled pod caused %d requests and the error %v", len(requests), err)
-	}
-	if w.backingOff() {
+	w.checkCostsNothing(pod)
+	if w.anyDown() {
 		w.pass(6 * time.Minute)
 		pod = w.read()
 	}
-	if w.checkDone(pod, w.last()); !condition.IsTrue(pod, corev1.PodReady) || inplace.Unavailable(pod) {
+	for _, o := range w.owners() {
+		w.checkDone(pod, w.last(), o)
+	}
+	if !condition.IsTrue(pod, corev1.PodReady) || inplace.Unavailable(pod) {
 		w.failf("check 3: done, but the pod does not become available")
+	}
+}
+
+func (w *world) checkCostsNothing(pod *corev1.Pod) {
+	for _, o := range w.owners() {
+		w.collect()
+		before := w.requests
+		_, err := w.updater.Reconcile(w.ctx, pod, w.target(w.last(), o))
+		if w.collect(); err != nil || w.requests > before {
+			w.failf("check 5: a settled pod caused %d requests and the error %v", w.requests-before, err)
+		}
 	}
 }
 
@@ -164,24 +129,14 @@ func (w *world) checkAtRest(pod *corev1.Pod, result inplace.Result) {
 // must not keep its gate closed.
 func (w *world) checkStillServes() {
 	for range 5 {
-		if !w.gated || w.backingOff() || w.err != nil || condition.IsTrue(w.read(), inplace.DefaultGate) {
+		if !w.gated || w.anyDown() || w.err != nil || condition.IsTrue(w.read(), inplace.DefaultGate) {
 			return
 		}
 		w.pass(2 * time.Minute)
-		_, err := w.reconcile(w.read(), w.last(), false)
-		w.must(err)
+		for _, o := range w.owners() {
+			w.reconcile(o)
+		}
 		w.settle()
 	}
 	w.failf("check 3: every container runs, but the gate stays closed")
-}
-
-// checkNoPullRemains passes over the pods that a cluster's garbage collector would remove.
-func (w *world) checkNoPullRemains(pod *corev1.Pod) {
-	all, err := w.pods.List(w.ctx, metav1.ListOptions{})
-	w.must(err)
-	for _, other := range all.Items {
-		if slices.ContainsFunc(other.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.UID == pod.UID }) {
-			w.failf("check 3: the pulling pod %s is left behind", other.Name)
-		}
-	}
 }

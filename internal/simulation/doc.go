@@ -1,18 +1,23 @@
 // Package simulation holds a test and nothing else. It runs seeded sequences of updates and
-// faults on package fake, checks five promises after every event, and shrinks a sequence that
+// faults on package fake, checks six promises after every event, and shrinks a sequence that
 // breaks one:
 //
 //  1. No planned restart hits a gated pod that is still Ready.
 //  2. Done means that, in the version of the pod that was read, every long-running container
 //     truly runs the target as admitted.
 //  3. Once the faults stop, the pod reaches the last target with its gate open, or the result
-//     says why it cannot.
+//     says why it cannot, and that reason is true of this pod.
 //  4. No container restarts that no plan named, and nothing that others own changes.
 //  5. A settled pod causes no request.
+//  6. A budget of one never takes down a second replica.
+//
+// The faults are stale reads, lost replies, crashes of controllers and containers, races, a
+// replaced pod, and a server that refuses or drops writes. A floor on the share of sequences that
+// end Done keeps the excuses of promise 3 from hiding an engine that gives up.
 //
 // The kubelet lags at will, but catches up before the clock moves: that is the limit which the
 // settle period states.
 //
 //	go test ./internal/simulation -sequences 100000 -timeout 0
-//	go test ./internal/simulation -seed 1234 -sequences 1
+//	go test ./internal/simulation -seed 1234 -sequences 1 -traces DIRECTORY
 package simulation

@@ -1,23 +1,28 @@
 package simulation
 
 import (
-	"maps"
 	"math/rand/v2"
+	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/podupdate/podupdate/condition"
 	"github.com/podupdate/podupdate/fake"
-	"github.com/podupdate/podupdate/inplace"
 )
 
-func (w *world) containers() []string {
-	names := []string{"a", "b"}
-	if w.sidecar {
-		names = append(names, "sidecar")
-	}
-	return names
+// truth returns the latest run of a container, which is zero if it has had none.
+func (w *world) truth(name string) fake.Container {
+	c, _ := w.cluster.Kubelet().Container(key(podName), name)
+	return c
+}
+
+func (w *world) isDown(name string) bool { return !w.truth(name).Running }
+
+func (w *world) isStopping(name string) bool { return w.truth(name).Stopping }
+
+func (w *world) anyDown() bool { return slices.ContainsFunc(w.containers(), w.isDown) }
+
+func (w *world) crash(name string) error {
+	w.caughtUp = false
+	return w.cluster.Kubelet().Crash(key(podName), name)
 }
 
 // move makes one move of the kubelet, and checks the restarts that it begins.
@@ -36,8 +41,11 @@ func (w *world) move(move fake.Move) bool {
 			continue
 		}
 		w.logf("  kubelet: %s started=%t %s %s", e.Container, e.Started, e.Image, e.Cause)
-		if c, ok := kubelet.Container(key(podName), e.Container); ok && e.Started {
+		if c := w.truth(e.Container); e.Started {
 			w.started[c.ID] = c
+		}
+		if e.Started && e.Container == w.reader {
+			w.noteReaderStart(e.Cause)
 		}
 		w.checkEvent(e)
 	}
@@ -46,12 +54,12 @@ func (w *world) move(move fake.Move) bool {
 
 // stepKubelet lets the kubelet fall behind in any of its three parts.
 func (w *world) stepKubelet(r *rand.Rand) {
-	if oneIn(r, 4) {
+	if w.collect(); w.caughtUp || oneIn(r, 4) {
 		w.settle()
 		return
 	}
 	if oneIn(r, 2) {
-		w.settleOthers()
+		w.settlePulls()
 	}
 	for range 1 + r.IntN(6) {
 		if move := pick(r, fake.Observe, fake.Act, fake.Act, fake.Publish); w.move(move) {
@@ -61,65 +69,33 @@ func (w *world) stepKubelet(r *rand.Rand) {
 }
 
 func (w *world) settle() {
+	if w.collect(); w.caughtUp {
+		return
+	}
 	w.logf("kubelet: settles")
-	w.settleOthers()
+	w.settlePulls()
 	for again := true; again && w.err == nil; {
 		again = w.move(fake.Act) || w.move(fake.Publish) || w.move(fake.Observe) || w.agentRestarts()
 	}
-}
-
-func (w *world) settleOthers() {
-	if !w.pulling {
-		return
-	}
-	all, err := w.pods.List(w.ctx, metav1.ListOptions{LabelSelector: "podupdate.io/pull"})
-	w.must(err)
-	// Those seen last may be gone, which the kubelet has to notice too.
-	names := w.pullers
-	w.pulling, w.pullers = len(all.Items) > 0, nil
-	for _, pod := range all.Items {
-		w.pullers = append(w.pullers, pod.Name)
-	}
-	for _, name := range append(names, w.pullers...) {
-		for again := true; again; {
-			again, err = w.cluster.Kubelet().Step(w.ctx, key(name), fake.Act, fake.Publish, fake.Observe)
-			w.must(err)
-		}
-	}
-}
-
-// agentRestarts plays a node agent, which restarts a container whose env is stale once the pod
-// is drained. It goes by what the kubelet has allocated, and so by what a restart would bring.
-func (w *world) agentRestarts() bool {
-	if w.staleEnv != inplace.StaleEnvAgent || !w.readsLabel && !w.readsCPU {
-		return false
-	}
-	pod := w.read()
-	a, _ := w.cluster.Kubelet().Container(key(podName), "a")
-	reader, _ := w.cluster.Kubelet().Container(key(podName), w.reader)
-	now := revision{label: pod.Labels["label"], cpu: [2]string{a.Resources.Requests.Cpu().String()}}
-	if !a.Running || !reader.Running || reader.Stopping || maps.Equal(reader.Env, now.env(w.setup)) || condition.IsTrue(pod, inplace.DefaultGate) {
-		return false
-	}
-	w.logf("the agent restarts %s", w.reader)
-	return w.cluster.Kubelet().Crash(key(podName), w.reader) == nil
+	w.collect()
+	w.caughtUp = true
 }
 
 // pass moves the clock. The kubelet has caught up before anyone can look at the new time.
 func (w *world) pass(d time.Duration) {
 	w.logf("%s pass", d)
 	w.settle()
-	w.clock.Step(d)
-	for w.settle(); w.stopping() && w.err == nil; w.settle() {
-		w.clock.Step(time.Second)
+	for ; d > 0 && w.err == nil; d = w.timeToStop() {
+		w.clock.Step(d)
+		w.caughtUp = false
+		w.settle()
 	}
 }
 
-func (w *world) stopping() bool {
-	for _, name := range w.containers() {
-		if c, _ := w.cluster.Kubelet().Container(key(podName), name); c.Running && c.Stopping {
-			return true
-		}
+// timeToStop is zero unless a container is on its way down.
+func (w *world) timeToStop() time.Duration {
+	if slices.ContainsFunc(w.containers(), w.isStopping) {
+		return time.Second
 	}
-	return false
+	return 0
 }

@@ -4,97 +4,119 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"strconv"
-	"time"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
-	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
 )
 
-// setup is what stays the same through a sequence.
-type setup struct {
-	version                          string
-	gated, rewrite, inject, prePull  bool
-	sidecar, ordered, crowded, fresh bool
-	// resizeRestarts puts container a under RestartContainer. With readsLabel, the container
-	// named by reader has an env var that reads a label, and with readsCPU one that reads a's CPU.
-	resizeRestarts, readsLabel, readsCPU bool
-	reader                               string
-	staleEnv                             inplace.StaleEnv
-	grace                                time.Duration
-}
-
-func newSetup(r *rand.Rand) setup {
-	s := setup{
-		version: pick(r, "1.30", "1.32", "1.33", "1.34", "1.34"),
-		gated:   !oneIn(r, 5), rewrite: oneIn(r, 3), inject: oneIn(r, 4), prePull: oneIn(r, 5),
-		ordered: oneIn(r, 3), crowded: oneIn(r, 8), fresh: oneIn(r, 6),
-		resizeRestarts: oneIn(r, 3), readsLabel: oneIn(r, 3), readsCPU: oneIn(r, 5), reader: pick(r, "a", "b"),
-		staleEnv: pick(r, inplace.StaleEnvRecreate, inplace.StaleEnvRestart, inplace.StaleEnvRestart, inplace.StaleEnvAgent, inplace.StaleEnvIgnore),
-		grace:    pick(r, 0, 0, 3*time.Second),
-	}
-	s.sidecar = s.version != "1.30" && oneIn(r, 5)
-	return s
-}
-
-const (
-	repository = "hub.test/app:"
-	mirror     = "mirror.test/"
-	// The node has 4 CPUs, and a crowded one has 2 to spare.
-	deferredCPU, infeasibleCPU = "3", "6"
-)
-
-func images() map[string]fake.Image {
-	all := map[string]fake.Image{}
-	for tag, image := range map[string]fake.Image{
-		"v1": {Content: "1"}, "v2": {Content: "2"}, "v3": {Content: "3"}, "alias": {Content: "1"},
-		"slow": {Content: "slow", StopTime: time.Second}, "bad": {Unpullable: true}, "crash": {Content: "crash", Crashes: true},
-	} {
-		all[repository+tag], all[mirror+repository+tag] = image, image
-	}
-	return all
-}
-
-// A revision is one version of the workload.
+// A revision is one version of all that the owners want of the pod.
 type revision struct {
-	// tags and cpu are those of containers a and b. The third tag is the sidecar's.
-	tags              [3]string
-	cpu               [2]string
-	label, annotation string
-	restart           int
+	// tags are those of a, b, the sidecar and the proxy, and cpu the requests of a and b.
+	tags [4]string
+	cpu  [2]string
+	// These are container a's, in a setup that is limited.
+	cpuLimit, memory, memoryLimit string
+	label, annotation             string
+	// tolerates is the seconds of a toleration, or zero for none.
+	tolerates int64
+	restart   int
 }
+
+const taint = "example.test/taint"
 
 func firstRevision() revision {
-	return revision{tags: [3]string{"v1", "v1", "v1"}, cpu: [2]string{"100m", "100m"}, label: "1"}
+	return revision{
+		tags: [4]string{"v1", "v1", "v1", "v1"}, cpu: [2]string{"100m", "100m"},
+		cpuLimit: "7", memory: "64Mi", memoryLimit: "128Mi", label: "1",
+	}
 }
 
 func (v revision) edited(r *rand.Rand, s setup) revision {
+	tag := func() string {
+		return pick(r, "v1", "v1", "v2", "v2", "v3", "v3", "alias", "alias", "slow", "slow", "bad", "crash")
+	}
 	for range 1 + r.IntN(3) {
-		switch r.IntN(10) {
+		switch r.IntN(11) {
 		case 0, 1, 2, 3:
-			v.tags[r.IntN(2)] = pick(r, "v1", "v1", "v2", "v2", "v3", "v3", "alias", "alias", "slow", "slow", "bad", "crash")
+			v.tags[r.IntN(2)] = tag()
 		case 4, 5:
 			v.cpu[0] = pick(r, "100m", "100m", "200m", "200m", "300m", deferredCPU, infeasibleCPU)
 		case 6:
 			v.cpu[1] = pick(r, "100m", "200m")
 		case 7:
-			v.label = pick(r, "1", "2", "3", "")
+			// Nothing is removed from a pod that was vouched for.
+			if label := pick(r, "1", "2", "3", ""); label != "" || s.baseline != vouched {
+				v.label = label
+			}
 		case 8:
 			if v.annotation = pick(r, "x", "y", ""); s.sidecar {
 				v.tags[2] = pick(r, "v1", "v2", "alias")
 			}
-		default:
+		case 9:
 			v.restart += r.IntN(2)
+		default:
+			v.tolerates = pick[int64](r, 0, 30, 60)
 		}
+	}
+	if s.limited && oneIn(r, 2) {
+		switch r.IntN(3) {
+		case 0:
+			v.cpuLimit = pick(r, "7", "8")
+		case 1:
+			v.memory = pick(r, "64Mi", "96Mi")
+		default:
+			v.memoryLimit = pick(r, "128Mi", "192Mi", "256Mi")
+		}
+	}
+	if s.shared && oneIn(r, 2) {
+		v.tags[3] = tag()
 	}
 	return v
 }
 
-func (v revision) template(s setup) *corev1.PodTemplateSpec {
+// partOf returns only what the owner decides.
+func (v revision) partOf(o owner) revision {
+	if o == mesh {
+		return revision{tags: [4]string{3: v.tags[3]}}
+	}
+	v.tags[3] = ""
+	return v
+}
+
+func (v revision) tag(container string) string {
+	return map[string]string{"a": v.tags[0], "b": v.tags[1], "sidecar": v.tags[2], "proxy": v.tags[3]}[container]
+}
+
+func (v revision) resources(s setup, container string) (r corev1.ResourceRequirements) {
+	switch {
+	case container == "a" && s.limited:
+		r.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(v.cpu[0]), corev1.ResourceMemory: resource.MustParse(v.memory)}
+		r.Limits = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(v.cpuLimit), corev1.ResourceMemory: resource.MustParse(v.memoryLimit)}
+	case container == "a":
+		r.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(v.cpu[0])}
+	case container == "b":
+		r.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(v.cpu[1])}
+	}
+	return r
+}
+
+func (v revision) template(s setup, o owner) *corev1.PodTemplateSpec {
 	t := &corev1.PodTemplateSpec{}
+	for _, name := range s.containersOf(o) {
+		if c := v.container(s, name); name == "sidecar" {
+			c.RestartPolicy = ptr.To(corev1.ContainerRestartPolicyAlways)
+			t.Spec.InitContainers = append(t.Spec.InitContainers, c)
+		} else {
+			t.Spec.Containers = append(t.Spec.Containers, c)
+		}
+	}
+	if o == mesh {
+		return t
+	}
 	t.Spec.AutomountServiceAccountToken = ptr.To(false)
 	if v.label != "" {
 		t.Labels = map[string]string{"label": v.label}
@@ -102,56 +124,67 @@ func (v revision) template(s setup) *corev1.PodTemplateSpec {
 	if v.annotation != "" {
 		t.Annotations = map[string]string{"annotation": v.annotation}
 	}
-	for i, name := range []string{"a", "b"} {
-		t.Spec.Containers = append(t.Spec.Containers, corev1.Container{
-			Name: name, Image: repository + v.tags[i],
-			Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(v.cpu[i])}},
-		})
-	}
-	a, reader := &t.Spec.Containers[0], &t.Spec.Containers[1]
-	if s.reader == "a" {
-		reader = a
-	}
-	if s.resizeRestarts {
-		a.ResizePolicy = []corev1.ContainerResizePolicy{{ResourceName: corev1.ResourceCPU, RestartPolicy: corev1.RestartContainer}}
-	}
-	if s.readsLabel {
-		reader.Env = append(reader.Env, corev1.EnvVar{Name: "LABEL", ValueFrom: &corev1.EnvVarSource{
-			FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['label']"},
-		}})
-	}
-	if s.readsCPU {
-		reader.Env = append(reader.Env, corev1.EnvVar{Name: "CPU", ValueFrom: &corev1.EnvVarSource{
-			ResourceFieldRef: &corev1.ResourceFieldSelector{ContainerName: "a", Resource: "requests.cpu", Divisor: resource.MustParse("1m")},
-		}})
-	}
-	if s.sidecar {
-		t.Spec.InitContainers = []corev1.Container{{
-			Name: "sidecar", Image: repository + v.tags[2], RestartPolicy: ptr.To(corev1.ContainerRestartPolicyAlways),
+	if v.tolerates != 0 {
+		t.Spec.Tolerations = []corev1.Toleration{{
+			Key: taint, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: &v.tolerates,
 		}}
 	}
 	return t
 }
 
+func (v revision) container(s setup, name string) corev1.Container {
+	c := corev1.Container{Name: name, Image: repository + v.tag(name), Resources: v.resources(s, name)}
+	if name == "a" && s.cpuRestarts {
+		c.ResizePolicy = append(c.ResizePolicy, corev1.ContainerResizePolicy{ResourceName: corev1.ResourceCPU, RestartPolicy: corev1.RestartContainer})
+	}
+	if name == "a" && s.limited && s.memoryRestarts {
+		c.ResizePolicy = append(c.ResizePolicy, corev1.ContainerResizePolicy{ResourceName: corev1.ResourceMemory, RestartPolicy: corev1.RestartContainer})
+	}
+	if name == s.reader && s.readsLabel {
+		c.Env = append(c.Env, corev1.EnvVar{Name: "LABEL", ValueFrom: &corev1.EnvVarSource{
+			FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['label']"},
+		}})
+	}
+	if name == s.reader && s.readsCPU {
+		c.Env = append(c.Env, corev1.EnvVar{Name: "CPU", ValueFrom: &corev1.EnvVarSource{
+			ResourceFieldRef: &corev1.ResourceFieldSelector{ContainerName: "a", Resource: "requests.cpu", Divisor: resource.MustParse("1m")},
+		}})
+	}
+	return c
+}
+
 // env returns the values that the reader should have started with.
 func (v revision) env(s setup) map[string]string {
+	return s.envOf(v.label, v.resources(s, "a"))
+}
+
+// envOf returns what the reader finds if it starts with this label, and with these resources for a.
+func (s setup) envOf(label string, a corev1.ResourceRequirements) map[string]string {
 	env := map[string]string{}
 	if s.readsLabel {
-		env["LABEL"] = v.label
+		env["LABEL"] = label
 	}
-	if cpu := resource.MustParse(v.cpu[0]); s.readsCPU {
-		env["CPU"] = strconv.FormatInt(cpu.MilliValue(), 10)
+	if s.readsCPU {
+		env["CPU"] = strconv.FormatInt(a.Requests.Cpu().MilliValue(), 10)
 	}
 	return env
 }
 
-func (v revision) hash() string {
-	return fmt.Sprintf("%s.%s.%s.%s.%s.%s.%s.%d", v.tags[0], v.tags[1], v.tags[2], v.cpu[0], v.cpu[1], v.label, v.annotation, v.restart)
+// String is also the value of the owner's revision label.
+func (v revision) String() string {
+	if v.tags[0] == "" {
+		return v.tags[3]
+	}
+	return fmt.Sprintf("%s_%s.%s.%s.%s.%s_%s.%s.%d.%d", strings.Join(v.tags[:], "."),
+		v.cpu[0], v.cpu[1], v.cpuLimit, v.memory, v.memoryLimit, v.label, v.annotation, v.tolerates, v.restart)
 }
 
-func (v revision) target(s setup) (*inplace.Target, error) {
+func (o owner) revisionLabel() string { return string(o) + "revision" }
+
+func (v revision) target(s setup, o owner) (*inplace.Target, error) {
 	options := inplace.TargetOptions{
-		GracePeriod: s.grace, StaleEnv: s.staleEnv, PrePull: s.prePull, Labels: map[string]string{"revision": v.hash()},
+		Owner: string(o), GracePeriod: s.grace, StaleEnv: s.staleEnv, PrePull: s.prePull && o == workload,
+		Labels: map[string]string{o.revisionLabel(): v.String()},
 	}
 	if s.ordered {
 		options.Priorities = map[string]int{"a": 1}
@@ -159,5 +192,8 @@ func (v revision) target(s setup) (*inplace.Target, error) {
 	if v.restart > 0 {
 		options.Restart = inplace.Restart{ID: strconv.Itoa(v.restart), Containers: []string{"b"}}
 	}
-	return inplace.NewTarget(v.template(s), options)
+	if s.baseline == vouched {
+		options.SameImage = func(pod, template string) bool { return pod == mirror+template }
+	}
+	return inplace.NewTarget(v.template(s, o), options)
 }

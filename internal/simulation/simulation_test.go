@@ -4,22 +4,33 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"runtime"
 	"runtime/debug"
 	"slices"
-	"strings"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/podupdate/podupdate/inplace"
 )
+
+const defaultSequences = 200
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first sequence")
-	sequences = flag.Uint64("sequences", 200, "how many sequences to run")
+	sequences = flag.Uint64("sequences", defaultSequences, "how many sequences to run")
+	failures  = flag.Uint64("failures", 1, "how many failed sequences to stop at")
+	traces    = flag.String("traces", "", "a directory that gets each sequence's trace, in a file named for its seed")
 )
 
 func TestEveryUpdateConverges(t *testing.T) {
@@ -28,22 +39,19 @@ func TestEveryUpdateConverges(t *testing.T) {
 	// The heap is small and the garbage plenty.
 	defer debug.SetGCPercent(debug.SetGCPercent(1000))
 	var (
-		next    atomic.Uint64
-		workers sync.WaitGroup
-		mu      sync.Mutex
-		endings = map[string]int{}
+		next, failed atomic.Uint64
+		workers      sync.WaitGroup
+		mu           sync.Mutex
+		endings      = map[string]int{}
 	)
 	for range runtime.GOMAXPROCS(0) {
 		workers.Add(1)
 		go func() {
 			defer workers.Done()
-			for n := next.Add(1) - 1; n < *sequences && !t.Failed(); n = next.Add(1) - 1 {
-				seed := *firstSeed + n
-				s, events := generate(seed)
-				outcome := play(s, events)
+			for n := next.Add(1) - 1; n < *sequences && failed.Load() < *failures; n = next.Add(1) - 1 {
+				outcome := try(t, *firstSeed+n)
 				if outcome.err != nil {
-					outcome = shrink(s, events, outcome)
-					t.Errorf("seed %d: %v\n%+v\n%s", seed, outcome.err, s, strings.Join(outcome.trace, "\n"))
+					failed.Add(1)
 				}
 				mu.Lock()
 				endings[outcome.ending]++
@@ -55,42 +63,37 @@ func TestEveryUpdateConverges(t *testing.T) {
 	for _, ending := range slices.Sorted(maps.Keys(endings)) {
 		t.Logf("%7d ended %s", endings[ending], ending)
 	}
+	if !t.Failed() && *sequences >= defaultSequences {
+		share := float64(endings[string(inplace.Done)]) / float64(*sequences)
+		assert.GreaterOrEqual(t, share, leastDone(*sequences), "too few sequences end Done")
+	}
 }
 
-// An event is something that happens. Its own seed makes its choices, so that it does much the
-// same when the events before it are removed.
-type event struct {
-	kind kind
-	seed uint64
+// leastDone is the floor on the share of n sequences that end Done. It lies four standard
+// deviations below the share in a long run, so that it holds from any first seed.
+func leastDone(n uint64) float64 {
+	const share = 0.68
+	return share - 4*math.Sqrt(share*(1-share)/float64(n))
 }
 
-type kind int
-
-const (
-	newTarget kind = iota
-	rollBack
-	reconcile
-	reconcileWithFaults
-	kubeletSteps
-	timePasses
-	containerCrashes
-	othersWrite
-	podIsReplaced
-)
-
-func generate(seed uint64) (setup, []event) {
-	r := rand.New(rand.NewPCG(seed, 0))
-	kinds := []kind{
-		newTarget, newTarget, newTarget, rollBack, reconcile, reconcile, reconcile, reconcile,
-		reconcileWithFaults, reconcileWithFaults, reconcileWithFaults, reconcileWithFaults,
-		kubeletSteps, kubeletSteps, kubeletSteps, kubeletSteps, kubeletSteps, kubeletSteps, timePasses, timePasses,
-		containerCrashes, pick(r, othersWrite, podIsReplaced),
+func TestASeedAlwaysGivesTheSameTrace(t *testing.T) {
+	for seed := range uint64(25) {
+		require.Equal(t, play(generate(seed)).trace.String(), play(generate(seed)).trace.String(), "seed %d", seed)
 	}
-	events := []event{{newTarget, r.Uint64()}}
-	for range 5 + r.IntN(30) {
-		events = append(events, event{pick(r, kinds...), r.Uint64()})
+}
+
+// try plays one sequence, and reports the shortest form of one that fails.
+func try(t *testing.T, seed uint64) outcome {
+	s, events := generate(seed)
+	whole := play(s, events)
+	if *traces != "" {
+		assert.NoError(t, os.WriteFile(filepath.Join(*traces, strconv.FormatUint(seed, 10)), []byte(whole.trace.String()), 0o600))
 	}
-	return newSetup(r), events
+	if whole.err != nil {
+		short := shrink(s, events, whole)
+		t.Errorf("seed %d: %v\n%+v\n%s", seed, short.err, s, short.trace.brief())
+	}
+	return whole
 }
 
 // shrink removes events for as long as a check still fails.
@@ -109,7 +112,7 @@ func shrink(s setup, events []event, failed outcome) outcome {
 
 type outcome struct {
 	ending string
-	trace  []string
+	trace  trace
 	err    error
 }
 
@@ -119,18 +122,16 @@ func play(s setup, events []event) outcome {
 		return outcome{err: fmt.Errorf("setting up: %w", err)}
 	}
 	defer w.cluster.Close()
+	w.populate()
 	for _, e := range events {
 		if w.err == nil {
 			w.happen(e.kind, rand.New(rand.NewPCG(e.seed, 0)))
 		}
 	}
-	ending := "early"
 	if w.err == nil {
-		ending = w.converge()
+		if ending := w.finish(); w.err == nil {
+			return outcome{ending, w.trace, nil}
+		}
 	}
-	return outcome{ending, w.trace, w.err}
+	return outcome{"in a failed check", w.trace, w.err}
 }
-
-func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
-
-func oneIn(r *rand.Rand, n int) bool { return r.IntN(n) == 0 }
