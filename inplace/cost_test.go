@@ -39,11 +39,11 @@ func TestAnUpdateCostsNoReadAndFewBytes(t *testing.T) {
 	}
 }
 
-func TestASettledPodCostsAtMostTwoAllocations(t *testing.T) {
+func TestASettledPodCostsNoAllocation(t *testing.T) {
 	pod, updater, _ := updatedPod(t, database(t))
 	target := typedTarget(t, database(t))
 	var result inplace.Result
-	require.LessOrEqual(t, testing.AllocsPerRun(100, func() { result, _ = updater.Reconcile(context.Background(), pod, target) }), 2.0)
+	require.Zero(t, testing.AllocsPerRun(100, func() { result, _ = updater.Reconcile(context.Background(), pod, target) }))
 	require.Equal(t, inplace.Done, result.Phase)
 }
 

@@ -80,6 +80,7 @@ func check(t *testing.T, clients kubernetes.Interface, namespace string) {
 	}
 	require.ElementsMatch(t, edits.Fields(), slices.Collect(maps.Keys(edited)))
 	require.Greater(t, tally["InPlace"], validEdits/10)
+	require.Greater(t, tally["UpToDate"], validEdits/50)
 	t.Log(tally)
 }
 
@@ -108,12 +109,14 @@ func (j judge) judge(pod *corev1.Pod, template *corev1.PodTemplateSpec, edit edi
 	require.NoError(j.t, err, "the server finds it valid: %s", edit.Detail)
 	plan, err := inplace.PlanPod(pod, target, j.cluster, time.Now())
 	require.NoError(j.t, err)
+	renameTokenVolume(fresh, tokenVolume(pod))
 
 	switch plan.Verdict {
 	case inplace.InPlace:
 		j.carryOut(pod, target, edit)
 		return "InPlace", true
 	case inplace.UpToDate:
+		j.checkSame(pod, fresh, edit)
 		return "UpToDate", false
 	}
 	whole := pod.DeepCopy()
@@ -133,16 +136,6 @@ func (j judge) judge(pod *corev1.Pod, template *corev1.PodTemplateSpec, edit edi
 // accepts reports whether the pod or its resize would take the new spec and change for it. An
 // edit that the server undoes on every pod changes nothing either way.
 func (j judge) accepts(pod, changed *corev1.Pod) bool {
-	// Each new pod gets a token volume of another name.
-	data := strings.NewReplacer(tokenVolume(changed), tokenVolume(pod))
-	for i := range changed.Spec.Volumes {
-		changed.Spec.Volumes[i].Name = data.Replace(changed.Spec.Volumes[i].Name)
-	}
-	for _, c := range slices.Concat(changed.Spec.InitContainers, changed.Spec.Containers) {
-		for i := range c.VolumeMounts {
-			c.VolumeMounts[i].Name = data.Replace(c.VolumeMounts[i].Name)
-		}
-	}
 	for _, subresource := range [][]string{nil, {"resize"}} {
 		answer := &corev1.Pod{}
 		err := j.core.RESTClient().Put().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource(subresource...).
@@ -152,6 +145,19 @@ func (j judge) accepts(pod, changed *corev1.Pod) bool {
 		}
 	}
 	return false
+}
+
+// renameTokenVolume makes up for each new pod getting a token volume of another name.
+func renameTokenVolume(pod *corev1.Pod, name string) {
+	rename := strings.NewReplacer(tokenVolume(pod), name)
+	for i := range pod.Spec.Volumes {
+		pod.Spec.Volumes[i].Name = rename.Replace(pod.Spec.Volumes[i].Name)
+	}
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for i := range c.VolumeMounts {
+			c.VolumeMounts[i].Name = rename.Replace(c.VolumeMounts[i].Name)
+		}
+	}
 }
 
 func tokenVolume(pod *corev1.Pod) string {
