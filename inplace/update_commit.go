@@ -14,6 +14,12 @@ import (
 func (u *update) resize(changes []*containerChange) (Step, error) {
 	u.forgetLastUpdate()
 	u.noteEnv(func(read envRead) bool { return slices.Contains(changes, read.resized) })
+	for _, entry := range u.progress.Containers {
+		// The kubelet judges a pod's resizes as one, so what it has said of the others is out of date too.
+		if entry.Resize != nil {
+			entry.Settling = nil
+		}
+	}
 	for _, c := range changes {
 		entry := u.progress.Container(c.Name)
 		superseded := entry.Resize != nil
