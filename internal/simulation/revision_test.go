@@ -3,6 +3,7 @@ package simulation
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -36,6 +37,11 @@ func firstRevision() revision {
 }
 
 func (v revision) edited(r *rand.Rand, s setup) revision {
+	if s.entangled && !oneIn(r, 4) {
+		v.label = pick(r, "1", "2", "3")
+		v.tags[slices.Index(s.containers(), s.reader)] = pick(r, "v1", "v2", "v3", "slow")
+		return v
+	}
 	tag := func() string {
 		return pick(r, "v1", "v1", "v2", "v2", "v3", "v3", "alias", "alias", "slow", "slow", "bad", "crash")
 	}

@@ -21,8 +21,11 @@ type setup struct {
 	readsLabel, readsCPU bool
 	reader               string
 	staleEnv             inplace.StaleEnv
-	grace                time.Duration
-	baseline             baseline
+	// entangled makes most revisions change a value that the reader reads along with its image.
+	// Doubt about an env value needs that, and would be too rare by chance.
+	entangled bool
+	grace     time.Duration
+	baseline  baseline
 	// shared gives the pod a second owner. budgeted gives it a peer, and the two a budget of one.
 	shared, budgeted bool
 }
@@ -49,6 +52,9 @@ func newSetup(r *rand.Rand) setup {
 		shared:   oneIn(r, 5),
 	}
 	s.sidecar = s.version != "1.30" && oneIn(r, 5)
+	if s.entangled = oneIn(r, 8); s.entangled {
+		s.staleEnv, s.readsLabel = inplace.StaleEnvRecreate, true
+	}
 	// A budget answers only for the disruptions that go through it, which a second owner's do not.
 	s.budgeted = !s.shared && oneIn(r, 5)
 	return s
