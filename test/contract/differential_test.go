@@ -2,6 +2,7 @@ package contract
 
 import (
 	"flag"
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
@@ -44,15 +46,34 @@ func toYAML[T any](t *testing.T, value T) string {
 func ruleRefusals(err error) []string {
 	var found []string
 	quotedValue := regexp.MustCompile(`Invalid value: "\w*": `)
-	if details := statusOf(err).Details; details != nil {
-		for _, cause := range details.Causes {
-			if cause.Type == metav1.CauseTypeForbidden || strings.Contains(strings.ToLower(cause.Message), "qos") {
-				words, _, _ := strings.Cut(cause.Message, "\n")
-				found = append(found, cause.Field+": "+quotedValue.ReplaceAllString(words, ""))
-			}
+	for _, cause := range causesOf(err) {
+		if cause.Type == metav1.CauseTypeForbidden || strings.Contains(strings.ToLower(cause.Message), "qos") {
+			words, _, _ := strings.Cut(cause.Message, "\n")
+			found = append(found, cause.Field+": "+quotedValue.ReplaceAllString(words, ""))
 		}
 	}
 	return found
+}
+
+func causesOf(err error) []metav1.StatusCause {
+	if details := statusOf(err).Details; details != nil {
+		return details.Causes
+	}
+	return nil
+}
+
+// assertSameCauses lets the fake give fewer causes than a real server, but never none.
+func assertSameCauses(t *testing.T, want, got error, edit string) {
+	t.Helper()
+	assert.Equal(t, len(causesOf(want)) > 0, len(causesOf(got)) > 0, "only one gives causes for %s\nreal: %.400v\nfake: %.400v", edit, want, got)
+	assert.Subset(t, ruleRefusals(want), ruleRefusals(got), edit)
+}
+
+// findsInvalid reports whether the server would refuse the spec for a new pod too.
+func (s *server) findsInvalid(spec *corev1.PodSpec) bool {
+	fresh := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "fresh"}, Spec: *spec}
+	_, err := s.clientset.CoreV1().Pods(s.namespace).Create(s.ctx, fresh, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	return apierrors.IsInvalid(err)
 }
 
 func TestTheFakeAcceptsExactlyTheEditsThatARealServerAccepts(t *testing.T) {
@@ -89,7 +110,12 @@ func TestTheFakeAcceptsExactlyTheEditsThatARealServerAccepts(t *testing.T) {
 			case code(wantErr) != code(gotErr):
 				t.Errorf("edit %d of pods/%s/%s: %v\nreal: %.400v\nfake: %.400v", i, pod.Name, route, made, wantErr, gotErr)
 			case wantErr != nil:
-				assert.Subset(t, ruleRefusals(wantErr), ruleRefusals(gotErr), "edit %d of pods/%s/%s: %v", i, pod.Name, route, made)
+				edit := fmt.Sprintf("edit %d of pods/%s/%s: %v", i, pod.Name, route, made)
+				assertSameCauses(t, wantErr, gotErr, edit)
+				// The fake does not know every rule for a valid pod, and may stop at the first of two edits.
+				if len(made) == 1 && len(ruleRefusals(wantErr)) > 0 && len(ruleRefusals(gotErr)) == 0 {
+					assert.True(t, genuine.findsInvalid(spec), "%s: the fake has none of the causes %q", edit, ruleRefusals(wantErr))
+				}
 			default:
 				assert.Equal(t, toYAML(t, want.Spec), toYAML(t, got.Spec), "edit %d of pods/%s/%s: %v", i, pod.Name, route, made)
 				assert.Equal(t, want.Generation, got.Generation, "edit %d of pods/%s/%s: %v", i, pod.Name, route, made)
