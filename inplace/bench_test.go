@@ -17,7 +17,7 @@ import (
 
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
-	"github.com/podupdate/podupdate/podadapter"
+	"github.com/podupdate/podupdate/internal/stepped"
 )
 
 func database(t testing.TB) *corev1.PodTemplateSpec {
@@ -46,35 +46,32 @@ func typedTarget(t testing.TB, template *corev1.PodTemplateSpec) *inplace.Target
 
 // updatedPod returns a Ready pod that an update has brought to template, so that it has both
 // annotations, as most pods do in time.
-func updatedPod(t testing.TB, template *corev1.PodTemplateSpec) (*corev1.Pod, *inplace.Updater, *fake.Cluster) {
+func updatedPod(t testing.TB, template *corev1.PodTemplateSpec) (*corev1.Pod, *inplace.Updater, *stepped.Cluster) {
 	t.Helper()
-	ctx, cluster := context.Background(), fake.New(t, fake.Options{})
-	updater := inplace.NewUpdater(podadapter.NewRuntime(cluster.Client()), inplace.Options{Cluster: clusterOf(t, "1.34")})
+	cluster := stepped.New(t, fake.Options{})
+	updater := inplace.NewUpdater(cluster.Adapter, inplace.Options{Cluster: clusterOf(t, "1.34"), Clock: cluster.Clock})
 	first := template.DeepCopy()
 	first.Name, first.Namespace, first.Spec.Containers[0].Image = "orders-0", "default", "example.test/app:v0"
 	pod, err := typedTarget(t, first).Stamp(&corev1.Pod{ObjectMeta: first.ObjectMeta, Spec: first.Spec})
 	require.NoError(t, err)
-	require.NoError(t, cluster.Client().Create(ctx, pod))
+	cluster.Create(pod)
 	for _, template := range []*corev1.PodTemplateSpec{first, template} {
 		pod = driveTo(t, cluster, updater, typedTarget(t, template))
 	}
 	return pod, updater, cluster
 }
 
-// driveTo reads through a snapshot, which like a cache costs no request.
-func driveTo(t testing.TB, cluster *fake.Cluster, updater *inplace.Updater, target *inplace.Target) *corev1.Pod {
+// driveTo reconciles the one pod of the cluster until it is done.
+func driveTo(t testing.TB, cluster *stepped.Cluster, updater *inplace.Updater, target *inplace.Target) *corev1.Pod {
 	t.Helper()
-	ctx, done := context.Background(), false
+	done := false
 	for range 10 {
-		require.NoError(t, cluster.Kubelet().Settle(ctx))
-		cache, err := cluster.Snapshot()
-		require.NoError(t, err)
-		var pods corev1.PodList
-		require.NoError(t, cache.List(ctx, &pods))
+		cluster.Settle()
+		pod := cluster.Pods()[0]
 		if done {
-			return &pods.Items[0]
+			return pod
 		}
-		result, err := updater.Reconcile(ctx, &pods.Items[0], target)
+		result, err := updater.Reconcile(cluster.Ctx, pod, target)
 		require.NoError(t, err)
 		done = result.Phase == inplace.Done
 	}

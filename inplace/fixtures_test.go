@@ -12,13 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	clocktesting "k8s.io/utils/clock/testing"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/podupdate/podupdate/condition"
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
-	"github.com/podupdate/podupdate/podadapter"
+	"github.com/podupdate/podupdate/internal/stepped"
 )
 
 const (
@@ -100,7 +99,7 @@ func changes(plan inplace.Plan) []string {
 
 // A rig is one pod on a fake cluster whose kubelet and clock move only when told to.
 type rig struct {
-	*fake.Cluster
+	*stepped.Cluster
 	t       *testing.T
 	ctx     context.Context
 	clock   *clocktesting.FakeClock
@@ -116,11 +115,6 @@ type rig struct {
 // newRig starts a cluster with no pod yet. Its node has 4 CPUs.
 func newRig(t *testing.T, options fake.Options) *rig {
 	t.Helper()
-	r := &rig{
-		t: t, ctx: context.Background(), key: types.NamespacedName{Namespace: "default", Name: "db"},
-		clock: clocktesting.NewFakeClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)),
-	}
-	options.Clock = r.clock
 	options.Kubelet.Capacity = template(t, a(cpu("4"))).Spec.Containers[0].Resources.Requests.DeepCopy()
 	delete(options.Kubelet.Capacity, corev1.ResourceMemory)
 	options.Kubelet.Images = map[string]fake.Image{
@@ -128,9 +122,9 @@ func newRig(t *testing.T, options fake.Options) *rig {
 		"hub/app:crash": {Crashes: true}, "hub/app:later": {Crashes: true, CrashAfter: time.Second},
 		"hub/app:slow": {StopTime: 20 * time.Second}, "hub/app:unready": {NeverReady: true}, "hub/app:local": {SideLoaded: true},
 	}
-	r.Cluster = fake.New(t, options)
-	capabilities, err := inplace.Discover(r.Clientset().Discovery())
-	require.NoError(t, err)
+	c := stepped.New(t, options)
+	r := &rig{Cluster: c, t: t, ctx: c.Ctx, clock: c.Clock, key: types.NamespacedName{Namespace: "default", Name: "db"}}
+	capabilities := r.Capabilities()
 	if gate := options.ResizeGate; gate != nil && *gate && capabilities.Resize == inplace.ResizeNone {
 		capabilities.Resize = inplace.ResizeThroughPod
 	}
@@ -138,15 +132,7 @@ func newRig(t *testing.T, options fake.Options) *rig {
 	return r
 }
 
-func (r *rig) use(options inplace.Options) {
-	options.Clock = r.clock
-	options.KubeletVersion = func(ctx context.Context, name string) (string, error) {
-		node := &corev1.Node{}
-		err := r.Client().Get(ctx, client.ObjectKey{Name: name}, node)
-		return node.Status.NodeInfo.KubeletVersion, err
-	}
-	r.updater = inplace.NewUpdater(podadapter.NewRuntime(r.Client()), options)
-}
+func (r *rig) use(options inplace.Options) { r.updater = r.NewUpdater(options) }
 
 // running returns a rig with a stamped, gated pod that is Ready.
 func running(t *testing.T, base ...string) *rig {
@@ -174,7 +160,7 @@ func (r *rig) newPod() *corev1.Pod {
 
 func (r *rig) create(pod *corev1.Pod) {
 	r.t.Helper()
-	require.NoError(r.t, r.Client().Create(r.ctx, pod))
+	r.Create(pod)
 	r.settle()
 }
 
@@ -185,14 +171,10 @@ func (r *rig) aim(patches ...string) *rig {
 	return r
 }
 
-func (r *rig) pod() *corev1.Pod {
-	r.t.Helper()
-	snapshot, err := r.Snapshot()
-	require.NoError(r.t, err)
-	pod := &corev1.Pod{}
-	require.NoError(r.t, snapshot.Get(r.ctx, r.key, pod))
-	return pod
-}
+func (r *rig) pod() *corev1.Pod                 { return r.Pod(r.key) }
+func (r *rig) truth(name string) fake.Container { return r.Truth(r.key, name) }
+func (r *rig) settle()                          { r.Settle() }
+func (r *rig) pass(d time.Duration)             { r.Pass(d) }
 
 // patch writes as another controller would.
 func (r *rig) patch(text string, subresource ...string) {
@@ -201,11 +183,6 @@ func (r *rig) patch(text string, subresource ...string) {
 		toJSON(r.t, text), metav1.PatchOptions{}, subresource...)
 	require.NoError(r.t, err)
 	r.TakeRequests()
-}
-
-func (r *rig) settle() {
-	r.t.Helper()
-	require.NoError(r.t, r.Kubelet().Settle(r.ctx))
 }
 
 func (r *rig) move(moves ...fake.Move) {
@@ -217,13 +194,6 @@ func (r *rig) move(moves ...fake.Move) {
 			require.NoError(r.t, err)
 		}
 	}
-}
-
-func (r *rig) pass(d time.Duration) {
-	r.t.Helper()
-	r.settle()
-	r.clock.Step(d)
-	r.settle()
 }
 
 func (r *rig) try() (inplace.Result, error) {
@@ -289,13 +259,6 @@ func (r *rig) finish() {
 }
 
 func (r *rig) gateOpen() bool { return condition.IsTrue(r.pod(), inplace.DefaultGate) }
-
-func (r *rig) truth(name string) fake.Container {
-	r.t.Helper()
-	c, ok := r.Kubelet().Container(r.key, name)
-	require.True(r.t, ok)
-	return c
-}
 
 // restarted returns the planned stops so far, in order. None may have hit a gated, Ready pod.
 func (r *rig) restarted() (names []string) {

@@ -13,17 +13,17 @@ import (
 )
 
 func TestHandBackWaitsForTheUpdateAndLeavesNoRecord(t *testing.T) {
-	b := newBench(t, true)
+	f := newFixture(t, true)
 	// The pod is never taken over, so Kruise's old record is still there.
-	b.begin(imageOfA, annotation(stampKey+".sidecars", "theirs"))
+	f.begin(imageOfA, annotation(stampKey+".sidecars", "theirs"))
 	target := newTarget(t, "web-3", inplace.TargetOptions{}, image(0, "a:3")).Vouched()
-	_, err := kruise.HandBack(b.reconcile(target).Pod)
+	_, err := kruise.HandBack(f.reconcile(target).Pod)
 	require.ErrorIs(t, err, kruise.ErrUnsettled)
 
-	b.finish(target)
-	write, err := kruise.HandBack(b.pod())
+	f.finish(target)
+	write, err := kruise.HandBack(f.pod())
 	require.NoError(t, err)
-	pod, err := write.Send(b.ctx, b.pods, b.pod())
+	pod, err := write.Send(f.Ctx, f.Adapter, f.pod())
 	require.NoError(t, err)
 	assert.Equal(t, map[string]string{"config": "1", stampKey + ".sidecars": "theirs"}, pod.Annotations)
 	assert.Equal(t, "web-3", pod.Labels[revisionKey])
@@ -53,11 +53,11 @@ func TestHandBackNamesWhatIsWrong(t *testing.T) {
 }
 
 func TestAWriteDoesNotLandAfterKruiseHasMovedOn(t *testing.T) {
-	b := newBench(t, true)
-	stale := b.pod()
-	inGrace(`"containerImages":{"a":"a:2"}`)(b)
-	write, err := kruise.TakeOver(stale, newTarget(t, "web-1", inplace.TargetOptions{}), b.clock.Now())
+	f := newFixture(t, true)
+	stale := f.pod()
+	inGrace(`"containerImages":{"a":"a:2"}`)(f)
+	write, err := kruise.TakeOver(stale, newTarget(t, "web-1", inplace.TargetOptions{}), f.Clock.Now())
 	require.NoError(t, err)
-	_, err = write.Send(b.ctx, b.pods, stale)
+	_, err = write.Send(f.Ctx, f.Adapter, stale)
 	assert.True(t, apierrors.IsConflict(err), err)
 }

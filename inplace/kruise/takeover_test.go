@@ -21,28 +21,28 @@ const (
 	batchOfB = `"containerBatchesRecord":[{"timestamp":"NOW","containers":["b"]}]`
 )
 
-func inGrace(fields string) func(*bench) {
-	return func(b *bench) {
-		b.drain()
-		b.begin(`"lastContainerStatuses":null`, annotation(graceKey, `{"revision":"web-2","graceSeconds":30,`+fields+`}`))
+func inGrace(fields string) func(*fixture) {
+	return func(f *fixture) {
+		f.drain()
+		f.begin(`"lastContainerStatuses":null`, annotation(graceKey, `{"revision":"web-2","graceSeconds":30,`+fields+`}`))
 	}
 }
 
 // restarting leaves the pod as it is just after Kruise's write: the kubelet has not seen it.
-func restarting(name, fields string) func(*bench) {
-	return func(b *bench) {
-		if len(b.pod().Spec.ReadinessGates) > 0 {
-			b.drain()
+func restarting(name, fields string) func(*fixture) {
+	return func(f *fixture) {
+		if len(f.pod().Spec.ReadinessGates) > 0 {
+			f.drain()
 		}
-		b.begin(fields, image(0, name))
+		f.begin(fields, image(0, name))
 	}
 }
 
-func restarted(name, fields string) func(*bench) {
-	return func(b *bench) {
-		restarting(name, fields)(b)
-		b.clock.Step(2 * time.Second)
-		b.settle()
+func restarted(name, fields string) func(*fixture) {
+	return func(f *fixture) {
+		restarting(name, fields)(f)
+		f.Clock.Step(2 * time.Second)
+		f.Settle()
 	}
 }
 
@@ -55,16 +55,16 @@ func TestTakeOverFinishesWithNoExtraRestartAndNoLostChange(t *testing.T) {
 	bothOwed := `"containerImages":{"a":"a:2","b":"b:2"}`
 	tests := map[string]struct {
 		noGate  bool
-		kruise  func(*bench)
+		kruise  func(*fixture)
 		current []edit
 		// next is the target, where that is not current.
 		next   []edit
 		first  inplace.Reason
 		starts []string
 	}{
-		"never updated": {kruise: func(b *bench) { b.write(label(revisionKey, "web-2")) }},
+		"never updated": {kruise: func(f *fixture) { f.write(label(revisionKey, "web-2")) }},
 		"settled": {
-			kruise:  func(b *bench) { restarted("a:2", imageOfA)(b); b.setGate(corev1.ConditionTrue) },
+			kruise:  func(f *fixture) { restarted("a:2", imageOfA)(f); f.setGate(corev1.ConditionTrue) },
 			current: both[:1], starts: []string{"a:2"},
 		},
 		"settled with no gate": {noGate: true, kruise: restarted("a:2", imageOfA), current: both[:1], starts: []string{"a:2"}},
@@ -72,15 +72,15 @@ func TestTakeOverFinishesWithNoExtraRestartAndNoLostChange(t *testing.T) {
 			noGate: true, kruise: restarted("a:alias", imageOfA), current: []edit{image(0, "a:alias")}, starts: []string{"a:alias"},
 		},
 		"settled on an image that admission rewrote": {
-			kruise:  func(b *bench) { restarted("mirror/a:2", imageOfA)(b); b.setGate(corev1.ConditionTrue) },
+			kruise:  func(f *fixture) { restarted("mirror/a:2", imageOfA)(f); f.setGate(corev1.ConditionTrue) },
 			current: both[:1], starts: []string{"mirror/a:2"},
 		},
-		"drained, and nothing written": {kruise: (*bench).drain},
+		"drained, and nothing written": {kruise: (*fixture).drain},
 		"in its grace period":          {kruise: inGrace(bothOwed), current: both, first: inplace.ReasonGracePeriod, starts: []string{"a:2", "b:2"}},
 		"in its grace period, under the older keys and a short hash": {
-			kruise: func(b *bench) {
-				b.drain()
-				b.write(label(revisionKey, "2"), annotation("inplace-update-state", `{}`),
+			kruise: func(f *fixture) {
+				f.drain()
+				f.write(label(revisionKey, "2"), annotation("inplace-update-state", `{}`),
 					annotation("inplace-update-grace", `{"revision":"web-2","graceSeconds":5,`+bothOwed+`}`))
 			},
 			current: both, first: inplace.ReasonGracePeriod, starts: []string{"a:2", "b:2"},
@@ -91,9 +91,9 @@ func TestTakeOverFinishesWithNoExtraRestartAndNoLostChange(t *testing.T) {
 			first: inplace.ReasonGracePeriod, starts: []string{"a:3", "b:2"},
 		},
 		"with the grace record of another revision": {
-			kruise: func(b *bench) {
-				inGrace(bothOwed)(b)
-				b.write(label(revisionKey, "web-1"))
+			kruise: func(f *fixture) {
+				inGrace(bothOwed)(f)
+				f.write(label(revisionKey, "web-1"))
 			},
 		},
 		"with a grace record of forged values": {
@@ -116,9 +116,9 @@ func TestTakeOverFinishesWithNoExtraRestartAndNoLostChange(t *testing.T) {
 			kruise: restarted("a:alias", imageOfA), current: []edit{image(0, "a:alias")}, first: inplace.ReasonSettling, starts: []string{"a:alias"},
 		},
 		"waiting for the same content, which the daemon has seen": {
-			kruise: func(b *bench) {
-				restarted("a:alias", imageOfA)(b)
-				b.write(annotation(daemonKey, report("a", b.truth("a").ID, hashing.Container(&b.pod().Spec.Containers[0]))))
+			kruise: func(f *fixture) {
+				restarted("a:alias", imageOfA)(f)
+				f.write(annotation(daemonKey, report("a", f.Truth(podKey(), "a").ID, hashing.Container(&f.pod().Spec.Containers[0]))))
 			},
 			current: []edit{image(0, "a:alias")}, starts: []string{"a:alias"},
 		},
@@ -138,20 +138,20 @@ func TestTakeOverFinishesWithNoExtraRestartAndNoLostChange(t *testing.T) {
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
-			b := newBench(t, !tt.noGate)
-			tt.kruise(b)
+			f := newFixture(t, !tt.noGate)
+			tt.kruise(f)
 			options := inplace.TargetOptions{GracePeriod: 30 * time.Second}
 			target := newTarget(t, "web-2", options, tt.current...)
-			b.takeOver(target)
+			f.takeOver(target)
 			if tt.next != nil {
 				target = newTarget(t, "web-3", options, tt.next...)
 			}
-			assert.Equal(t, tt.first, b.reconcile(target).Reason)
-			b.finish(target)
-			assert.Equal(t, tt.starts, b.starts())
-			planned, unplanned, err := inplace.Restarts(b.pod(), "b")
+			assert.Equal(t, tt.first, f.reconcile(target).Reason)
+			f.finish(target)
+			assert.Equal(t, tt.starts, f.starts())
+			planned, unplanned, err := inplace.Restarts(f.pod(), "b")
 			require.NoError(t, err)
-			assert.Equal(t, []int32{b.truth("b").RestartCount, 0}, []int32{planned, unplanned})
+			assert.Equal(t, []int32{f.Truth(podKey(), "b").RestartCount, 0}, []int32{planned, unplanned})
 		})
 	}
 }
@@ -164,16 +164,16 @@ func TestTakeOverKeepsWhatIsLeftOfTheGracePeriod(t *testing.T) {
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
-			b := newBench(t, true)
-			inGrace(`"containerImages":{"a":"a:2"}`)(b)
-			b.clock.Step(tt.elapsed)
+			f := newFixture(t, true)
+			inGrace(`"containerImages":{"a":"a:2"}`)(f)
+			f.Clock.Step(tt.elapsed)
 			target := newTarget(t, "web-2", inplace.TargetOptions{GracePeriod: tt.ours}, image(0, "a:2"))
-			b.takeOver(target)
-			assert.Equal(t, tt.left, b.reconcile(target).RequeueAfter)
-			b.clock.Step(tt.left - time.Second)
-			assert.Equal(t, "a:1", b.reconcile(target).Pod.Spec.Containers[0].Image)
-			b.clock.Step(time.Second)
-			assert.Equal(t, "a:2", b.reconcile(target).Pod.Spec.Containers[0].Image)
+			f.takeOver(target)
+			assert.Equal(t, tt.left, f.reconcile(target).RequeueAfter)
+			f.Clock.Step(tt.left - time.Second)
+			assert.Equal(t, "a:1", f.reconcile(target).Pod.Spec.Containers[0].Image)
+			f.Clock.Step(time.Second)
+			assert.Equal(t, "a:2", f.reconcile(target).Pod.Spec.Containers[0].Image)
 		})
 	}
 }
@@ -181,7 +181,7 @@ func TestTakeOverKeepsWhatIsLeftOfTheGracePeriod(t *testing.T) {
 func TestTakeOverHoldsTheNextBatchForTheFirst(t *testing.T) {
 	tests := map[string]struct {
 		image  string
-		kruise func(*bench)
+		kruise func(*fixture)
 		reason inplace.Reason
 	}{
 		"it is not ready":     {"a:unready", restarted("a:unready", afterA+`"nextContainerImages":{"b":"b:2"}`), inplace.ReasonContainerNotReady},
@@ -193,12 +193,12 @@ func TestTakeOverHoldsTheNextBatchForTheFirst(t *testing.T) {
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
-			b := newBench(t, true)
-			tt.kruise(b)
+			f := newFixture(t, true)
+			tt.kruise(f)
 			target := newTarget(t, "web-2", inplace.TargetOptions{}, image(0, tt.image), image(1, "b:2"))
-			b.takeOver(target)
-			b.clock.Step(time.Hour)
-			result := b.reconcile(target)
+			f.takeOver(target)
+			f.Clock.Step(time.Hour)
+			result := f.reconcile(target)
 			assert.Equal(t, inplace.Stalled, result.Phase)
 			assert.Equal(t, tt.reason, result.Reason)
 			assert.Equal(t, "b:1", result.Pod.Spec.Containers[1].Image)
@@ -207,15 +207,15 @@ func TestTakeOverHoldsTheNextBatchForTheFirst(t *testing.T) {
 }
 
 func TestTakeOverFinishesResizes(t *testing.T) {
-	sent := func(edit edit) func(*bench) {
-		return func(b *bench) {
-			b.resize(edit)
-			b.begin(`"updateResources":true,` + batchOfB)
+	sent := func(edit edit) func(*fixture) {
+		return func(f *fixture) {
+			f.resize(edit)
+			f.begin(`"updateResources":true,` + batchOfB)
 		}
 	}
 	cpu, memory := limit("cpu", "2"), limit("memory", "2Gi")
 	tests := map[string]struct {
-		kruise  func(*bench)
+		kruise  func(*fixture)
 		current []edit
 		first   inplace.Reason
 		starts  []string
@@ -227,64 +227,67 @@ func TestTakeOverFinishesResizes(t *testing.T) {
 			[]edit{image(0, "a:2"), memory}, inplace.ReasonResizing, []string{"a:2", "b:1"}, "1 1 2Gi",
 		},
 		"owed in a batch that Kruise has skipped": {
-			func(b *bench) {
-				restarted("a:alias", afterA+`"nextContainerResources":{"b":{"limits":{"cpu":"2"}}}`)(b)
-				b.setGate(corev1.ConditionTrue)
+			func(f *fixture) {
+				restarted("a:alias", afterA+`"nextContainerResources":{"b":{"limits":{"cpu":"2"}}}`)(f)
+				f.setGate(corev1.ConditionTrue)
 			},
 			[]edit{image(0, "a:alias"), cpu}, inplace.ReasonResizing, []string{"a:alias"}, "2 2 1Gi",
 		},
 		"sent, and still listed as owed": {
-			func(b *bench) { inGrace(`"containerResources":{"b":{"limits":{"memory":"2Gi"}}}`)(b); b.resize(memory) },
+			func(f *fixture) {
+				inGrace(`"containerResources":{"b":{"limits":{"memory":"2Gi"}}}`)(f)
+				f.resize(memory)
+			},
 			[]edit{memory}, inplace.ReasonResizing, []string{"b:1"}, "1 1 2Gi",
 		},
 		"sent":                        {sent(cpu), []edit{cpu}, inplace.ReasonResizing, nil, "2 2 1Gi"},
-		"sent, with a restart":        {func(b *bench) { b.drain(); sent(memory)(b) }, []edit{memory}, inplace.ReasonResizing, []string{"b:1"}, "1 1 2Gi"},
-		"finished":                    {func(b *bench) { sent(cpu)(b); b.settle() }, []edit{cpu}, "", nil, "2 2 1Gi"},
+		"sent, with a restart":        {func(f *fixture) { f.drain(); sent(memory)(f) }, []edit{memory}, inplace.ReasonResizing, []string{"b:1"}, "1 1 2Gi"},
+		"finished":                    {func(f *fixture) { sent(cpu)(f); f.Settle() }, []edit{cpu}, "", nil, "2 2 1Gi"},
 		"an autoscaler's, left alone": {sent(limit("cpu", "3")), nil, "", nil, "3 3 1Gi"},
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
-			b := newBench(t, true)
-			tt.kruise(b)
+			f := newFixture(t, true)
+			tt.kruise(f)
 			target := newTarget(t, "web-2", inplace.TargetOptions{}, tt.current...)
-			b.takeOver(target)
-			assert.Equal(t, tt.first, b.reconcile(target).Reason)
-			b.finish(target)
-			size := b.truth("b").Resources
+			f.takeOver(target)
+			assert.Equal(t, tt.first, f.reconcile(target).Reason)
+			f.finish(target)
+			size := f.Truth(podKey(), "b").Resources
 			assert.Equal(t, tt.want, fmt.Sprint(size.Requests.Cpu(), size.Limits.Cpu(), size.Limits.Memory()))
-			assert.Equal(t, tt.starts, b.starts())
+			assert.Equal(t, tt.starts, f.starts())
 		})
 	}
 }
 
 func TestTakeOverWritesOwedMetadataFromTheTarget(t *testing.T) {
-	b := newBench(t, true)
+	f := newFixture(t, true)
 	inGrace(metadataPatch(`{"metadata":{"labels":{"tier":null,"track":"forged","injected":"forged","extra":"forged"},
-		"annotations":{"note":"forged","podupdate.io/stamp":null}}}`))(b)
+		"annotations":{"note":"forged","podupdate.io/stamp":null}}}`))(f)
 	target := newTarget(t, "web-2", inplace.TargetOptions{}, label("track", "stable"), annotation("note", "new"),
 		func(meta *metav1.ObjectMeta, _ *corev1.PodSpec) { delete(meta.Labels, "tier") })
-	b.takeOver(target)
-	b.finish(target)
-	assert.Equal(t, map[string]string{revisionKey: "web-2", "injected": "yes", "track": "stable"}, b.pod().Labels)
-	assert.Equal(t, "new", b.pod().Annotations["note"])
-	assert.Empty(t, b.starts())
+	f.takeOver(target)
+	f.finish(target)
+	assert.Equal(t, map[string]string{revisionKey: "web-2", "injected": "yes", "track": "stable"}, f.pod().Labels)
+	assert.Equal(t, "new", f.pod().Annotations["note"])
+	assert.Empty(t, f.starts())
 }
 
 func TestTakeOverLeavesNoStaleEnvValue(t *testing.T) {
-	written := func(fields string) func(*bench) {
-		return func(b *bench) {
-			b.drain()
-			b.begin(`"updateEnvFromMetadata":true,`+fields, annotation("config", "2"))
+	written := func(fields string) func(*fixture) {
+		return func(f *fixture) {
+			f.drain()
+			f.begin(`"updateEnvFromMetadata":true,`+fields, annotation("config", "2"))
 		}
 	}
-	daemon := func(b *bench) {
-		b.clock.Step(time.Second)
-		b.settle()
-		require.NoError(b, b.cluster.Kubelet().Crash(podKey(), "b"))
-		b.settle()
+	daemon := func(f *fixture) {
+		f.Clock.Step(time.Second)
+		f.Settle()
+		require.NoError(f, f.Kubelet().Crash(podKey(), "b"))
+		f.Settle()
 	}
 	tests := map[string]struct {
-		kruise func(*bench)
+		kruise func(*fixture)
 		mode   inplace.StaleEnv
 		first  inplace.Reason
 		// daemonRestarts says that the daemon does its part after the takeover.
@@ -294,44 +297,44 @@ func TestTakeOverLeavesNoStaleEnvValue(t *testing.T) {
 		"written, and we restart":          {written(batchOfB), inplace.StaleEnvRestart, inplace.ReasonRestarting, false},
 		"written, and the daemon restarts": {written(batchOfB), inplace.StaleEnvAgent, inplace.ReasonAwaitingAgent, true},
 		"written along with a resize":      {written(`"updateResources":true,` + batchOfB), inplace.StaleEnvAgent, inplace.ReasonSettling, true},
-		"restarted already":                {func(b *bench) { written(batchOfB)(b); daemon(b) }, inplace.StaleEnvRestart, "", false},
+		"restarted already":                {func(f *fixture) { written(batchOfB)(f); daemon(f) }, inplace.StaleEnvRestart, "", false},
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
-			b := newBench(t, true)
-			tt.kruise(b)
+			f := newFixture(t, true)
+			tt.kruise(f)
 			target := newTarget(t, "web-2", inplace.TargetOptions{StaleEnv: tt.mode}, annotation("config", "2"))
-			b.takeOver(target)
-			assert.Equal(t, tt.first, b.reconcile(target).Reason)
+			f.takeOver(target)
+			assert.Equal(t, tt.first, f.reconcile(target).Reason)
 			if tt.daemonRestarts {
-				daemon(b)
+				daemon(f)
 			}
-			b.finish(target)
-			assert.Equal(t, "2", b.truth("b").Env["CONFIG"])
-			assert.Len(t, b.starts(), 1)
+			f.finish(target)
+			assert.Equal(t, "2", f.Truth(podKey(), "b").Env["CONFIG"])
+			assert.Len(t, f.starts(), 1)
 		})
 	}
 }
 
 func TestTakeOverReplacesAStampThatKruiseHasOvertaken(t *testing.T) {
-	b := newBench(t, true)
+	f := newFixture(t, true)
 	original := newTarget(t, "web-1", inplace.TargetOptions{})
-	b.takeOver(original)
-	restarted("a:2", imageOfA)(b)
-	b.takeOver(newTarget(t, "web-2", inplace.TargetOptions{}, image(0, "a:2")))
-	b.finish(original)
-	assert.Equal(t, []string{"a:2", "a:1"}, b.starts())
+	f.takeOver(original)
+	restarted("a:2", imageOfA)(f)
+	f.takeOver(newTarget(t, "web-2", inplace.TargetOptions{}, image(0, "a:2")))
+	f.finish(original)
+	assert.Equal(t, []string{"a:2", "a:1"}, f.starts())
 }
 
 func TestTakeOverKeepsAnUpdateOfOursThatIsUnderWay(t *testing.T) {
-	b := newBench(t, true)
-	b.begin(`"lastContainerStatuses":null`)
+	f := newFixture(t, true)
+	f.begin(`"lastContainerStatuses":null`)
 	target := newTarget(t, "web-3", inplace.TargetOptions{}, image(0, "a:3"), image(1, "b:3")).Vouched()
-	b.reconcile(target)
-	b.settle()
-	progress := b.reconcile(target).Pod.Annotations[progressKey]
-	b.takeOver(target)
-	assert.Equal(t, progress, b.pod().Annotations[progressKey])
-	b.finish(target)
-	assert.Equal(t, []string{"a:3", "b:3"}, b.starts())
+	f.reconcile(target)
+	f.Settle()
+	progress := f.reconcile(target).Pod.Annotations[progressKey]
+	f.takeOver(target)
+	assert.Equal(t, progress, f.pod().Annotations[progressKey])
+	f.finish(target)
+	assert.Equal(t, []string{"a:3", "b:3"}, f.starts())
 }

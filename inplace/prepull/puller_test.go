@@ -35,37 +35,37 @@ func TestPullReportsTheKubeletsOutcomeAndLeavesNothing(t *testing.T) {
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
-			b := newBench(t, tt.capacity)
-			pod := b.workload("a")
-			b.settle()
+			f := newFixture(t, tt.capacity)
+			pod := f.workload("a")
+			f.Settle()
 			// The second round shows that an outcome does not get in the way of the next attempt.
 			for range 2 {
-				assert.Equal(t, inplace.Waiting, b.pull(pod, tt.image).Phase)
-				b.settle()
-				b.clock.Step(tt.after)
-				b.settle()
-				assert.Regexp(t, tt.want, b.pull(pod, tt.image).String())
-				b.release(pod)
-				assert.Empty(t, b.pulling())
-				b.settle()
+				assert.Equal(t, inplace.Waiting, f.pull(pod, tt.image).Phase)
+				f.Settle()
+				f.Clock.Step(tt.after)
+				f.Settle()
+				assert.Regexp(t, tt.want, f.pull(pod, tt.image).String())
+				f.release(pod)
+				assert.Empty(t, f.pulling())
+				f.Settle()
 			}
 		})
 	}
 }
 
 func TestThePullingPodPullsAsTheWorkloadWould(t *testing.T) {
-	b := newBench(t, nil)
-	b.use(prepull.Options{Deadline: 90 * time.Second, Labels: map[string]string{"team": "db"}, Annotations: map[string]string{"mesh": "off"}})
-	pod := b.workload("a", secrets("y", "", "x"), func(pod *corev1.Pod) {
+	f := newFixture(t, nil)
+	f.use(prepull.Options{Deadline: 90 * time.Second, Labels: map[string]string{"team": "db"}, Annotations: map[string]string{"mesh": "off"}})
+	pod := f.workload("a", secrets("y", "", "x"), func(pod *corev1.Pod) {
 		pod.Spec.RuntimeClassName, pod.Spec.ServiceAccountName = ptr.To("sandboxed"), "web"
 		pod.Spec.Tolerations = []corev1.Toleration{{Key: "dedicated", Operator: corev1.TolerationOpExists}}
 		pod.Spec.Containers[1].ImagePullPolicy = corev1.PullAlways
 		pod.Spec.Containers[1].SecurityContext = &corev1.SecurityContext{RunAsUser: ptr.To[int64](1000)}
 	})
-	_, err := b.puller.Pull(b.ctx, pod, map[string]string{"app": "app:latest", "log": "log:2"})
+	_, err := f.puller.Pull(f.Ctx, pod, map[string]string{"app": "app:latest", "log": "log:2"})
 	require.NoError(t, err)
 
-	got := b.only()
+	got := f.only()
 	assert.Equal(t, []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: "a", UID: pod.UID}}, got.OwnerReferences)
 	assert.Equal(t, []string{"db", "false", ""}, []string{got.Labels["team"], got.Labels["sidecar.istio.io/inject"], got.Labels["app"]})
 	assert.Equal(t, []string{"off", "disabled"}, []string{got.Annotations["mesh"], got.Annotations["linkerd.io/inject"]})
@@ -83,60 +83,60 @@ func TestThePullingPodPullsAsTheWorkloadWould(t *testing.T) {
 }
 
 func TestPullWaitsForEveryImage(t *testing.T) {
-	b := newBench(t, nil)
-	pod, images := b.workload("a"), map[string]string{"app": "app:2", "log": "app:slow"}
+	f := newFixture(t, nil)
+	pod, images := f.workload("a"), map[string]string{"app": "app:2", "log": "app:slow"}
 	for range 2 {
-		status, err := b.puller.Pull(b.ctx, pod, images)
+		status, err := f.puller.Pull(f.Ctx, pod, images)
 		require.NoError(t, err)
 		assert.Equal(t, inplace.Waiting, status.Phase)
-		b.settle()
+		f.Settle()
 	}
-	assert.NotEmpty(t, b.only().Status.ContainerStatuses[0].ImageID, "the first image should be there by now")
+	assert.NotEmpty(t, f.only().Status.ContainerStatuses[0].ImageID, "the first image should be there by now")
 }
 
 func TestCheckingAPullCostsOneRead(t *testing.T) {
-	b := newBench(t, nil)
-	pod := b.workload("a")
-	b.pull(pod, "app:2")
-	b.cluster.TakeRequests()
-	b.pull(pod, "app:2")
-	requests := b.cluster.TakeRequests()
+	f := newFixture(t, nil)
+	pod := f.workload("a")
+	f.pull(pod, "app:2")
+	f.TakeRequests()
+	f.pull(pod, "app:2")
+	requests := f.TakeRequests()
 	require.Len(t, requests, 1)
 	assert.Equal(t, "get", requests[0].Verb)
 }
 
 func TestANewImageEndsTheEarlierPull(t *testing.T) {
-	b := newBench(t, nil)
-	pod := b.workload("a")
-	b.pull(pod, "app:2")
-	b.pull(pod, "app:3")
-	assert.Equal(t, "app:3", b.only().Spec.Containers[0].Image)
+	f := newFixture(t, nil)
+	pod := f.workload("a")
+	f.pull(pod, "app:2")
+	f.pull(pod, "app:3")
+	assert.Equal(t, "app:3", f.only().Spec.Containers[0].Image)
 }
 
 func TestALostReplyLeavesNothingBehind(t *testing.T) {
-	b := newBench(t, nil)
-	pod := b.workload("a")
-	b.cluster.FailNextWrite(fake.ErrLostReply)
-	_, err := b.puller.Pull(b.ctx, pod, map[string]string{"app": "app:2"})
+	f := newFixture(t, nil)
+	pod := f.workload("a")
+	f.FailNextWrite(fake.ErrLostReply)
+	_, err := f.puller.Pull(f.Ctx, pod, map[string]string{"app": "app:2"})
 	require.Error(t, err)
-	b.only()
-	b.release(pod)
-	assert.Empty(t, b.pulling())
+	f.only()
+	f.release(pod)
+	assert.Empty(t, f.pulling())
 }
 
 func TestOnlyAQuotasRefusalIsNoRoom(t *testing.T) {
-	b := newBench(t, nil)
-	pod := b.workload("a")
-	b.cluster.FailNextWrite(apierrors.NewForbidden(corev1.Resource("pods"), "x", errors.New("exceeded quota: small")))
-	assert.Regexp(t, `Stalled \(NoRoomToPull\).*exceeded quota: small`, b.pull(pod, "app:2").String())
+	f := newFixture(t, nil)
+	pod := f.workload("a")
+	f.FailNextWrite(apierrors.NewForbidden(corev1.Resource("pods"), "x", errors.New("exceeded quota: small")))
+	assert.Regexp(t, `Stalled \(NoRoomToPull\).*exceeded quota: small`, f.pull(pod, "app:2").String())
 }
 
 func TestTheServersErrorsPassThrough(t *testing.T) {
 	for _, verb := range []string{"get", "list", "create", "patch", "delete"} {
 		t.Run(verb, func(t *testing.T) {
-			b := newBench(t, nil)
-			pods := []*corev1.Pod{b.workload("a"), b.workload("b")}
-			b.cluster.Intercept(func(r fake.Request) error {
+			f := newFixture(t, nil)
+			pods := []*corev1.Pod{f.workload("a"), f.workload("b")}
+			f.Intercept(func(r fake.Request) error {
 				if r.Verb == verb {
 					return apierrors.NewForbidden(corev1.Resource("pods"), r.Name, errors.New("RBAC"))
 				}
@@ -144,18 +144,18 @@ func TestTheServersErrorsPassThrough(t *testing.T) {
 			})
 			var errs []error
 			for _, pod := range pods {
-				_, err := b.puller.Pull(b.ctx, pod, map[string]string{"app": "app:2"})
+				_, err := f.puller.Pull(f.Ctx, pod, map[string]string{"app": "app:2"})
 				errs = append(errs, err)
 			}
-			err := errors.Join(append(errs, b.puller.Release(b.ctx, pods[0]), b.puller.Release(b.ctx, pods[1]))...)
+			err := errors.Join(append(errs, f.puller.Release(f.Ctx, pods[0]), f.puller.Release(f.Ctx, pods[1]))...)
 			assert.True(t, apierrors.IsForbidden(err), err)
 		})
 	}
 }
 
 func TestBadInputIsNamed(t *testing.T) {
-	b := newBench(t, nil)
-	pod, images := b.workload("a"), map[string]string{"app": "app:2"}
+	f := newFixture(t, nil)
+	pod, images := f.workload("a"), map[string]string{"app": "app:2"}
 	unscheduled, windows := pod.DeepCopy(), pod.DeepCopy()
 	unscheduled.Spec.NodeName, windows.Spec.OS = "", &corev1.PodOS{Name: corev1.Windows}
 	tests := map[string]struct {
@@ -164,23 +164,23 @@ func TestBadInputIsNamed(t *testing.T) {
 		images map[string]string
 	}{
 		"has no client":            {prepull.New(nil, prepull.Options{}), pod, images},
-		"deadline in the options":  {prepull.New(b.cluster.Clientset().CoreV1(), prepull.Options{Deadline: -1}), pod, images},
-		"the pod is nil":           {b.puller, nil, images},
-		"no UID":                   {b.puller, &corev1.Pod{}, images},
-		"no node":                  {b.puller, unscheduled, images},
-		"Windows":                  {b.puller, windows, images},
-		`no container "db"`:        {b.puller, pod, map[string]string{"db": "db:2"}},
-		`container "app" is empty`: {b.puller, pod, map[string]string{"app": ""}},
+		"deadline in the options":  {prepull.New(f.Clientset().CoreV1(), prepull.Options{Deadline: -1}), pod, images},
+		"the pod is nil":           {f.puller, nil, images},
+		"no UID":                   {f.puller, &corev1.Pod{}, images},
+		"no node":                  {f.puller, unscheduled, images},
+		"Windows":                  {f.puller, windows, images},
+		`no container "db"`:        {f.puller, pod, map[string]string{"db": "db:2"}},
+		`container "app" is empty`: {f.puller, pod, map[string]string{"app": ""}},
 	}
 	for want, tt := range tests {
 		t.Run(want, func(t *testing.T) {
-			_, err := tt.puller.Pull(b.ctx, tt.pod, tt.images)
+			_, err := tt.puller.Pull(f.Ctx, tt.pod, tt.images)
 			require.ErrorContains(t, err, want)
 		})
 	}
-	require.ErrorContains(t, b.puller.Release(b.ctx, nil), "the pod is nil")
-	status, err := b.puller.Pull(b.ctx, pod, nil)
+	require.ErrorContains(t, f.puller.Release(f.Ctx, nil), "the pod is nil")
+	status, err := f.puller.Pull(f.Ctx, pod, nil)
 	require.NoError(t, err)
 	assert.Equal(t, inplace.Done, status.Phase, "no images")
-	assert.Empty(t, b.pulling())
+	assert.Empty(t, f.pulling())
 }

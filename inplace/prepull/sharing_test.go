@@ -29,89 +29,89 @@ func TestAPullIsSharedOnlyWithinOneNamespaceNodeAndSetOfCredentials(t *testing.T
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
-			b := newBench(t, nil)
-			first, second := b.workload("a", secrets("x", "y")), b.workload("b", secrets("y", "x"), tt.edit)
-			b.pull(first, "app:2")
-			b.pull(second, "app:2")
+			f := newFixture(t, nil)
+			first, second := f.workload("a", secrets("x", "y")), f.workload("b", secrets("y", "x"), tt.edit)
+			f.pull(first, "app:2")
+			f.pull(second, "app:2")
 			if tt.shared {
-				assert.Equal(t, [][]string{{"a", "b"}}, b.owners())
+				assert.Equal(t, [][]string{{"a", "b"}}, f.owners())
 			} else {
-				assert.Equal(t, [][]string{{"a"}, {"b"}}, b.owners())
+				assert.Equal(t, [][]string{{"a"}, {"b"}}, f.owners())
 			}
-			b.release(first)
-			assert.Equal(t, [][]string{{"b"}}, b.owners())
-			b.release(second)
-			assert.Empty(t, b.owners())
+			f.release(first)
+			assert.Equal(t, [][]string{{"b"}}, f.owners())
+			f.release(second)
+			assert.Empty(t, f.owners())
 		})
 	}
 }
 
 func TestRacesLoseNoPullAndLeaveNone(t *testing.T) {
 	tests := map[string]struct {
-		race func(b *bench, first, second *corev1.Pod)
+		race func(f *fixture, first, second *corev1.Pod)
 		want [][]string
 	}{
-		"both create": {func(b *bench, first, second *corev1.Pod) {
-			b.before("create", func() { b.pull(second, "app:2") })
-			b.pull(first, "app:2")
+		"both create": {func(f *fixture, first, second *corev1.Pod) {
+			f.before("create", func() { f.pull(second, "app:2") })
+			f.pull(first, "app:2")
 		}, [][]string{{"a", "b"}}},
-		"one joins as the other deletes": {func(b *bench, first, second *corev1.Pod) {
-			b.pull(first, "app:2")
-			b.before("delete", func() { b.pull(second, "app:2") })
-			b.release(first)
+		"one joins as the other deletes": {func(f *fixture, first, second *corev1.Pod) {
+			f.pull(first, "app:2")
+			f.before("delete", func() { f.pull(second, "app:2") })
+			f.release(first)
 		}, [][]string{{"b"}}},
-		"one deletes as the other joins": {func(b *bench, first, second *corev1.Pod) {
-			b.pull(first, "app:2")
-			b.before("patch", func() { b.release(first) })
-			b.pull(second, "app:2")
+		"one deletes as the other joins": {func(f *fixture, first, second *corev1.Pod) {
+			f.pull(first, "app:2")
+			f.before("patch", func() { f.release(first) })
+			f.pull(second, "app:2")
 		}, [][]string{{"b"}}},
-		"both leave": {func(b *bench, first, second *corev1.Pod) {
-			b.pull(first, "app:2")
-			b.pull(second, "app:2")
-			b.before("patch", func() { b.release(second) })
-			b.release(first)
+		"both leave": {func(f *fixture, first, second *corev1.Pod) {
+			f.pull(first, "app:2")
+			f.pull(second, "app:2")
+			f.before("patch", func() { f.release(second) })
+			f.release(first)
 		}, nil},
-		"another's pod takes the name before the delete": {func(b *bench, first, second *corev1.Pod) {
-			b.pull(first, "app:2")
-			b.before("delete", func() {
-				b.release(first)
-				b.pull(second, "app:2")
+		"another's pod takes the name before the delete": {func(f *fixture, first, second *corev1.Pod) {
+			f.pull(first, "app:2")
+			f.before("delete", func() {
+				f.release(first)
+				f.pull(second, "app:2")
 			})
-			b.release(first)
+			f.release(first)
 		}, [][]string{{"b"}}},
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
-			b := newBench(t, nil)
-			tt.race(b, b.workload("a"), b.workload("b"))
-			assert.Equal(t, tt.want, b.owners())
+			f := newFixture(t, nil)
+			tt.race(f, f.workload("a"), f.workload("b"))
+			assert.Equal(t, tt.want, f.owners())
 		})
 	}
 }
 
 func TestALatecomerDoesNotInheritAFailure(t *testing.T) {
-	b := newBench(t, nil)
-	first, second := b.workload("a"), b.workload("b")
-	b.pull(first, "app:typo")
-	b.settle()
-	assert.Equal(t, inplace.Waiting, b.pull(second, "app:typo").Phase)
-	assert.Equal(t, inplace.Stalled, b.pull(first, "app:typo").Phase)
-	assert.Equal(t, [][]string{{"a"}, {"b"}}, b.owners())
+	f := newFixture(t, nil)
+	first, second := f.workload("a"), f.workload("b")
+	f.pull(first, "app:typo")
+	f.Settle()
+	assert.Equal(t, inplace.Waiting, f.pull(second, "app:typo").Phase)
+	assert.Equal(t, inplace.Stalled, f.pull(first, "app:typo").Phase)
+	assert.Equal(t, [][]string{{"a"}, {"b"}}, f.owners())
 }
 
 func TestAPodThatIsStuckTerminatingDoesNotHangARetry(t *testing.T) {
-	b := newBench(t, nil)
-	pod := b.workload("a")
-	b.pull(pod, "app:2")
-	stuck := b.only()
+	f := newFixture(t, nil)
+	pod := f.workload("a")
+	f.pull(pod, "app:2")
+	stuck := f.only()
 	stuck.Finalizers = []string{"example.com/audit"}
-	_, err := b.pods.Update(b.ctx, stuck, metav1.UpdateOptions{})
+	_, err := f.pods.Update(f.Ctx, stuck, metav1.UpdateOptions{})
 	require.NoError(t, err)
-	b.release(pod)
+	f.release(pod)
 
-	b.pull(pod, "app:2")
-	b.settle()
-	assert.Equal(t, inplace.Done, b.pull(pod, "app:2").Phase)
-	b.release(pod)
-	assert.Equal(t, stuck.UID, b.only().UID)
+	f.pull(pod, "app:2")
+	f.Settle()
+	assert.Equal(t, inplace.Done, f.pull(pod, "app:2").Phase)
+	f.release(pod)
+	assert.Equal(t, stuck.UID, f.only().UID)
 }

@@ -34,27 +34,27 @@ func TestALookalikeIsNotTrusted(t *testing.T) {
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
-			b := newBench(t, nil)
-			pod := b.workload("a", secrets("x"))
-			b.pull(pod, "app:typo")
-			lookalike := b.only()
-			b.release(pod)
+			f := newFixture(t, nil)
+			pod := f.workload("a", secrets("x"))
+			f.pull(pod, "app:typo")
+			lookalike := f.only()
+			f.release(pod)
 			lookalike.UID, lookalike.ResourceVersion = "", ""
 			tt.edit(lookalike)
-			lookalike, err := b.pods.Create(b.ctx, lookalike, metav1.CreateOptions{})
+			lookalike, err := f.pods.Create(f.Ctx, lookalike, metav1.CreateOptions{})
 			require.NoError(t, err)
 			lookalike.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: lookalike.Spec.Containers[0].Name, ImageID: "sha256:1"}}
-			_, err = b.pods.UpdateStatus(b.ctx, lookalike, metav1.UpdateOptions{})
+			_, err = f.pods.UpdateStatus(f.Ctx, lookalike, metav1.UpdateOptions{})
 			require.NoError(t, err)
 
-			assert.Equal(t, inplace.Waiting, b.pull(pod, "app:typo").Phase)
-			b.settle()
-			assert.Equal(t, inplace.Stalled, b.pull(pod, "app:typo").Phase)
-			b.release(pod)
+			assert.Equal(t, inplace.Waiting, f.pull(pod, "app:typo").Phase)
+			f.Settle()
+			assert.Equal(t, inplace.Stalled, f.pull(pod, "app:typo").Phase)
+			f.release(pod)
 			if tt.ours {
-				assert.Empty(t, b.pulling())
+				assert.Empty(t, f.pulling())
 			} else {
-				assert.Equal(t, lookalike.UID, b.only().UID)
+				assert.Equal(t, lookalike.UID, f.only().UID)
 			}
 		})
 	}
@@ -83,15 +83,15 @@ func TestWhatAdmissionDoesIsTolerated(t *testing.T) {
 	}
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
-			b := newBench(t, nil)
-			b.use(prepull.Options{SameImage: tt.sameImage})
-			b.admit(tt.edit)
-			pod := b.workload("a")
-			b.pull(pod, tt.image)
-			b.settle()
-			assert.Equal(t, inplace.Done, b.pull(pod, tt.image).Phase)
-			b.release(pod)
-			assert.Empty(t, b.pulling())
+			f := newFixture(t, nil)
+			f.use(prepull.Options{SameImage: tt.sameImage})
+			f.admit(tt.edit)
+			pod := f.workload("a")
+			f.pull(pod, tt.image)
+			f.Settle()
+			assert.Equal(t, inplace.Done, f.pull(pod, tt.image).Phase)
+			f.release(pod)
+			assert.Empty(t, f.pulling())
 		})
 	}
 }
@@ -102,11 +102,11 @@ func TestAPodThatAdmissionSpoilsIsRemovedWithAnError(t *testing.T) {
 		"lacks the label":               func(pod *corev1.Pod) { pod.Labels = nil },
 	} {
 		t.Run(want, func(t *testing.T) {
-			b := newBench(t, nil)
-			b.admit(edit)
-			_, err := b.puller.Pull(b.ctx, b.workload("a"), map[string]string{"app": "app:2"})
+			f := newFixture(t, nil)
+			f.admit(edit)
+			_, err := f.puller.Pull(f.Ctx, f.workload("a"), map[string]string{"app": "app:2"})
 			require.ErrorContains(t, err, want)
-			assert.Empty(t, b.pulling())
+			assert.Empty(t, f.pulling())
 		})
 	}
 }

@@ -22,14 +22,14 @@ func sized(tag, cpu string) *corev1.PodTemplateSpec {
 
 func TestPlanThenCommitUpdatesAnImageAndASizeTogether(t *testing.T) {
 	t.Parallel()
-	b := start(t, sized("v1", "200m"), false)
-	if !b.HasResize(t) {
+	f := start(t, sized("v1", "200m"), false)
+	if !f.HasResize(t) {
 		t.Skip("the server has no pods/resize")
 	}
 	var writes []string
-	b.until(func(pod *corev1.Pod) bool {
+	f.until(func(pod *corev1.Pod) bool {
 		// Nothing is carried from one pass to the next.
-		step, err := inplace.NextStep(pod, b.target(sized("v2", "300m"), inplace.TargetOptions{}).Vouched(), b.capabilities, time.Now())
+		step, err := inplace.NextStep(pod, f.Target(sized("v2", "300m"), inplace.TargetOptions{}).Vouched(), f.Capabilities, time.Now())
 		require.NoError(t, err)
 		if step.Write == nil {
 			return step.Phase == inplace.Done
@@ -39,7 +39,7 @@ func TestPlanThenCommitUpdatesAnImageAndASizeTogether(t *testing.T) {
 		}
 		preview, err := step.Write.Preview(pod)
 		require.NoError(t, err)
-		answer, err := step.Write.Send(b.ctx, b.pods, pod)
+		answer, err := step.Write.Send(f.Ctx, f.Adapter, pod)
 		if !apierrors.IsConflict(err) {
 			require.NoError(t, err)
 			assert.Equal(t, answer.Spec, preview.Spec)
@@ -49,45 +49,45 @@ func TestPlanThenCommitUpdatesAnImageAndASizeTogether(t *testing.T) {
 		return false
 	})
 	assert.Equal(t, []string{"pods/", "pods/resize", "pods/", "pods/"}, writes)
-	b.runs("v2×1", "v1×0")
-	size := b.pod().Status.ContainerStatuses[0].Resources
+	f.runs("v2×1", "v1×0")
+	size := f.pod().Status.ContainerStatuses[0].Resources
 	assert.Equal(t, []string{"300m", "300m"}, []string{size.Requests.Cpu().String(), size.Limits.Cpu().String()})
 }
 
 func TestAPodWithNoStampAndNoGateIsAdoptedWithoutARestart(t *testing.T) {
 	t.Parallel()
-	b := start(t, template("v1"), false)
-	current := b.target(template("v1"), inplace.TargetOptions{})
-	_, err := b.updater.Reconcile(b.ctx, b.pod(), current)
+	f := start(t, template("v1"), false)
+	current := f.Target(template("v1"), inplace.TargetOptions{})
+	_, err := f.Updater.Reconcile(f.Ctx, f.pod(), current)
 	require.ErrorIs(t, err, inplace.ErrNoBaseline)
 
-	b.send(func(pod *corev1.Pod) (*inplace.Write, error) { return inplace.Adopt(pod, current) })
-	result := b.reconcile(b.pod(), current)
+	f.send(func(pod *corev1.Pod) (*inplace.Write, error) { return inplace.Adopt(pod, current) })
+	result := f.reconcile(f.pod(), current)
 	assert.Equal(t, inplace.UpToDate, result.Plan.Verdict)
-	assert.Equal(t, b.first.Spec, result.Pod.Spec)
-	b.runs("v1×0", "v1×0")
+	assert.Equal(t, f.first.Spec, result.Pod.Spec)
+	f.runs("v1×0", "v1×0")
 
 	// The count of 1 also shows that no restart came late.
-	next := b.target(template("v2"), inplace.TargetOptions{})
-	b.until(func(pod *corev1.Pod) bool { return b.reconcile(pod, next).Phase == inplace.Done })
-	b.runs("v2×1", "v1×0")
+	next := f.Target(template("v2"), inplace.TargetOptions{})
+	f.until(func(pod *corev1.Pod) bool { return f.reconcile(pod, next).Phase == inplace.Done })
+	f.runs("v2×1", "v1×0")
 }
 
 func TestTwoOwnersShareAPodAndItsGate(t *testing.T) {
 	t.Parallel()
-	b := start(t, template("v1"), true)
+	f := start(t, template("v1"), true)
 	injected := template("v3")
 	injected.Spec.Containers[0].Name = "injected"
 	targets := []*inplace.Target{
-		b.target(template("v2"), inplace.TargetOptions{}).Vouched(),
+		f.Target(template("v2"), inplace.TargetOptions{}).Vouched(),
 		// The longer wait keeps this owner's drain going after the other has finished.
-		b.target(injected, inplace.TargetOptions{Owner: "sidecars", GracePeriod: 8 * time.Second}).Vouched(),
+		f.Target(injected, inplace.TargetOptions{Owner: "sidecars", GracePeriod: 8 * time.Second}).Vouched(),
 	}
 	closed, closings := false, 0
-	b.until(func(pod *corev1.Pod) bool {
+	f.until(func(pod *corev1.Pod) bool {
 		done := true
 		for _, target := range targets {
-			result := b.reconcile(pod, target)
+			result := f.reconcile(pod, target)
 			pod, done = result.Pod, done && result.Phase == inplace.Done
 			was := closed
 			if closed = !condition.IsTrue(pod, inplace.DefaultGate); closed && !was {
@@ -97,5 +97,5 @@ func TestTwoOwnersShareAPodAndItsGate(t *testing.T) {
 		return done
 	})
 	assert.Equal(t, 1, closings, "the gate opened while one of them needed it closed")
-	b.runs("v2×1", "v3×1")
+	f.runs("v2×1", "v3×1")
 }

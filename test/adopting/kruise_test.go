@@ -16,13 +16,14 @@ import (
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/inplace/kruise"
 	"github.com/podupdate/podupdate/test/internal/cluster"
+	"github.com/podupdate/podupdate/test/internal/rig"
 )
 
 // asKruise drains the pod and makes the write with which Kruise begins revision 2. With a tag,
 // that write has a's new image; without, it starts a grace period. more adds to the record.
-func (b *bench) asKruise(tag, more string) {
-	b.setGate(corev1.ConditionFalse)
-	before := b.WaitForPod(b, b.first, "the drain", func(pod *corev1.Pod) bool { return !isReady(pod) })
+func (f *fixture) asKruise(tag, more string) {
+	f.setGate(corev1.ConditionFalse)
+	before := f.WaitForPod(f, f.first, "the drain", func(pod *corev1.Pod) bool { return !rig.IsReady(pod) })
 	pod, now := before.DeepCopy(), time.Now().UTC().Format(time.RFC3339)
 	pod.Labels = map[string]string{"controller-revision-hash": "web-2"}
 	state := fmt.Sprintf(`{"revision":"web-2","updateTimestamp":%q,"updateImages":true`, now)
@@ -34,18 +35,18 @@ func (b *bench) asKruise(tag, more string) {
 			pod.Status.ContainerStatuses[0].ImageID, now, more)
 	}
 	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "apps.kruise.io/inplace-update-state", state+"}")
-	require.NoError(b, b.Client.Patch(b.ctx, pod, client.StrategicMergeFrom(before)))
+	require.NoError(f, f.Client.Patch(f.Ctx, pod, client.StrategicMergeFrom(before)))
 }
 
 // send asks for a write again for as long as the kubelet's own writes get in first.
-func (b *bench) send(ask func(*corev1.Pod) (*inplace.Write, error)) {
-	b.until(func(pod *corev1.Pod) bool {
+func (f *fixture) send(ask func(*corev1.Pod) (*inplace.Write, error)) {
+	f.until(func(pod *corev1.Pod) bool {
 		write, err := ask(pod)
-		require.NoError(b, err)
-		if _, err = write.Send(b.ctx, b.pods, pod); apierrors.IsConflict(err) {
+		require.NoError(f, err)
+		if _, err = write.Send(f.Ctx, f.Adapter, pod); apierrors.IsConflict(err) {
 			return false
 		}
-		require.NoError(b, err)
+		require.NoError(f, err)
 		return true
 	})
 }
@@ -54,23 +55,23 @@ func TestAPodOfKruisesIsTakenOverFinishedAndHandedBack(t *testing.T) {
 	t.Parallel()
 	v2 := cluster.Image("v2")
 	tests := map[string]struct {
-		kruise func(*bench)
+		kruise func(*fixture)
 		tags   []string
 		want   []string
 		// order gives two events that must come one after the other.
 		order func(taken *corev1.Pod, a, b corev1.ContainerStatus) (earlier, later time.Time)
 	}{
 		"settled": {
-			kruise: func(b *bench) {
-				b.asKruise("v2", "")
-				b.until(func(pod *corev1.Pod) bool { return pod.Status.ContainerStatuses[0].RestartCount > 0 })
-				b.setGate(corev1.ConditionTrue)
+			kruise: func(f *fixture) {
+				f.asKruise("v2", "")
+				f.until(func(pod *corev1.Pod) bool { return pod.Status.ContainerStatuses[0].RestartCount > 0 })
+				f.setGate(corev1.ConditionTrue)
 			},
 			tags: []string{"v2", "v1"}, want: []string{"v2×1", "v1×0", "v1×0"},
 		},
 		"in its grace period": {
-			kruise: func(b *bench) {
-				b.asKruise("", fmt.Sprintf(`,"graceSeconds":5,"containerImages":{"a":%q,"b":%q}`, v2, v2))
+			kruise: func(f *fixture) {
+				f.asKruise("", fmt.Sprintf(`,"graceSeconds":5,"containerImages":{"a":%q,"b":%q}`, v2, v2))
 			},
 			tags: []string{"v2", "v2"}, want: []string{"v2×1", "v2×1", "v1×0"},
 			order: func(taken *corev1.Pod, a, _ corev1.ContainerStatus) (earlier, later time.Time) {
@@ -79,16 +80,16 @@ func TestAPodOfKruisesIsTakenOverFinishedAndHandedBack(t *testing.T) {
 			},
 		},
 		"waiting for a container": {
-			kruise: func(b *bench) { b.asKruise("v2", "") },
+			kruise: func(f *fixture) { f.asKruise("v2", "") },
 			tags:   []string{"v2", "v1"}, want: []string{"v2×1", "v1×0", "v1×0"},
 		},
 		"waiting for a container with the same content": {
-			kruise: func(b *bench) { b.asKruise("v1-alias", "") },
+			kruise: func(f *fixture) { f.asKruise("v1-alias", "") },
 			tags:   []string{"v1-alias", "v1"}, want: []string{"v1×1", "v1×0", "v1×0"},
 		},
 		"between batches": {
-			kruise: func(b *bench) {
-				b.asKruise("v2", fmt.Sprintf(`,"nextContainerImages":{"b":%q},"preCheckBeforeNext":{"containersRequiredReady":["a"]}`, v2))
+			kruise: func(f *fixture) {
+				f.asKruise("v2", fmt.Sprintf(`,"nextContainerImages":{"b":%q},"preCheckBeforeNext":{"containersRequiredReady":["a"]}`, v2))
 			},
 			tags: []string{"v2", "v2"}, want: []string{"v2×1", "v2×1", "v1×0"},
 			order: func(_ *corev1.Pod, a, b corev1.ContainerStatus) (earlier, later time.Time) {
@@ -99,23 +100,23 @@ func TestAPodOfKruisesIsTakenOverFinishedAndHandedBack(t *testing.T) {
 	for name, tt := range tests {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			b := start(t, template("v1", "v1"), true)
-			target := b.target(template(tt.tags...), inplace.TargetOptions{
+			f := start(t, template("v1", "v1"), true)
+			target := f.Target(template(tt.tags...), inplace.TargetOptions{
 				Labels: map[string]string{"controller-revision-hash": "web-2"}, Priorities: map[string]int{"a": 1}, Witness: kruise.Witness,
 			})
-			tt.kruise(b)
-			b.send(func(pod *corev1.Pod) (*inplace.Write, error) { return kruise.TakeOver(pod, target, time.Now()) })
-			taken := b.pod()
-			b.until(func(pod *corev1.Pod) bool { return b.reconcile(pod, target).Phase == inplace.Done })
-			b.runs(tt.want...)
-			if statuses := b.pod().Status.ContainerStatuses; tt.order != nil {
+			tt.kruise(f)
+			f.send(func(pod *corev1.Pod) (*inplace.Write, error) { return kruise.TakeOver(pod, target, time.Now()) })
+			taken := f.pod()
+			f.until(func(pod *corev1.Pod) bool { return f.reconcile(pod, target).Phase == inplace.Done })
+			f.runs(tt.want...)
+			if statuses := f.pod().Status.ContainerStatuses; tt.order != nil {
 				earlier, later := tt.order(taken, statuses[0], statuses[1])
 				assert.False(t, later.Before(earlier), "%s is before %s", later, earlier)
 			}
 
-			b.send(kruise.HandBack)
-			assert.Empty(t, b.pod().Annotations)
-			b.runs(tt.want...)
+			f.send(kruise.HandBack)
+			assert.Empty(t, f.pod().Annotations)
+			f.runs(tt.want...)
 		})
 	}
 }

@@ -19,11 +19,11 @@ import (
 	"github.com/podupdate/podupdate/podadapter"
 )
 
-func eachAdapter(t *testing.T, test func(*testing.T, *bench, podadapter.AdapterWithPatch)) {
+func eachAdapter(t *testing.T, test func(*testing.T, *fixture, podadapter.AdapterWithPatch)) {
 	t.Helper()
-	b := newBench(t)
-	t.Run("controller-runtime", func(t *testing.T) { test(t, b, podadapter.NewRuntime(b.Client)) })
-	t.Run("client-go", func(t *testing.T) { test(t, b, podadapter.NewTyped(b.Clientset.CoreV1())) })
+	f := newFixture(t)
+	t.Run("controller-runtime", func(t *testing.T) { test(t, f, podadapter.NewRuntime(f.Client)) })
+	t.Run("client-go", func(t *testing.T) { test(t, f, podadapter.NewTyped(f.Clientset.CoreV1())) })
 }
 
 // strategic returns a patch for the pod with its UID and the given top-level JSON member.
@@ -40,26 +40,26 @@ const (
 )
 
 func TestAdapterReturnsTheServersPodAndLeavesItsArgument(t *testing.T) {
-	eachAdapter(t, func(t *testing.T, b *bench, pods podadapter.AdapterWithPatch) {
-		pod := b.createPod(t)
+	eachAdapter(t, func(t *testing.T, f *fixture, pods podadapter.AdapterWithPatch) {
+		pod := f.createPod(t)
 		original := pod.DeepCopy()
 
-		got, err := pods.PatchPod(b.ctx, pod, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"old":null}}}`)))
+		got, err := pods.PatchPod(f.Ctx, pod, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"old":null}}}`)))
 		require.NoError(t, err)
 		assert.Empty(t, got.Labels)
 
-		got, err = pods.PatchPodStatus(b.ctx, pod, strategic(pod, newMessage), client.FieldOwner("tester"))
+		got, err = pods.PatchPodStatus(f.Ctx, pod, strategic(pod, newMessage), client.FieldOwner("tester"))
 		require.NoError(t, err)
 		assert.Equal(t, "new", got.Status.Message)
 		assert.True(t, slices.ContainsFunc(got.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == "tester" }))
 
-		if b.HasResize(t) {
-			got, err = pods.PatchPodResource(b.ctx, pod, strategic(pod, moreCPU))
+		if f.HasResize(t) {
+			got, err = pods.PatchPodResource(f.Ctx, pod, strategic(pod, moreCPU))
 			require.NoError(t, err)
 			assert.Equal(t, "200m", got.Spec.Containers[0].Resources.Requests.Cpu().String())
 		}
 
-		read, err := pods.GetPod(b.ctx, pod.Namespace, pod.Name)
+		read, err := pods.GetPod(f.Ctx, pod.Namespace, pod.Name)
 		require.NoError(t, err)
 		assert.Equal(t, got, read)
 		assert.Equal(t, original, pod)
@@ -67,15 +67,15 @@ func TestAdapterReturnsTheServersPodAndLeavesItsArgument(t *testing.T) {
 }
 
 func TestAdapterDryRunStoresNothing(t *testing.T) {
-	eachAdapter(t, func(t *testing.T, b *bench, pods podadapter.AdapterWithPatch) {
-		pod := b.createPod(t)
-		got, err := pods.PatchPod(b.ctx, pod, strategic(pod, newImage), client.DryRunAll)
+	eachAdapter(t, func(t *testing.T, f *fixture, pods podadapter.AdapterWithPatch) {
+		pod := f.createPod(t)
+		got, err := pods.PatchPod(f.Ctx, pod, strategic(pod, newImage), client.DryRunAll)
 		require.NoError(t, err)
 		assert.Equal(t, "app:new", got.Spec.Containers[0].Image)
-		got, err = pods.PatchPodStatus(b.ctx, pod, strategic(pod, newMessage), client.DryRunAll)
+		got, err = pods.PatchPodStatus(f.Ctx, pod, strategic(pod, newMessage), client.DryRunAll)
 		require.NoError(t, err)
 		assert.Equal(t, "new", got.Status.Message)
-		assert.Equal(t, pod.ResourceVersion, b.read(t, pod).ResourceVersion)
+		assert.Equal(t, pod.ResourceVersion, f.Read(pod).ResourceVersion)
 	})
 }
 
@@ -95,14 +95,14 @@ func matching(err error) []string {
 }
 
 func TestExactlyOneHelperMatchesEachRefusal(t *testing.T) {
-	eachAdapter(t, func(t *testing.T, b *bench, pods podadapter.AdapterWithPatch) {
+	eachAdapter(t, func(t *testing.T, f *fixture, pods podadapter.AdapterWithPatch) {
 		onResize := func(want string) string {
-			if !b.HasResize(t) {
+			if !f.HasResize(t) {
 				return "no resize"
 			}
 			return want
 		}
-		nobody := rest.CopyConfig(b.Config)
+		nobody := rest.CopyConfig(f.Config)
 		nobody.Impersonate.UserName = "nobody"
 		nothing := func(*testing.T, *corev1.Pod) {}
 		get := func(ctx context.Context, pod *corev1.Pod, _ client.Patch, _ ...client.PatchOption) (*corev1.Pod, error) {
@@ -119,23 +119,23 @@ func TestExactlyOneHelperMatchesEachRefusal(t *testing.T) {
 			member    string
 			want      string
 		}{
-			{"read of a deleted pod", b.delete, get, newImage, "missing"},
-			{"patch of a deleted pod", b.delete, pods.PatchPod, newImage, "missing"},
-			{"status of a deleted pod", b.delete, pods.PatchPodStatus, newMessage, "missing"},
-			{"resize of a deleted pod", b.delete, pods.PatchPodResource, moreCPU, onResize("missing")},
-			{"patch of a replaced pod", b.replace, pods.PatchPod, newImage, "replaced"},
-			{"invalid patch of a replaced pod", b.replace, pods.PatchPod, newEnv, "replaced"},
-			{"status of a replaced pod", b.replace, pods.PatchPodStatus, newMessage, "replaced"},
-			{"resize of a replaced pod", b.replace, pods.PatchPodResource, moreCPU, onResize("replaced")},
-			{"locked patch of a replaced pod", b.replace, locked, newImage, "conflict"},
+			{"read of a deleted pod", f.delete, get, newImage, "missing"},
+			{"patch of a deleted pod", f.delete, pods.PatchPod, newImage, "missing"},
+			{"status of a deleted pod", f.delete, pods.PatchPodStatus, newMessage, "missing"},
+			{"resize of a deleted pod", f.delete, pods.PatchPodResource, moreCPU, onResize("missing")},
+			{"patch of a replaced pod", f.replace, pods.PatchPod, newImage, "replaced"},
+			{"invalid patch of a replaced pod", f.replace, pods.PatchPod, newEnv, "replaced"},
+			{"status of a replaced pod", f.replace, pods.PatchPodStatus, newMessage, "replaced"},
+			{"resize of a replaced pod", f.replace, pods.PatchPodResource, moreCPU, onResize("replaced")},
+			{"locked patch of a replaced pod", f.replace, locked, newImage, "conflict"},
 			{"immutable field", nothing, pods.PatchPod, newEnv, "refused"},
 			{"new QoS class", nothing, pods.PatchPodResource, newQoS, onResize("refused")},
 			{"no permission", nothing, podadapter.NewTyped(kubernetes.NewForConfigOrDie(nobody).CoreV1()).PatchPod, newImage, "forbidden"},
 		} {
 			t.Run(tc.name, func(t *testing.T) {
-				pod := b.createPod(t)
+				pod := f.createPod(t)
 				tc.meanwhile(t, pod)
-				got, err := tc.send(b.ctx, pod, strategic(pod, tc.member))
+				got, err := tc.send(f.Ctx, pod, strategic(pod, tc.member))
 				assert.Nil(t, got)
 				assert.Equal(t, []string{tc.want}, matching(err), "%#v", err)
 			})

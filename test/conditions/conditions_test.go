@@ -34,45 +34,45 @@ func strategies() map[string]condition.Strategy {
 	return map[string]condition.Strategy{"strategic merge": condition.StrategicMerge, "apply": condition.ServerSideApply}
 }
 
-func eachStrategy(t *testing.T, test func(*testing.T, *bench, condition.Options)) {
+func eachStrategy(t *testing.T, test func(*testing.T, *fixture, condition.Options)) {
 	t.Helper()
-	b := newBench(t)
+	f := newFixture(t)
 	for name, strategy := range strategies() {
-		t.Run(name, func(t *testing.T) { test(t, b, condition.Options{Strategy: strategy}) })
+		t.Run(name, func(t *testing.T) { test(t, f, condition.Options{Strategy: strategy}) })
 	}
 }
 
-func (b *bench) writer(options condition.Options) *condition.Writer {
-	return condition.NewWriter(podadapter.NewRuntime(b.Client), options)
+func (f *fixture) writer(options condition.Options) *condition.Writer {
+	return condition.NewWriter(podadapter.NewRuntime(f.Client), options)
 }
 
-func (b *bench) setTrue(t *testing.T, options condition.Options, pod *corev1.Pod, conditionType corev1.PodConditionType) *corev1.Pod {
+func (f *fixture) setTrue(t *testing.T, options condition.Options, pod *corev1.Pod, conditionType corev1.PodConditionType) *corev1.Pod {
 	t.Helper()
-	pod, err := b.writer(options).Set(b.ctx, pod, corev1.PodCondition{Type: conditionType, Status: corev1.ConditionTrue})
+	pod, err := f.writer(options).Set(f.Ctx, pod, corev1.PodCondition{Type: conditionType, Status: corev1.ConditionTrue})
 	require.NoError(t, err)
 	require.True(t, condition.IsTrue(pod, conditionType))
 	return pod
 }
 
 func TestStatusFieldThatOurTypesLack(t *testing.T) {
-	b := newBench(t)
-	if b.Minor < 31 {
+	f := newFixture(t)
+	if f.Minor < 31 {
 		t.Skip("this server stores no status field that k8s.io/api v0.29 lacks")
 	}
 	// volumeMounts came to a container's status in 1.30, behind a gate that is on from 1.31.
 	plant := func(t *testing.T) *corev1.Pod {
-		pod := b.createPod(t, func(pod *corev1.Pod) {
+		pod := f.createPod(t, func(pod *corev1.Pod) {
 			pod.Spec.Volumes = []corev1.Volume{{Name: "data"}}
 			pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
 		})
 		patch := `{"status":{"containerStatuses":[{"name":"app","image":"app","volumeMounts":[{"name":"data","mountPath":"/data"}]}]}}`
-		require.NoError(t, b.Client.Status().Patch(b.ctx, pod, client.RawPatch(types.MergePatchType, []byte(patch))))
+		require.NoError(t, f.Client.Status().Patch(f.Ctx, pod, client.RawPatch(types.MergePatchType, []byte(patch))))
 		return pod
 	}
 	stored := func(t *testing.T, pod *corev1.Pod) bool {
 		raw := &unstructured.Unstructured{}
 		raw.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Pod"))
-		require.NoError(t, b.Client.Get(b.ctx, client.ObjectKeyFromObject(pod), raw))
+		require.NoError(t, f.Client.Get(f.Ctx, client.ObjectKeyFromObject(pod), raw))
 		status, err := json.Marshal(raw.Object["status"])
 		require.NoError(t, err)
 		return strings.Contains(string(status), `"volumeMounts"`)
@@ -81,9 +81,9 @@ func TestStatusFieldThatOurTypesLack(t *testing.T) {
 	for name, strategy := range strategies() {
 		t.Run("survives "+name, func(t *testing.T) {
 			options := condition.Options{Strategy: strategy}
-			pod := b.setTrue(t, options, plant(t), typeA)
+			pod := f.setTrue(t, options, plant(t), typeA)
 			assert.True(t, stored(t, pod), "after Set")
-			_, err := b.writer(options).Remove(b.ctx, pod, typeA)
+			_, err := f.writer(options).Remove(f.Ctx, pod, typeA)
 			require.NoError(t, err)
 			assert.True(t, stored(t, pod), "after Remove")
 		})
@@ -95,7 +95,7 @@ func TestStatusFieldThatOurTypesLack(t *testing.T) {
 		pod := plant(t)
 		require.True(t, stored(t, pod))
 		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: typeA, Status: corev1.ConditionTrue})
-		require.NoError(t, b.Client.Status().Update(b.ctx, pod))
+		require.NoError(t, f.Client.Status().Update(f.Ctx, pod))
 		assert.False(t, stored(t, pod))
 	})
 }
@@ -107,9 +107,9 @@ func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { ret
 func TestEightWritersLoseNothingAndNeverConflict(t *testing.T) {
 	const writers, writes = 8, 50
 	typeOf := func(i int) corev1.PodConditionType { return corev1.PodConditionType(fmt.Sprint("example.com/W", i)) }
-	eachStrategy(t, func(t *testing.T, b *bench, options condition.Options) {
+	eachStrategy(t, func(t *testing.T, f *fixture, options condition.Options) {
 		var requests, failures atomic.Int32
-		config := rest.CopyConfig(b.Config)
+		config := rest.CopyConfig(f.Config)
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 			return roundTripper(func(req *http.Request) (*http.Response, error) {
 				requests.Add(1)
@@ -121,7 +121,7 @@ func TestEightWritersLoseNothingAndNeverConflict(t *testing.T) {
 			})
 		})
 		writer := condition.NewWriter(podadapter.NewTyped(kubernetes.NewForConfigOrDie(config).CoreV1()), options)
-		pod := b.createPod(t)
+		pod := f.createPod(t)
 
 		var wg sync.WaitGroup
 		for i := range writers {
@@ -130,7 +130,7 @@ func TestEightWritersLoseNothingAndNeverConflict(t *testing.T) {
 				defer wg.Done()
 				for n := 1; n <= writes; n++ {
 					// Every write starts from the same stale pod.
-					_, err := writer.Set(b.ctx, pod, corev1.PodCondition{Type: typeOf(i), Status: corev1.ConditionTrue, Message: fmt.Sprint(n)})
+					_, err := writer.Set(f.Ctx, pod, corev1.PodCondition{Type: typeOf(i), Status: corev1.ConditionTrue, Message: fmt.Sprint(n)})
 					assert.NoError(t, err)
 				}
 			}()
@@ -139,7 +139,7 @@ func TestEightWritersLoseNothingAndNeverConflict(t *testing.T) {
 
 		assert.EqualValues(t, writers*writes, requests.Load())
 		assert.Zero(t, failures.Load())
-		live := b.read(t, pod)
+		live := f.Read(pod)
 		require.Len(t, live.Status.Conditions, writers)
 		for i := range writers {
 			assert.Equal(t, fmt.Sprint(writes), condition.Get(live, typeOf(i)).Message)
@@ -148,21 +148,21 @@ func TestEightWritersLoseNothingAndNeverConflict(t *testing.T) {
 }
 
 func TestTransitionTimeMovesOnlyWithTheStatusAndNoTextLingers(t *testing.T) {
-	eachStrategy(t, func(t *testing.T, b *bench, options condition.Options) {
+	eachStrategy(t, func(t *testing.T, f *fixture, options condition.Options) {
 		start := time.Unix(1_700_000_000, 0)
 		clock := clocktesting.NewFakePassiveClock(start)
-		pod, err := b.writer(condition.Options{FieldManager: "another", Clock: clock}).Set(b.ctx, b.createPod(t), corev1.PodCondition{
+		pod, err := f.writer(condition.Options{FieldManager: "another", Clock: clock}).Set(f.Ctx, f.createPod(t), corev1.PodCondition{
 			Type: typeA, Status: corev1.ConditionFalse, Reason: "Old", Message: "old", LastProbeTime: metav1.NewTime(start),
 		})
 		require.NoError(t, err)
 
 		options.Clock = clock
 		clock.SetTime(start.Add(time.Hour))
-		pod, err = b.writer(options).Set(b.ctx, pod, corev1.PodCondition{Type: typeA, Status: corev1.ConditionFalse})
+		pod, err = f.writer(options).Set(f.Ctx, pod, corev1.PodCondition{Type: typeA, Status: corev1.ConditionFalse})
 		require.NoError(t, err)
 		assert.Equal(t, []corev1.PodCondition{{Type: typeA, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(start)}}, pod.Status.Conditions)
 
-		pod = b.setTrue(t, options, pod, typeA)
+		pod = f.setTrue(t, options, pod, typeA)
 		assert.Equal(t, metav1.NewTime(clock.Now()), condition.Get(pod, typeA).LastTransitionTime)
 	})
 }
@@ -170,30 +170,30 @@ func TestTransitionTimeMovesOnlyWithTheStatusAndNoTextLingers(t *testing.T) {
 func TestOneWriterOwnsSeveralTypes(t *testing.T) {
 	long := corev1.PodConditionType(strings.Repeat("long.", 40) + "example.com/")
 	all := []corev1.PodConditionType{typeA, typeB, long + "A", long + "B"}
-	eachStrategy(t, func(t *testing.T, b *bench, options condition.Options) {
-		pod := b.createPod(t)
+	eachStrategy(t, func(t *testing.T, f *fixture, options condition.Options) {
+		pod := f.createPod(t)
 		for _, conditionType := range all {
-			pod = b.setTrue(t, options, pod, conditionType)
+			pod = f.setTrue(t, options, pod, conditionType)
 		}
 		assert.Len(t, pod.Status.Conditions, len(all))
 	})
 }
 
 func TestRemoveWorksWhoeverCreatedTheCondition(t *testing.T) {
-	eachStrategy(t, func(t *testing.T, b *bench, options condition.Options) {
+	eachStrategy(t, func(t *testing.T, f *fixture, options condition.Options) {
 		for name, strategy := range strategies() {
 			t.Run("created by "+name, func(t *testing.T) {
 				creator := condition.Options{Strategy: strategy, FieldManager: "another"}
-				stale := b.createPod(t)
-				pod := b.setTrue(t, creator, b.setTrue(t, creator, stale, typeA), typeB)
+				stale := f.createPod(t)
+				pod := f.setTrue(t, creator, f.setTrue(t, creator, stale, typeA), typeB)
 
-				pod, err := b.writer(options).Remove(b.ctx, pod, typeA)
+				pod, err := f.writer(options).Remove(f.Ctx, pod, typeA)
 				require.NoError(t, err)
 				assert.Nil(t, condition.Get(pod, typeA))
 				assert.True(t, condition.IsTrue(pod, typeB))
 
 				for _, when := range []string{"from a pod that does not show it yet", "when it is absent"} {
-					pod, err = b.writer(options).Remove(b.ctx, stale, typeB)
+					pod, err = f.writer(options).Remove(f.Ctx, stale, typeB)
 					require.NoError(t, err, when)
 					assert.Empty(t, pod.Status.Conditions, when)
 				}
@@ -210,36 +210,36 @@ func TestWritesWorkOnOddPods(t *testing.T) {
 		},
 		"nameless pull secret": func(pod *corev1.Pod) { pod.Spec.ImagePullSecrets = []corev1.LocalObjectReference{{}} },
 	}
-	eachStrategy(t, func(t *testing.T, b *bench, options condition.Options) {
+	eachStrategy(t, func(t *testing.T, f *fixture, options condition.Options) {
 		for name, edit := range edits {
 			t.Run(name, func(t *testing.T) {
-				pod := b.createPod(t, edit)
-				assert.Equal(t, pod.Spec, b.setTrue(t, options, pod, typeA).Spec)
+				pod := f.createPod(t, edit)
+				assert.Equal(t, pod.Spec, f.setTrue(t, options, pod, typeA).Spec)
 			})
 		}
 	})
 }
 
 func TestPreconditionsStopAWrite(t *testing.T) {
-	eachStrategy(t, func(t *testing.T, b *bench, options condition.Options) {
+	eachStrategy(t, func(t *testing.T, f *fixture, options condition.Options) {
 		for _, tc := range []struct {
 			name      string
 			lock      bool
 			meanwhile func(*testing.T, *corev1.Pod)
 			is        func(error) bool
 		}{
-			{"replaced pod", false, b.replace, podadapter.IsPodReplaced},
-			{"deleted pod", false, b.delete, podadapter.IsPodMissing},
-			{"changed pod under lock", true, func(t *testing.T, pod *corev1.Pod) { b.setTrue(t, condition.Options{}, pod, typeB) }, apierrors.IsConflict},
+			{"replaced pod", false, f.replace, podadapter.IsPodReplaced},
+			{"deleted pod", false, f.delete, podadapter.IsPodMissing},
+			{"changed pod under lock", true, func(t *testing.T, pod *corev1.Pod) { f.setTrue(t, condition.Options{}, pod, typeB) }, apierrors.IsConflict},
 		} {
 			t.Run(tc.name, func(t *testing.T) {
 				options.Lock = tc.lock
-				pod := b.setTrue(t, options, b.createPod(t), typeA)
+				pod := f.setTrue(t, options, f.createPod(t), typeA)
 				tc.meanwhile(t, pod)
 
-				_, err := b.writer(options).Set(b.ctx, pod, corev1.PodCondition{Type: typeA, Status: corev1.ConditionFalse})
+				_, err := f.writer(options).Set(f.Ctx, pod, corev1.PodCondition{Type: typeA, Status: corev1.ConditionFalse})
 				assert.True(t, tc.is(err), "Set: %v", err)
-				_, err = b.writer(options).Remove(b.ctx, pod, typeA)
+				_, err = f.writer(options).Remove(f.Ctx, pod, typeA)
 				assert.True(t, tc.is(err), "Remove: %v", err)
 			})
 		}

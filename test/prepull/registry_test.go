@@ -22,10 +22,10 @@ const manifestType = "application/vnd.docker.distribution.manifest.v2+json"
 
 // slowImage puts a proxy in front of the node's registry, and names an image in it that has v2's
 // files under a configuration that the node lacks. The pull goes on when hold returns.
-func (b *bench) slowImage(hold func()) string {
+func (f *fixture) slowImage(hold func()) string {
 	host, repository, _ := strings.Cut(strings.TrimSuffix(cluster.PullImage(""), ":"), "/")
 	if !strings.HasPrefix(host, "localhost:") {
-		cluster.Unavailable(b, "the node and its registry must be on this machine's loopback")
+		cluster.Unavailable(f, "the node and its registry must be on this machine's loopback")
 	}
 	registry := &url.URL{Scheme: "http", Host: host}
 	var manifest struct {
@@ -38,12 +38,12 @@ func (b *bench) slowImage(hold func()) string {
 		} `json:"config"`
 		Layers json.RawMessage `json:"layers"`
 	}
-	require.NoError(b, json.Unmarshal(b.fetch(registry.JoinPath("v2", repository, "manifests/v2")), &manifest))
-	config := b.fetch(registry.JoinPath("v2", repository, "blobs", manifest.Config.Digest))
-	config = fmt.Appendf(nil, `{"author":%q,%s`, b.namespace, config[1:])
+	require.NoError(f, json.Unmarshal(f.fetch(registry.JoinPath("v2", repository, "manifests/v2")), &manifest))
+	config := f.fetch(registry.JoinPath("v2", repository, "blobs", manifest.Config.Digest))
+	config = fmt.Appendf(nil, `{"author":%q,%s`, f.Namespace, config[1:])
 	manifest.Config.Digest, manifest.Config.Size = digestOf(config), len(config)
 	text, err := json.Marshal(manifest)
-	require.NoError(b, err)
+	require.NoError(f, err)
 
 	proxy := httputil.NewSingleHostReverseProxy(registry)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -62,20 +62,20 @@ func (b *bench) slowImage(hold func()) string {
 		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 		_, _ = w.Write(body)
 	}))
-	b.Cleanup(server.Close)
+	f.Cleanup(server.Close)
 	return server.Listener.Addr().String() + "/" + repository + ":slow"
 }
 
-func (b *bench) fetch(from *url.URL) []byte {
-	request, err := http.NewRequestWithContext(b.ctx, http.MethodGet, from.String(), http.NoBody)
-	require.NoError(b, err)
+func (f *fixture) fetch(from *url.URL) []byte {
+	request, err := http.NewRequestWithContext(f.Ctx, http.MethodGet, from.String(), http.NoBody)
+	require.NoError(f, err)
 	request.Header.Set("Accept", manifestType)
 	response, err := http.DefaultClient.Do(request)
-	require.NoError(b, err)
-	defer func() { require.NoError(b, response.Body.Close()) }()
+	require.NoError(f, err)
+	defer func() { require.NoError(f, response.Body.Close()) }()
 	body, err := io.ReadAll(response.Body)
-	require.NoError(b, err)
-	require.Equal(b, http.StatusOK, response.StatusCode, "%s", body)
+	require.NoError(f, err)
+	require.Equal(f, http.StatusOK, response.StatusCode, "%s", body)
 	return body
 }
 

@@ -1,7 +1,6 @@
 package update
 
 import (
-	"context"
 	"os"
 	"slices"
 	"testing"
@@ -12,13 +11,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/podupdate/podupdate/condition"
 	"github.com/podupdate/podupdate/inplace"
-	"github.com/podupdate/podupdate/podadapter"
 	"github.com/podupdate/podupdate/test/internal/cluster"
+	"github.com/podupdate/podupdate/test/internal/rig"
 )
 
 // BenchmarkImageChange times a change of one image on a real node, from the first request until
@@ -44,72 +42,46 @@ func BenchmarkImageChange(b *testing.B) {
 }
 
 type database struct {
+	*rig.Rig
 	b        *testing.B
-	ctx      context.Context
-	pods     corev1client.PodInterface
-	updater  *inplace.Updater
 	template *corev1.PodTemplateSpec
 	gated    bool
-	pod      *corev1.Pod
 }
 
 func newDatabase(b *testing.B, gated bool) *database {
-	c := cluster.Connect(b)
-	d := &database{
-		b: b, ctx: cluster.Context(b), pods: c.Clientset.CoreV1().Pods(c.Namespace(b)), template: &corev1.PodTemplateSpec{}, gated: gated,
-		updater: inplace.NewUpdater(podadapter.NewTyped(c.Clientset.CoreV1()), inplace.Options{}),
-	}
+	d := &database{Rig: rig.New(b), b: b, template: &corev1.PodTemplateSpec{}, gated: gated}
 	data, err := os.ReadFile("../../testdata/database.yaml")
 	require.NoError(b, err)
 	require.NoError(b, yaml.Unmarshal(data, d.template))
 	d.template.Name = "database"
-	d.pod = c.WaitForPod(b, d.create(), "its containers", func(pod *corev1.Pod) bool { return condition.IsTrue(pod, corev1.ContainersReady) })
-	_, err = d.updater.Reconcile(d.ctx, d.pod, d.target())
-	require.NoError(b, err)
+	d.Start(d.template.Name, d.template, gated)
 	return d
-}
-
-func (d *database) target() *inplace.Target {
-	target, err := inplace.NewTarget(d.template, inplace.TargetOptions{})
-	require.NoError(d.b, err)
-	return target
-}
-
-func (d *database) create() *corev1.Pod {
-	pod, err := d.target().Stamp(&corev1.Pod{ObjectMeta: d.template.ObjectMeta, Spec: d.template.Spec})
-	require.NoError(d.b, err)
-	if !d.gated {
-		pod.Spec.ReadinessGates = nil
-	}
-	pod, err = d.pods.Create(d.ctx, pod, metav1.CreateOptions{})
-	require.NoError(d.b, err)
-	return pod
 }
 
 // change returns the whole time, the part for which the pod was not serving, and the part spent
 // in Reconcile. With no gate, a pod stops serving at the first request, whatever Ready says.
 func (d *database) change(way, image string) (total, unready, ours time.Duration) {
-	pod, err := d.pods.Get(d.ctx, d.template.Name, metav1.GetOptions{})
+	pod, err := d.Pods.Get(d.Ctx, d.template.Name, metav1.GetOptions{})
 	require.NoError(d.b, err)
-	changes, err := d.pods.Watch(d.ctx, metav1.SingleObject(pod.ObjectMeta))
+	changes, err := d.Pods.Watch(d.Ctx, metav1.SingleObject(pod.ObjectMeta))
 	require.NoError(d.b, err)
 	defer changes.Stop()
 	d.template.Spec.Containers[0].Image = image
-	target, old, start := d.target(), status(pod, "database").ContainerID, time.Now()
+	target, old, start := d.Target(d.template, inplace.TargetOptions{}), status(pod, "database").ContainerID, time.Now()
 	down, done, written := start, true, ""
 	switch way {
 	case "bare patch":
-		_, err = d.pods.Patch(d.ctx, pod.Name, types.StrategicMergePatchType,
+		_, err = d.Pods.Patch(d.Ctx, pod.Name, types.StrategicMergePatchType,
 			[]byte(`{"spec":{"containers":[{"name":"database","image":"`+image+`"}]}}`), metav1.PatchOptions{})
 	case "recreate":
-		err = d.pods.Delete(d.ctx, pod.Name, metav1.DeleteOptions{})
+		err = d.Pods.Delete(d.Ctx, pod.Name, metav1.DeleteOptions{})
 	}
 	require.NoError(d.b, err)
 	for {
 		ready := condition.IsTrue(pod, corev1.PodReady)
 		if way != "bare patch" && way != "recreate" && (written == "" || written == pod.ResourceVersion) {
 			began := time.Now()
-			result, err := d.updater.Reconcile(d.ctx, pod, target)
+			result, err := d.Updater.Reconcile(d.Ctx, pod, target)
 			require.NoError(d.b, err)
 			ours, done, written = ours+time.Since(began), result.Phase == inplace.Done, ""
 			if result.Pod != pod {
@@ -123,7 +95,7 @@ func (d *database) change(way, image string) (total, unready, ours time.Duration
 		event, open := <-changes.ResultChan()
 		require.True(d.b, open, "the watch ended")
 		if pod = event.Object.(*corev1.Pod); event.Type == watch.Deleted {
-			d.create()
+			d.Create(d.template.Name, d.template, d.gated)
 		} else if d.gated && ready && !condition.IsTrue(pod, corev1.PodReady) {
 			down = time.Now()
 		}

@@ -1,7 +1,6 @@
 package kruise_test
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -11,14 +10,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podupdate/podupdate/condition"
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/inplace/kruise"
-	"github.com/podupdate/podupdate/podadapter"
+	"github.com/podupdate/podupdate/internal/stepped"
 )
 
 const (
@@ -83,25 +81,19 @@ func newTarget(t testing.TB, revision string, options inplace.TargetOptions, edi
 	return target
 }
 
-// A bench is a cluster with one running pod that Kruise made, and that admission changed.
-type bench struct {
+// A fixture is a cluster with one running pod that Kruise made, and that admission changed.
+type fixture struct {
 	*testing.T
-	ctx     context.Context
-	clock   *clocktesting.FakeClock
-	cluster *fake.Cluster
-	pods    podadapter.AdapterWithPatch
+	*stepped.Cluster
 	updater *inplace.Updater
 }
 
-func newBench(t *testing.T, gated bool) *bench {
-	b := &bench{T: t, ctx: context.Background(), clock: clocktesting.NewFakeClock(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC))}
-	b.cluster = fake.New(t, fake.Options{Clock: b.clock, Kubelet: fake.KubeletOptions{Images: map[string]fake.Image{
+func newFixture(t *testing.T, gated bool) *fixture {
+	f := &fixture{T: t}
+	f.Cluster = stepped.New(t, fake.Options{Kubelet: fake.KubeletOptions{Images: map[string]fake.Image{
 		"a:alias": {Content: "a:1"}, "a:typo": {Unpullable: true}, "a:unready": {NeverReady: true}, "a:slow": {PullTime: 20 * time.Second},
 	}}})
-	capabilities, err := inplace.ClusterOf("1.34")
-	require.NoError(t, err)
-	b.pods = podadapter.NewRuntime(b.cluster.Client())
-	b.updater = inplace.NewUpdater(b.pods, inplace.Options{Cluster: capabilities, Clock: b.clock})
+	f.updater = f.NewUpdater(inplace.Options{Cluster: f.Capabilities()})
 
 	first := template(label(revisionKey, "web-1"), label("injected", "yes"))
 	pod := &corev1.Pod{ObjectMeta: first.ObjectMeta, Spec: first.Spec}
@@ -110,109 +102,97 @@ func newBench(t *testing.T, gated bool) *bench {
 	if gated {
 		pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: inplace.DefaultGate}}
 	}
-	require.NoError(t, b.cluster.Client().Create(b.ctx, pod))
+	f.Create(pod)
 	if gated {
-		b.setGate(corev1.ConditionTrue)
+		f.setGate(corev1.ConditionTrue)
 	}
-	b.settle()
-	b.cluster.Kubelet().TakeEvents()
-	b.clock.Step(time.Hour)
-	return b
+	f.Settle()
+	f.Kubelet().TakeEvents()
+	f.Clock.Step(time.Hour)
+	return f
 }
 
-func (b *bench) pod() *corev1.Pod {
-	pod, err := b.pods.GetPod(b.ctx, "default", "web")
-	require.NoError(b, err)
-	return pod
-}
+func (f *fixture) pod() *corev1.Pod { return f.Pod(podKey()) }
 
-func (b *bench) settle() { require.NoError(b, b.cluster.Kubelet().Settle(b.ctx)) }
-
-func (b *bench) setGate(status corev1.ConditionStatus) {
-	_, err := condition.NewWriter(b.pods, condition.Options{}).Set(b.ctx, b.pod(), corev1.PodCondition{Type: inplace.DefaultGate, Status: status})
-	require.NoError(b, err)
+func (f *fixture) setGate(status corev1.ConditionStatus) {
+	_, err := condition.NewWriter(f.Adapter, condition.Options{}).Set(f.Ctx, f.pod(), corev1.PodCondition{Type: inplace.DefaultGate, Status: status})
+	require.NoError(f, err)
 }
 
 // drain closes the gate as Kruise does ahead of an update.
-func (b *bench) drain() {
-	b.setGate(corev1.ConditionFalse)
-	b.settle()
+func (f *fixture) drain() {
+	f.setGate(corev1.ConditionFalse)
+	f.Settle()
 }
 
-func (b *bench) write(edits ...edit) {
-	pod := b.pod()
+func (f *fixture) write(edits ...edit) {
+	pod := f.pod()
 	for _, edit := range edits {
 		edit(&pod.ObjectMeta, &pod.Spec)
 	}
-	require.NoError(b, b.cluster.Client().Update(b.ctx, pod))
+	require.NoError(f, f.Client().Update(f.Ctx, pod))
 }
 
-func (b *bench) resize(edit edit) {
-	pod := b.pod()
+func (f *fixture) resize(edit edit) {
+	pod := f.pod()
 	resized := pod.DeepCopy()
 	edit(&resized.ObjectMeta, &resized.Spec)
-	_, err := b.pods.PatchPodResource(b.ctx, resized, client.StrategicMergeFrom(pod))
-	require.NoError(b, err)
+	_, err := f.Adapter.PatchPodResource(f.Ctx, resized, client.StrategicMergeFrom(pod))
+	require.NoError(f, err)
 }
 
 // begin is Kruise's first write for revision 2. In fields, NOW is the time and OLD a's imageID.
-func (b *bench) begin(fields string, edits ...edit) {
-	state := strings.NewReplacer("NOW", b.clock.Now().Format(time.RFC3339), "OLD", b.pod().Status.ContainerStatuses[0].ImageID).
+func (f *fixture) begin(fields string, edits ...edit) {
+	state := strings.NewReplacer("NOW", f.Clock.Now().Format(time.RFC3339), "OLD", f.pod().Status.ContainerStatuses[0].ImageID).
 		Replace(`{"revision":"web-2","updateTimestamp":"NOW",` + fields + `}`)
-	b.write(append(edits, label(revisionKey, "web-2"), annotation(stateKey, state))...)
+	f.write(append(edits, label(revisionKey, "web-2"), annotation(stateKey, state))...)
 }
 
 // takeOver checks that the write changes neither its argument nor the spec, and is the last.
-func (b *bench) takeOver(current *inplace.Target) {
-	pod := b.pod()
-	write, err := kruise.TakeOver(pod, current, b.clock.Now())
-	require.NoError(b, err)
-	require.Equal(b, b.pod(), pod)
-	taken, err := write.Send(b.ctx, b.pods, pod)
-	require.NoError(b, err)
-	require.Equal(b, pod.Spec, taken.Spec)
-	require.Equal(b, pod.Labels, taken.Labels)
-	require.NotContains(b, fmt.Sprint(taken.Annotations), "inplace-update-")
-	write, err = kruise.TakeOver(taken, current, b.clock.Now())
-	require.NoError(b, err)
-	require.Nil(b, write)
+func (f *fixture) takeOver(current *inplace.Target) {
+	pod := f.pod()
+	write, err := kruise.TakeOver(pod, current, f.Clock.Now())
+	require.NoError(f, err)
+	require.Equal(f, f.pod(), pod)
+	taken, err := write.Send(f.Ctx, f.Adapter, pod)
+	require.NoError(f, err)
+	require.Equal(f, pod.Spec, taken.Spec)
+	require.Equal(f, pod.Labels, taken.Labels)
+	require.NotContains(f, fmt.Sprint(taken.Annotations), "inplace-update-")
+	write, err = kruise.TakeOver(taken, current, f.Clock.Now())
+	require.NoError(f, err)
+	require.Nil(f, write)
 }
 
-func (b *bench) reconcile(target *inplace.Target) inplace.Result {
-	result, err := b.updater.Reconcile(b.ctx, b.pod(), target)
-	require.NoError(b, err)
+func (f *fixture) reconcile(target *inplace.Target) inplace.Result {
+	result, err := f.updater.Reconcile(f.Ctx, f.pod(), target)
+	require.NoError(f, err)
 	return result
 }
 
 // finish reconciles once a second until the pod is done and Ready.
-func (b *bench) finish(target *inplace.Target) {
-	result := b.reconcile(target)
+func (f *fixture) finish(target *inplace.Target) {
+	result := f.reconcile(target)
 	for seconds := 0; result.Phase != inplace.Done; seconds++ {
-		require.Less(b, seconds, 120, result.String())
-		b.clock.Step(time.Second)
-		b.settle()
-		result = b.reconcile(target)
+		require.Less(f, seconds, 120, result.String())
+		f.Clock.Step(time.Second)
+		f.Settle()
+		result = f.reconcile(target)
 	}
 	for _, c := range result.Pod.Spec.Containers {
-		require.Equal(b, c.Image, b.truth(c.Name).Image, "done too early")
+		require.Equal(f, c.Image, f.Truth(podKey(), c.Name).Image, "done too early")
 	}
-	b.settle()
-	require.False(b, inplace.Unavailable(b.pod()))
-}
-
-func (b *bench) truth(name string) fake.Container {
-	c, ok := b.cluster.Kubelet().Container(podKey(), name)
-	require.True(b, ok)
-	return c
+	f.Settle()
+	require.False(f, inplace.Unavailable(f.pod()))
 }
 
 // starts returns the images that containers have been started from, in order.
-func (b *bench) starts() (images []string) {
-	for _, event := range b.cluster.Kubelet().TakeEvents() {
+func (f *fixture) starts() (images []string) {
+	for _, event := range f.Kubelet().TakeEvents() {
 		if event.Started {
 			images = append(images, event.Image)
 		}
-		require.False(b, event.PodReady && len(b.pod().Spec.ReadinessGates) > 0, "%+v on a pod that serves", event)
+		require.False(f, event.PodReady && len(f.pod().Spec.ReadinessGates) > 0, "%+v on a pod that serves", event)
 	}
 	return images
 }

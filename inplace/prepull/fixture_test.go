@@ -1,7 +1,6 @@
 package prepull_test
 
 import (
-	"context"
 	"slices"
 	"testing"
 	"time"
@@ -10,82 +9,79 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
-	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/inplace/prepull"
+	"github.com/podupdate/podupdate/internal/stepped"
 )
 
 const pullLabel = "podupdate.io/pull"
 
-type bench struct {
+// A fixture is a cluster with a puller, and no pods yet.
+type fixture struct {
 	*testing.T
-	ctx     context.Context
-	clock   *clocktesting.FakeClock
-	cluster *fake.Cluster
-	pods    corev1client.PodInterface
-	puller  *prepull.Puller
+	*stepped.Cluster
+	pods   corev1client.PodInterface
+	puller *prepull.Puller
 }
 
-func newBench(t *testing.T, capacity corev1.ResourceList) *bench {
-	b := &bench{T: t, ctx: context.Background(), clock: clocktesting.NewFakeClock(time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC))}
-	b.cluster = fake.New(t, fake.Options{Clock: b.clock, Kubelet: fake.KubeletOptions{
+func newFixture(t *testing.T, capacity corev1.ResourceList) *fixture {
+	f := &fixture{T: t}
+	f.Cluster = stepped.New(t, fake.Options{Kubelet: fake.KubeletOptions{
 		Capacity: capacity, Images: map[string]fake.Image{"app:typo": {Unpullable: true}, "app:slow": {PullTime: time.Hour}},
 	}})
-	b.pods = b.cluster.Clientset().CoreV1().Pods("default")
-	b.use(prepull.Options{})
-	return b
+	f.pods = f.Clientset().CoreV1().Pods("default")
+	f.use(prepull.Options{})
+	return f
 }
 
-func (b *bench) use(options prepull.Options) {
-	b.puller = prepull.New(b.cluster.Clientset().CoreV1(), options)
+func (f *fixture) use(options prepull.Options) {
+	f.puller = prepull.New(f.Clientset().CoreV1(), options)
 }
 
-func (b *bench) workload(name string, edits ...func(*corev1.Pod)) *corev1.Pod {
+func (f *fixture) workload(name string, edits ...func(*corev1.Pod)) *corev1.Pod {
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name, Labels: map[string]string{"app": "web"}},
 		Spec: corev1.PodSpec{
-			NodeName:   b.cluster.Kubelet().NodeName(),
+			NodeName:   f.Kubelet().NodeName(),
 			Containers: []corev1.Container{{Name: "app", Image: "app:1"}, {Name: "log", Image: "log:1"}},
 		},
 	}
 	for _, edit := range edits {
 		edit(pod)
 	}
-	require.NoError(b, b.cluster.Client().Create(b.ctx, pod))
+	f.Create(pod)
 	return pod
 }
 
-func (b *bench) settle() { require.NoError(b, b.cluster.Kubelet().Settle(b.ctx)) }
-
 // pull asks for one image, and checks that the pod is left alone.
-func (b *bench) pull(pod *corev1.Pod, image string) inplace.Status {
+func (f *fixture) pull(pod *corev1.Pod, image string) inplace.Status {
 	before := pod.DeepCopy()
-	status, err := b.puller.Pull(b.ctx, pod, map[string]string{"app": image})
-	require.NoError(b, err)
-	require.Equal(b, before, pod)
+	status, err := f.puller.Pull(f.Ctx, pod, map[string]string{"app": image})
+	require.NoError(f, err)
+	require.Equal(f, before, pod)
 	return status
 }
 
-func (b *bench) release(pod *corev1.Pod) { require.NoError(b, b.puller.Release(b.ctx, pod)) }
+func (f *fixture) release(pod *corev1.Pod) { require.NoError(f, f.puller.Release(f.Ctx, pod)) }
 
 // pulling returns the pods, in any namespace, that are not workloads'.
-func (b *bench) pulling() []corev1.Pod {
-	list, err := b.cluster.Clientset().CoreV1().Pods("").List(b.ctx, metav1.ListOptions{LabelSelector: "app!=web"})
-	require.NoError(b, err)
+func (f *fixture) pulling() []corev1.Pod {
+	list, err := f.Clientset().CoreV1().Pods("").List(f.Ctx, metav1.ListOptions{LabelSelector: "app!=web"})
+	require.NoError(f, err)
 	return list.Items
 }
 
-func (b *bench) only() *corev1.Pod {
-	pods := b.pulling()
-	require.Len(b, pods, 1)
+func (f *fixture) only() *corev1.Pod {
+	pods := f.pulling()
+	require.Len(f, pods, 1)
 	return &pods[0]
 }
 
 // owners returns the names of each pulling pod's owners.
-func (b *bench) owners() (owners [][]string) {
-	for _, pod := range b.pulling() {
+func (f *fixture) owners() (owners [][]string) {
+	for _, pod := range f.pulling() {
 		names := []string{}
 		for _, owner := range pod.OwnerReferences {
 			names = append(names, owner.Name)
@@ -98,9 +94,9 @@ func (b *bench) owners() (owners [][]string) {
 }
 
 // before runs race just ahead of the next request with the verb.
-func (b *bench) before(verb string, race func()) {
+func (f *fixture) before(verb string, race func()) {
 	var remove func()
-	remove = b.cluster.Intercept(func(r fake.Request) error {
+	remove = f.Intercept(func(r fake.Request) error {
 		if r.Verb == verb {
 			remove()
 			race()
@@ -110,8 +106,8 @@ func (b *bench) before(verb string, race func()) {
 }
 
 // admit changes pulling pods as they are created.
-func (b *bench) admit(edit func(*corev1.Pod)) {
-	b.cluster.Admit(func(a fake.Admission) error {
+func (f *fixture) admit(edit func(*corev1.Pod)) {
+	f.Admit(func(a fake.Admission) error {
 		if a.Old == nil && a.Pod.Labels[pullLabel] != "" {
 			edit(a.Pod)
 		}
