@@ -204,7 +204,8 @@ func (p *planner) noteEnv(written func(envRead) bool) {
 		}
 		noted := &record.Env{ContainerID: id}
 		switch {
-		case entry.Env.Describes(id):
+		case entry.Env != nil && entry.Env.ContainerID == id:
+			// Its restart is under way, and any doubt that this brings is about the next container.
 			noted.Values = entry.Env.Values
 		case entry.Env == nil && entry.Restart == nil:
 			noted.Values = envDigest(reads, func(r envRead) string { return r.live })

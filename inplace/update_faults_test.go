@@ -22,3 +22,12 @@ func TestAnOldInfeasibleIsNotHeldAgainstAnotherContainersResize(t *testing.T) {
 	r.finish()
 	require.Equal(t, list("a"), r.restarted())
 }
+
+func TestAContainerThatOutlastsEveryUndoneChangeIsNotInDoubt(t *testing.T) {
+	r := running(t, a(readsAppLabel))
+	r.aim(labels("app: other"), a(image("2"))).write()
+	r.aim(labels("app: other"), a(image("3"))).reconcile()
+	r.aim(labels("app: other"), a(image("2"))).reconcile()
+	r.aim().finish()
+	require.Empty(t, r.restarted())
+}
