@@ -50,6 +50,9 @@ func (w *world) checkDone(pod *corev1.Pod, v revision, o owner) {
 		w.failf("check 2: done with the gate closed")
 	}
 	current := w.read().ResourceVersion == pod.ResourceVersion
+	if current && o == workload && !w.isDown(w.reader) {
+		w.history.env = envHistory{}
+	}
 	for _, name := range w.containersOf(o) {
 		if current && len(w.calls) == 0 {
 			delete(w.named, name)

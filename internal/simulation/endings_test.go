@@ -17,7 +17,7 @@ func (w *world) finish() string {
 	if w.peerIsDown() {
 		w.must(w.setPeerReady(corev1.ConditionTrue))
 	}
-	w.avoidUndoingADoubtfulValue()
+	w.avoidEnvFaults()
 	if w.refusal.answer != accepts && w.refusal.part != anything {
 		w.converge()
 		w.logf("the server accepts all")
