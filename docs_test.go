@@ -65,11 +65,13 @@ func TestLinksBetweenDocumentsLeadSomewhere(t *testing.T) {
 	}
 }
 
-func TestEveryReasonIsDocumented(t *testing.T) {
-	reasons := regexp.MustCompile(`Reason = "(\w+)"`).FindAllStringSubmatch(files(t, ".go")[filepath.Join("inplace", "reasons.go")], -1)
+func TestEveryReasonIsExportedAndDocumented(t *testing.T) {
+	reasons := regexp.MustCompile(`Code = "(\w+)"`).FindAllStringSubmatch(files(t, ".go")[filepath.Join("internal", "reason", "reason.go")], -1)
 	require.NotEmpty(t, reasons)
+	exported := files(t, ".go")[filepath.Join("inplace", "reasons.go")]
 	page := files(t, ".md")[filepath.Join("docs", "reasons.md")]
 	for _, reason := range reasons {
 		assert.True(t, strings.Contains(page, "`"+reason[1]+"`"), "docs/reasons.md lacks %s", reason[1])
+		assert.Contains(t, exported, "Reason"+reason[1]+" Reason = Reason(reason."+reason[1]+")")
 	}
 }

@@ -2,6 +2,7 @@ package podupdate_test
 
 import (
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -23,39 +24,67 @@ func goList(t *testing.T, args ...string) (lines [][]string) {
 	return lines
 }
 
-func TestPackagesImportOnlyWhatTheLayoutAllows(t *testing.T) {
-	allowed := map[string]string{
+// mayImport has, for each package of the library, the packages of this module that it may import.
+// A name that ends in a slash stands for all that are under it.
+func mayImport() map[string]string {
+	const (
+		leaves = "internal/digest internal/imageref internal/newer internal/quantity internal/reason internal/outcome internal/kuberules "
+		view   = leaves + "condition internal/podview "
+	)
+	return map[string]string{
 		"podadapter":        "",
 		"podadapter/compat": "podadapter",
 		"condition":         "podadapter",
-		"hashing":           "internal",
-		"storage":           "",
-		"inplace":           "podadapter condition hashing internal",
-		"inplace/kruise":    "inplace podadapter condition hashing internal",
-		"inplace/prepull":   "inplace podadapter condition internal",
+		"hashing":           leaves,
+		"storage":           "internal/kuberules",
+		"inplace":           "podadapter internal/",
+		"inplace/kruise":    view + "inplace hashing internal/record internal/target internal/patch",
+		"inplace/prepull":   view + "inplace podadapter internal/record",
+
+		// The engine, in the order of its flow. No stage imports a later one, and observing does not
+		// know the target.
+		"internal/digest": "", "internal/imageref": "", "internal/newer": "", "internal/quantity": "", "internal/reason": "",
+		"internal/outcome":   "internal/reason",
+		"internal/kuberules": "",
+		"internal/podview":   leaves + "condition",
+		"internal/record":    view + "hashing",
+		"internal/target":    view + "hashing internal/record",
+		"internal/observe":   view + "internal/record",
+		"internal/plan":      view + "internal/record internal/target internal/observe",
+		"internal/sequence":  view + "internal/record internal/target internal/observe internal/plan",
+		"internal/patch":     view + "podadapter internal/target internal/plan internal/sequence",
+
 		// The fake is the planner's independent check: a shared mistake would pass every test.
-		"fake": "fake/internal",
+		"fake": "fake/internal/",
 	}
+}
+
+func TestPackagesImportOnlyWhatTheLayoutAllows(t *testing.T) {
+	support := regexp.MustCompile(`^(test|examples|podadapter/internal)/|^internal/(simulation|stepped)$`)
 	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
 		name, sub := strings.CutPrefix(line[0], module)
-		folder, _, _ := strings.Cut(name, "/")
-		may, listed := allowed[name]
-		support := folder == "test" || folder == "examples" || slices.Contains(strings.Split(name, "/"), "internal")
-		assert.True(t, listed || support || !sub, "%s is not in the layout", name)
+		if strings.HasPrefix(name, "fake/") {
+			name = "fake"
+		}
+		may, listed := mayImport()[name]
+		assert.True(t, listed || support.MatchString(name) || !sub, "%s is not in the layout", name)
 		for _, imported := range line[1:] {
 			assert.NotRegexp(t, `^k8s\.io/kubernetes/|structured-merge-diff`, imported, name)
 			ours, ok := strings.CutPrefix(imported, module)
-			if strings.HasPrefix(ours, "internal/") {
-				ours = "internal"
-			}
-			if strings.HasPrefix(ours, "fake/internal/") {
-				ours = "fake/internal"
-			}
-			assert.False(t, ok && folder == "fake" && ours != "fake/internal", "%s imports %s", name, imported)
-			if ok && listed {
-				assert.Contains(t, strings.Fields(may), ours, "%s imports %s", name, imported)
-			}
-			assert.False(t, ok && folder == "examples" && ours == "internal", "%s does not keep to the public API", name)
+			allowed := slices.ContainsFunc(strings.Fields(may), func(entry string) bool {
+				return entry == ours || strings.HasSuffix(entry, "/") && strings.HasPrefix(ours, entry)
+			})
+			assert.True(t, !ok || !listed || allowed, "%s imports %s", line[0], imported)
+			assert.False(t, ok && strings.HasPrefix(name, "examples/") && strings.HasPrefix(ours, "internal/"), "%s does not keep to the public API", name)
+		}
+	}
+}
+
+func TestTheEngineDoesNoIO(t *testing.T) {
+	stages := []string{"./internal/record", "./internal/target", "./internal/observe", "./internal/plan", "./internal/sequence", "./internal/patch"}
+	for _, line := range goList(t, append([]string{"-f", `{{.ImportPath}} {{join .Imports " "}}`}, stages...)...) {
+		for _, imported := range line[1:] {
+			assert.NotRegexp(t, `^context$|client-go|controller-runtime|utils/clock`, imported, line[0])
 		}
 	}
 }

@@ -7,15 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
-)
 
-// The first 1.x kubelets to behave in each way.
-const (
-	minorResizes           = 27
-	minorHashesPicked      = 31
-	minorRestartsSidecar   = 32
-	minorResizesSidecar    = 33
-	minorSeesMemoryRequest = 33
+	"github.com/podupdate/podupdate/internal/kuberules"
 )
 
 // RestartFields holds the fields of a container that kubelets hash from 1.31 on. The kubelet
@@ -53,7 +46,7 @@ func ContainerForKubelet(kubelet *version.Version, container *corev1.Container) 
 		return 0, errors.New("the container to hash is nil")
 	case kubelet == nil:
 		return 0, needKubelet("the hash", container)
-	case reaches(kubelet, minorHashesPicked):
+	case kuberules.HashOfNameAndImage.In(kubelet):
 		return Container(container), nil
 	}
 	data, err := json.Marshal(container)
@@ -61,12 +54,6 @@ func ContainerForKubelet(kubelet *version.Version, container *corev1.Container) 
 		return 0, fmt.Errorf("encode container %q: %w", container.Name, err)
 	}
 	return newDump().text(string(data[1:])).sum(), nil
-}
-
-// reaches compares minors only, because AtLeast puts a vendor's v1.31.0-eks before 1.31.
-func reaches(kubelet *version.Version, minor uint) bool {
-	parts := kubelet.Components()
-	return len(parts) >= 2 && (parts[0] > 1 || parts[0] == 1 && parts[1] >= minor)
 }
 
 func needKubelet(what string, container *corev1.Container) error {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/podupdate/podupdate/internal/imageref"
+	"github.com/podupdate/podupdate/internal/kuberules"
 	"github.com/podupdate/podupdate/internal/quantity"
 )
 
@@ -268,32 +269,48 @@ func normalizeResizePolicy(container object) {
 
 // dropInPlace removes what can change in place, and what a pod never takes from its template.
 func dropInPlace(metadata, spec object) {
-	without(metadata, "labels", "annotations", "name", "generateName", "namespace", "selfLink", "uid",
-		"resourceVersion", "generation", "creationTimestamp", "deletionTimestamp",
-		"deletionGracePeriodSeconds", "ownerReferences", "managedFields")
-	delete(spec, "activeDeadlineSeconds")
-	// Only the parts of a toleration that inplace knows how to write are in place.
-	setChildren(spec, "tolerations", slices.DeleteFunc(children(spec, "tolerations"), func(t object) bool {
-		return without(t, "key", "operator", "value", "effect", "tolerationSeconds")
-	}))
-	for _, c := range containersOf(spec) {
-		without(c, "image", "imagePullPolicy")
-		resources := child(c, "resources")
-		requests, limits := child(resources, "requests"), child(resources, "limits")
+	without(metadata, "name", "generateName", "namespace", "selfLink", "uid", "resourceVersion", "generation",
+		"creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "ownerReferences", "managedFields")
+	holders := map[kuberules.Scope][]object{
+		kuberules.InMetadata: {metadata}, kuberules.InSpec: {spec}, kuberules.InContainer: containersOf(spec),
+	}
+	for _, c := range holders[kuberules.InContainer] {
+		// The planner compares this one, because its default depends on the image.
+		delete(c, "imagePullPolicy")
+		requests, limits := child(child(c, "resources"), "requests"), child(child(c, "resources"), "limits")
 		for name := range limits {
 			// A missing request is taken from the limit.
 			if text(requests, name) == text(limits, name) {
 				delete(requests, name)
 			}
 		}
-		for _, list := range [...]string{"requests", "limits"} {
-			if without(child(resources, list), "cpu", "memory") {
-				delete(resources, list)
-			}
+		holders[kuberules.InResources] = append(holders[kuberules.InResources], requests, limits)
+	}
+	for _, field := range kuberules.InPlace() {
+		for _, holder := range holders[field.Scope] {
+			dropField(holder, field)
 		}
-		if len(resources) == 0 {
-			delete(c, "resources")
-		}
+	}
+	for _, c := range holders[kuberules.InContainer] {
+		dropIfEmpty(child(c, "resources"), "requests")
+		dropIfEmpty(child(c, "resources"), "limits")
+		dropIfEmpty(c, "resources")
+	}
+}
+
+func dropField(holder object, field kuberules.Field) {
+	if field.Parts == nil {
+		delete(holder, field.Name)
+		return
+	}
+	setChildren(holder, field.Name, slices.DeleteFunc(children(holder, field.Name), func(item object) bool {
+		return without(item, field.Parts...)
+	}))
+}
+
+func dropIfEmpty(o object, name string) {
+	if len(child(o, name)) == 0 {
+		delete(o, name)
 	}
 }
 

@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/podupdate/podupdate/internal/kuberules"
 )
 
 // WillRestart reports whether a kubelet of the given version restarts a running container of the
@@ -36,9 +38,9 @@ func WillRestart(kubelet *version.Version, pod *corev1.Pod, updated *corev1.Cont
 		return restarts(kubelet), nil
 	}
 	// Without a version, the answer stands only if every kubelet gives it.
-	answer := restarts(version.MajorMinor(1, minorResizes))
-	for minor := uint(minorResizes + 1); minor <= minorResizesSidecar; minor++ {
-		if restarts(version.MajorMinor(1, minor)) != answer {
+	answer := restarts(version.MajorMinor(1, uint(kuberules.ResizeBehindGate)))
+	for minor := kuberules.ResizeBehindGate + 1; minor <= kuberules.SidecarResizes; minor++ {
+		if restarts(version.MajorMinor(1, uint(minor))) != answer {
 			return false, needKubelet("a restart", updated)
 		}
 	}
@@ -58,19 +60,19 @@ func restartRule(pod *corev1.Pod, updated *corev1.Container) (func(*version.Vers
 		live := &pod.Spec.InitContainers[i]
 		sidecar := live.RestartPolicy != nil && *live.RestartPolicy == corev1.ContainerRestartPolicyAlways
 		return func(kubelet *version.Version) bool {
-			return sidecar && (reaches(kubelet, minorRestartsSidecar) && hashedFieldsDiffer(kubelet, live, updated) ||
-				reaches(kubelet, minorResizesSidecar) && resizeRestarts(kubelet, live, updated))
+			return sidecar && (kuberules.SidecarRestartsForImage.In(kubelet) && hashedFieldsDiffer(kubelet, live, updated) ||
+				kuberules.SidecarResizes.In(kubelet) && resizeRestarts(kubelet, live, updated))
 		}, nil
 	}
 	return nil, fmt.Errorf("pod %q has no container %q", pod.Name, updated.Name)
 }
 
 func hashedFieldsDiffer(kubelet *version.Version, live, updated *corev1.Container) bool {
-	if reaches(kubelet, minorHashesPicked) {
+	if kuberules.HashOfNameAndImage.In(kubelet) {
 		return PickRestartFields(live) != PickRestartFields(updated)
 	}
 	compared := *updated
-	if reaches(kubelet, minorResizes) {
+	if kuberules.ResizeBehindGate.In(kubelet) {
 		// Resources can change only with the alpha gate on, and then the kubelet compares a
 		// second hash that leaves them out.
 		compared.Resources = live.Resources
@@ -88,7 +90,7 @@ func resizeRestarts(kubelet *version.Version, live, updated *corev1.Container) b
 			return true
 		}
 		// A memory request changes nothing in the container's cgroup, so older kubelets skip it.
-		seen := name != corev1.ResourceMemory || reaches(kubelet, minorSeesMemoryRequest)
+		seen := name != corev1.ResourceMemory || kuberules.RestartForMemoryRequest.In(kubelet)
 		if seen && !live.Resources.Requests[name].Equal(updated.Resources.Requests[name]) {
 			return true
 		}

@@ -67,9 +67,9 @@ func TestEveryFieldOfTheProgressRecordIsPinned(t *testing.T) {
 		Refusal: &record.Refusal{Target: "AAAAAAAA", Resize: true, Failure: failure},
 	}
 	golden(t, "progress.json", progress.Encode())
-	read, err := record.ReadProgress(map[string]string{progressKey: progress.Encode()}, progressKey)
+	read, err := record.Read(map[string]string{progressKey: progress.Encode()}, progressKey)
 	require.NoError(t, err)
-	require.Equal(t, progress, read)
+	require.Equal(t, progress.Encode(), read.Encode())
 }
 
 // This pins the digests in a record too, and when each part of it is written.

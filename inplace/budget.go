@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/podupdate/podupdate/internal/podview"
 )
 
 // lostWritePeriod is how long a write with no answer may still land: an API server gives up on
@@ -66,7 +68,7 @@ func (b *Budget) Reconcile(ctx context.Context, updater *Updater, pod *corev1.Po
 	if pod == nil {
 		return Result{}, errNilPod
 	}
-	if _, over := ended(pod); over {
+	if podview.HasEnded(pod) {
 		return updater.Hold(ctx, pod, target)
 	}
 	plan, err := updater.Plan(ctx, pod, target)

@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 	apiversion "k8s.io/apimachinery/pkg/version"
+
+	"github.com/podupdate/podupdate/internal/kuberules"
 )
 
 // Cluster says what the API server and the kubelet can do. A zero field is unknown, and a plan
@@ -20,9 +22,6 @@ type Cluster struct {
 	// Kubelet is the version on the pod's node. It matters only for sidecars. An [Updater]
 	// looks it up for each pod with [Options.KubeletVersion].
 	Kubelet *version.Version
-
-	// lookUp is how an Updater supplies Kubelet, which few plans need.
-	lookUp func() (*version.Version, error)
 }
 
 // ResizeSupport is how a server takes a change of CPU or memory.
@@ -74,42 +73,8 @@ func ClusterOf(kubernetes string) (Cluster, error) {
 	if err != nil || v.Major() != 1 {
 		return Cluster{}, fmt.Errorf("%q is not a Kubernetes version such as 1.34", kubernetes)
 	}
-	if v.Minor() < 33 {
+	if !kuberules.ResizeByDefault.In(v) {
 		return Cluster{Version: v, Kubelet: v, Resize: ResizeNone}, nil
 	}
 	return Cluster{Version: v, Kubelet: v, Resize: ResizeSubresource}, nil
-}
-
-// kubeletAtLeast reports whether the kubelet is known to be 1.minor or later.
-func (c *Cluster) kubeletAtLeast(minor uint) (yes bool, err error) {
-	// A kubelet is never newer than its server, nor more than three minor versions older.
-	switch {
-	case c.Kubelet != nil:
-	case c.Version != nil && c.Version.Minor() < minor:
-		return false, nil
-	case c.Version != nil && c.Version.Minor() >= minor+3:
-		return true, nil
-	case c.lookUp == nil:
-		return false, errors.New("the verdict depends on the kubelet's version: set Cluster.Kubelet or Options.KubeletVersion")
-	default:
-		if c.Kubelet, err = c.lookUp(); err != nil {
-			return false, err
-		}
-	}
-	return c.Kubelet.Minor() >= minor, nil
-}
-
-// checkResize says what is missing to judge a resize.
-func (c *Cluster) checkResize() error {
-	switch {
-	case c.Resize == ResizeNone:
-		return nil
-	case c.Resize != ResizeSubresource && c.Resize != ResizeThroughPod:
-		return errors.New("the verdict depends on whether the server can resize: set Cluster.Resize, as Discover does")
-	case c.Version == nil:
-		return errors.New("the verdict depends on the server's version: set Cluster.Version, as Discover does")
-	case c.Resize == ResizeThroughPod && (c.Version.Minor() < 27 || c.Version.Minor() > 31):
-		return fmt.Errorf("ResizeThroughPod is for Kubernetes 1.27 to 1.31, and the server is %s", c.Version)
-	}
-	return nil
 }

@@ -1,22 +1,15 @@
 package inplace
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/podupdate/podupdate/internal/record"
+	"github.com/podupdate/podupdate/internal/target"
 )
 
 // DefaultGate is the readiness gate that is closed while containers restart.
-const DefaultGate corev1.PodConditionType = "InPlaceUpdateReady"
+const DefaultGate corev1.PodConditionType = target.DefaultGate
 
 // A Policy says whether a workload's pods may be updated in place, and recreated.
 type Policy string
@@ -103,53 +96,4 @@ type TargetOptions struct {
 	// Witness is outside evidence, such as a node agent's, that a restarted container was
 	// started from the pod's present spec. Where it says yes, the settle period is skipped.
 	Witness func(pod *corev1.Pod, container string) bool
-}
-
-// completed returns a validated copy, with defaults, that shares nothing with the caller.
-func (o TargetOptions) completed() (TargetOptions, error) {
-	o.Policy = cmp.Or(o.Policy, InPlaceIfPossible)
-	o.StaleEnv = cmp.Or(o.StaleEnv, StaleEnvRecreate)
-	o.Gate = cmp.Or(o.Gate, DefaultGate)
-	o.Deadline = cmp.Or(o.Deadline, 10*time.Minute)
-	o.ResizeDeadline = cmp.Or(o.ResizeDeadline, 5*time.Minute)
-	o.SettlePeriod = cmp.Or(o.SettlePeriod, 5*time.Second)
-	o.RecreateKeys, o.Restart.Containers = slices.Clone(o.RecreateKeys), slices.Clone(o.Restart.Containers)
-	o.Labels, o.Priorities = maps.Clone(o.Labels), maps.Clone(o.Priorities)
-
-	switch {
-	case !slices.Contains([]Policy{InPlaceIfPossible, InPlaceOnly, AlwaysRecreate}, o.Policy):
-		return o, fmt.Errorf("policy %q is none of InPlaceIfPossible, InPlaceOnly and AlwaysRecreate", o.Policy)
-	case !slices.Contains([]StaleEnv{StaleEnvRecreate, StaleEnvRestart, StaleEnvAgent, StaleEnvIgnore}, o.StaleEnv):
-		return o, fmt.Errorf("StaleEnv %q is none of Recreate, Restart, Agent and Ignore", o.StaleEnv)
-	case min(o.GracePeriod, o.Deadline, o.ResizeDeadline, o.SettlePeriod) < 0:
-		return o, errors.New("a period or deadline is negative")
-	case (o.Restart.ID == "") != (len(o.Restart.Containers) == 0):
-		return o, errors.New("a restart needs both an ID and containers")
-	case o.Owner != "" && (len(o.Owner) > 54 || len(validation.IsDNS1123Label(o.Owner)) > 0):
-		return o, fmt.Errorf("owner %q is not a DNS label of at most 54 bytes", o.Owner)
-	}
-	for key := range o.Labels {
-		if strings.HasPrefix(key, record.Prefix) {
-			return o, fmt.Errorf("label %s has the reserved prefix %s", key, record.Prefix)
-		}
-	}
-	return o, validateGate(o.Gate)
-}
-
-func validateGate(gate corev1.PodConditionType) error {
-	switch gate {
-	case DefaultGate:
-		return nil
-	case corev1.PodReady, corev1.ContainersReady, corev1.PodInitialized, corev1.PodScheduled,
-		corev1.PodReadyToStartContainers, corev1.DisruptionTarget, resizePending, resizeInProgress:
-		return fmt.Errorf("gate %q is a condition that Kubernetes owns", gate)
-	}
-	if problems := validation.IsQualifiedName(string(gate)); len(problems) > 0 {
-		return fmt.Errorf("gate %q: %s", gate, problems[0])
-	}
-	return nil
-}
-
-func (o *TargetOptions) sameImage(pod, template string) bool {
-	return pod == template || o.SameImage != nil && o.SameImage(pod, template)
 }

@@ -1,17 +1,14 @@
 package inplace
 
 import (
-	"bytes"
-	"cmp"
-	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podupdate/podupdate/internal/record"
+	"github.com/podupdate/podupdate/internal/plan"
+	"github.com/podupdate/podupdate/internal/sequence"
 )
 
 // A Verdict says how a pod gets to its target.
@@ -90,97 +87,34 @@ func (p Plan) String() string {
 
 // ErrNoBaseline means that nothing says which template a pod was made from. It is never a reason
 // to recreate the pod.
-var ErrNoBaseline = errors.New("the pod has no stamp: give its old template with Target.From, " +
-	"vouch for it with Target.Vouched, or stamp it with Adopt")
+var ErrNoBaseline = plan.ErrNoBaseline
 
 // Compare plans, with no pod at hand, for one that runs exactly as from says, under the options
 // of to. A live pod can get another verdict: for its age, its node or what admission added.
 func Compare(from, to *Target, cluster Cluster) (Plan, error) {
-	if from == nil || to == nil || from.stamp == nil || to.stamp == nil {
-		return Plan{}, errors.New("a target is nil or was not made by NewTarget")
-	}
-	pod := &corev1.Pod{ObjectMeta: from.template.ObjectMeta, Spec: from.template.Spec}
-	pod.Labels = from.labels()
-	p := planner{
-		pod: pod, imagined: true, target: to, cluster: cluster, progress: &record.Progress{},
-		applied: &record.Stamp{Values: from.values, Contents: from.contents},
-	}
-	if from.shape == nil || !bytes.Equal(from.shape, to.shape) {
-		before, err := from.stamp()
-		if err != nil {
-			return Plan{}, err
-		}
-		after, err := to.stamp()
-		if err != nil {
-			return Plan{}, err
-		}
-		if err := p.compareFixed(before.Fingerprint, after.Fingerprint); err != nil {
-			return Plan{}, err
-		}
-	}
-	p.compare()
-	return p.conclude()
+	p, err := plan.ForTemplates(from.internal(), to.internal(), cluster.internal())
+	return exportPlan(p), err
 }
 
 // PlanPod plans for a live pod. It compares the template last applied with the target, so what
 // admission or another controller did to the pod is not a change. During an update, the plan
 // holds what is left to write.
 func PlanPod(pod *corev1.Pod, target *Target, cluster Cluster, now time.Time) (Plan, error) {
-	stamp, err := target.stampFor(pod)
-	if err != nil {
-		return Plan{}, err
-	}
-	if settled(pod, target, stamp) {
-		return upToDate(), nil
-	}
-	// History has no bearing on a plan, and decoding it would be a quarter of the work.
-	progress := &record.Progress{}
-	if !record.IsDone(pod.Annotations[target.keys.Progress]) {
-		if progress, err = record.ReadProgress(pod.Annotations, target.keys.Progress); err != nil {
-			return Plan{}, err
-		}
-	}
-	u, err := newUpdateWith(progress, pod, target, cluster, now)
-	if err != nil {
-		return Plan{}, err
-	}
-	return u.conclude()
+	p, _, err := planPod(sequence.Input{Pod: pod, Target: target.internal(), Cluster: cluster.internal(), Now: now})
+	return p, err
 }
 
-// upToDate has empty lists rather than nil ones, for the sake of JSON.
-func upToDate() Plan { return Plan{Verdict: UpToDate, Restarts: []string{}, Changes: []Change{}} }
-
-// conclude sums up the changes that the planner found.
-func (p *planner) conclude() (Plan, error) {
-	plan := upToDate()
-	plan.Changes = append(plan.Changes, p.changes...)
-	slices.SortStableFunc(plan.Changes, func(a, b Change) int { return cmp.Compare(a.Path, b.Path) })
-	for i := range plan.Changes {
-		change := &plan.Changes[i]
-		if change.Effect == EffectIgnored {
-			continue
-		}
-		if p.target.options.Policy == AlwaysRecreate && p.templateChanged && change.Effect != EffectRecreate {
-			change.Effect, change.Reason = EffectRecreate, ReasonPolicy
-		}
-		if change.Effect == EffectRecreate {
-			plan.Verdict = Recreate
-		} else if plan.Verdict == UpToDate {
-			plan.Verdict = InPlace
-		}
+func planPod(in sequence.Input) (p Plan, wantsKubelet bool, err error) {
+	stamp, err := in.Target.StampFor(in.Pod)
+	if err != nil {
+		return Plan{}, false, err
 	}
-	switch {
-	case plan.Verdict == Recreate && p.target.options.Policy == InPlaceOnly:
-		plan.Verdict = Blocked
-	case plan.Verdict == Recreate:
-	case p.unknown != nil:
-		return Plan{}, p.unknown
-	default:
-		for _, c := range p.containers {
-			if c.restarts() {
-				plan.Restarts = append(plan.Restarts, c.Name)
-			}
-		}
+	if sequence.IsSettled(in.Pod, in.Target, stamp) {
+		return exportPlan(plan.Plan{Verdict: plan.UpToDate}), false, nil
 	}
-	return plan, nil
+	state, err := sequence.AssessPlan(in)
+	if err != nil {
+		return Plan{}, false, err
+	}
+	return exportPlan(state.Plan), state.Work.WantsKubelet, state.PlanErr
 }

@@ -1,5 +1,7 @@
 package inplace
 
+import "github.com/podupdate/podupdate/internal/reason"
+
 // A Reason is a stable code for why a field has its effect, or a pod its phase. Later releases
 // may add codes. docs/reasons.md says what to do about each.
 type Reason string
@@ -7,115 +9,115 @@ type Reason string
 // Reasons for a change that is made in place.
 const (
 	// ReasonImageChanged: the container restarts on the new image.
-	ReasonImageChanged Reason = "ImageChanged"
+	ReasonImageChanged Reason = Reason(reason.ImageChanged)
 	// ReasonInitImageChanged: a plain init container takes its image only when it next runs.
-	ReasonInitImageChanged Reason = "InitImageChanged"
+	ReasonInitImageChanged Reason = Reason(reason.InitImageChanged)
 	// ReasonMetadataChanged: a label or an annotation is added, changed or removed.
-	ReasonMetadataChanged Reason = "MetadataChanged"
+	ReasonMetadataChanged Reason = Reason(reason.MetadataChanged)
 	// ReasonTolerationChanged: a toleration is added, or its seconds change.
-	ReasonTolerationChanged Reason = "TolerationChanged"
+	ReasonTolerationChanged Reason = Reason(reason.TolerationChanged)
 	// ReasonDeadlineLowered: activeDeadlineSeconds is set or lowered.
-	ReasonDeadlineLowered Reason = "DeadlineLowered"
+	ReasonDeadlineLowered Reason = Reason(reason.DeadlineLowered)
 	// ReasonResourcesChanged: CPU or memory changes.
-	ReasonResourcesChanged Reason = "ResourcesChanged"
+	ReasonResourcesChanged Reason = Reason(reason.ResourcesChanged)
 	// ReasonRestartRequested: [TargetOptions.Restart] names the container.
-	ReasonRestartRequested Reason = "RestartRequested"
+	ReasonRestartRequested Reason = Reason(reason.RestartRequested)
 	// ReasonStaleEnv: an env var reads a value that changes. [StaleEnv] decides the effect,
 	// which by default is a new pod. As a stall, it is in doubt which value the container has.
-	ReasonStaleEnv Reason = "StaleEnv"
+	ReasonStaleEnv Reason = Reason(reason.StaleEnv)
 	// ReasonAlreadySet: the template changed, but the pod has the new value already.
-	ReasonAlreadySet Reason = "AlreadySet"
+	ReasonAlreadySet Reason = Reason(reason.AlreadySet)
 )
 
 // Reasons for a change that needs a new pod.
 const (
 	// ReasonImmutableField: the field cannot change on a pod, or is one that we do not know.
-	ReasonImmutableField Reason = "ImmutableField"
+	ReasonImmutableField Reason = Reason(reason.ImmutableField)
 	// ReasonPolicy: the policy is [AlwaysRecreate].
-	ReasonPolicy Reason = "Policy"
+	ReasonPolicy Reason = Reason(reason.Policy)
 	// ReasonRecreateKey: the label or annotation is one whose change asks for a new pod.
-	ReasonRecreateKey Reason = "RecreateKey"
+	ReasonRecreateKey Reason = Reason(reason.RecreateKey)
 	// ReasonContainerMissing: the pod lacks the template's container.
-	ReasonContainerMissing Reason = "ContainerMissing"
+	ReasonContainerMissing Reason = Reason(reason.ContainerMissing)
 	// ReasonRestartPolicy: the container's restart policy makes a restart unsafe.
-	ReasonRestartPolicy Reason = "RestartPolicy"
+	ReasonRestartPolicy Reason = Reason(reason.RestartPolicy)
 	// ReasonKubeletTooOld: the kubelet would ignore this change to a sidecar.
-	ReasonKubeletTooOld Reason = "KubeletTooOld"
+	ReasonKubeletTooOld Reason = Reason(reason.KubeletTooOld)
 	// ReasonNoDigest: a restart needs a digest in the image's own repository, and status has none.
-	ReasonNoDigest Reason = "NoDigest"
+	ReasonNoDigest Reason = Reason(reason.NoDigest)
 	// ReasonTolerationRemoved: a pod cannot lose a toleration.
-	ReasonTolerationRemoved Reason = "TolerationRemoved"
+	ReasonTolerationRemoved Reason = Reason(reason.TolerationRemoved)
 	// ReasonDeadlineRaised: activeDeadlineSeconds cannot be raised or removed.
-	ReasonDeadlineRaised Reason = "DeadlineRaised"
+	ReasonDeadlineRaised Reason = Reason(reason.DeadlineRaised)
 	// ReasonDeadlinePassed: the pod is older than the new activeDeadlineSeconds.
-	ReasonDeadlinePassed Reason = "DeadlinePassed"
+	ReasonDeadlinePassed Reason = Reason(reason.DeadlinePassed)
 	// ReasonResizeUnsupported: the cluster, the node, the pod or the container cannot be resized.
-	ReasonResizeUnsupported Reason = "ResizeUnsupported"
+	ReasonResizeUnsupported Reason = Reason(reason.ResizeUnsupported)
 	// ReasonResourceRemoved: a request or a limit cannot be removed.
-	ReasonResourceRemoved Reason = "ResourceRemoved"
+	ReasonResourceRemoved Reason = Reason(reason.ResourceRemoved)
 	// ReasonMemoryLimitLowered: 1.33 cannot lower or add a memory limit without a restart.
-	ReasonMemoryLimitLowered Reason = "MemoryLimitLowered"
+	ReasonMemoryLimitLowered Reason = Reason(reason.MemoryLimitLowered)
 	// ReasonQoSChanged: the pod's QoS class would change.
-	ReasonQoSChanged Reason = "QoSChanged"
+	ReasonQoSChanged Reason = Reason(reason.QoSChanged)
 	// ReasonResizeInfeasible: the node can never fit the new size.
-	ReasonResizeInfeasible Reason = "ResizeInfeasible"
+	ReasonResizeInfeasible Reason = Reason(reason.ResizeInfeasible)
 	// ReasonRefusedInPlace: the server refused to make the change on a running pod.
-	ReasonRefusedInPlace Reason = "RefusedInPlace"
+	ReasonRefusedInPlace Reason = Reason(reason.RefusedInPlace)
 )
 
 // Reasons for waiting. Those that wait for the kubelet become [Stalled] at their deadline.
 const (
 	// ReasonPending: a write is owed and has not been made.
-	ReasonPending Reason = "Pending"
+	ReasonPending Reason = Reason(reason.Pending)
 	// ReasonHeld: [Updater.Hold] left the update for later.
-	ReasonHeld Reason = "Held"
+	ReasonHeld Reason = Reason(reason.Held)
 	// ReasonPulling: the node is pulling images ahead of the update.
-	ReasonPulling Reason = "Pulling"
+	ReasonPulling Reason = Reason(reason.Pulling)
 	// ReasonResizing: the kubelet has not shown the new size.
-	ReasonResizing Reason = "Resizing"
+	ReasonResizing Reason = Reason(reason.Resizing)
 	// ReasonResizeDeferred: the node has no room for the new size at present.
-	ReasonResizeDeferred Reason = "ResizeDeferred"
+	ReasonResizeDeferred Reason = Reason(reason.ResizeDeferred)
 	// ReasonDraining: the gate is closed and the pod is still Ready.
-	ReasonDraining Reason = "Draining"
+	ReasonDraining Reason = Reason(reason.Draining)
 	// ReasonGracePeriod: the pod is unready, and its clients are given time to leave.
-	ReasonGracePeriod Reason = "GracePeriod"
+	ReasonGracePeriod Reason = Reason(reason.GracePeriod)
 	// ReasonNotScheduled: the pod has the change, but no node to run it on.
-	ReasonNotScheduled Reason = "NotScheduled"
+	ReasonNotScheduled Reason = Reason(reason.NotScheduled)
 	// ReasonRestarting: the new container is not running yet.
-	ReasonRestarting Reason = "Restarting"
+	ReasonRestarting Reason = Reason(reason.Restarting)
 	// ReasonAwaitingAgent: an outside agent has yet to restart the container.
-	ReasonAwaitingAgent Reason = "AwaitingAgent"
+	ReasonAwaitingAgent Reason = Reason(reason.AwaitingAgent)
 	// ReasonOtherOwner: the update of another [TargetOptions.Owner] keeps the gate closed.
-	ReasonOtherOwner Reason = "OtherOwner"
+	ReasonOtherOwner Reason = Reason(reason.OtherOwner)
 	// ReasonContainerNotReady: the new container runs, but is not ready.
-	ReasonContainerNotReady Reason = "ContainerNotReady"
+	ReasonContainerNotReady Reason = Reason(reason.ContainerNotReady)
 	// ReasonSettling: the status could be left over from before, and has to last a little.
-	ReasonSettling Reason = "Settling"
+	ReasonSettling Reason = Reason(reason.Settling)
 )
 
 // Reasons for a stall.
 const (
 	// ReasonImagePullFailed: the kubelet cannot get the image.
-	ReasonImagePullFailed Reason = "ImagePullFailed"
+	ReasonImagePullFailed Reason = Reason(reason.ImagePullFailed)
 	// ReasonNoRoomToPull: the node has no room for the pod that pulls ahead.
-	ReasonNoRoomToPull Reason = "NoRoomToPull"
+	ReasonNoRoomToPull Reason = Reason(reason.NoRoomToPull)
 	// ReasonContainerCrashed: the new container exits, or cannot be started.
-	ReasonContainerCrashed Reason = "ContainerCrashed"
+	ReasonContainerCrashed Reason = Reason(reason.ContainerCrashed)
 	// ReasonInvalid: the server finds a value invalid, and would refuse a new pod too.
-	ReasonInvalid Reason = "Invalid"
+	ReasonInvalid Reason = Reason(reason.Invalid)
 	// ReasonWriteDenied: RBAC, a quota or a webhook refused a write. It comes with the error.
-	ReasonWriteDenied Reason = "WriteDenied"
+	ReasonWriteDenied Reason = Reason(reason.WriteDenied)
 	// ReasonChangeDropped: the server accepted a write, but the pod did not change. If
 	// admission gives two names one spelling, say so with [TargetOptions.SameImage].
-	ReasonChangeDropped Reason = "ChangeDropped"
+	ReasonChangeDropped Reason = Reason(reason.ChangeDropped)
 )
 
 // Reasons for [Ended].
 const (
 	// ReasonPodTerminating: the pod is being deleted.
-	ReasonPodTerminating Reason = "PodTerminating"
+	ReasonPodTerminating Reason = Reason(reason.PodTerminating)
 	// ReasonPodSucceeded: the pod's phase is Succeeded.
-	ReasonPodSucceeded Reason = "PodSucceeded"
+	ReasonPodSucceeded Reason = Reason(reason.PodSucceeded)
 	// ReasonPodFailed: the pod's phase is Failed.
-	ReasonPodFailed Reason = "PodFailed"
+	ReasonPodFailed Reason = Reason(reason.PodFailed)
 )

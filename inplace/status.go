@@ -1,15 +1,12 @@
 package inplace
 
 import (
-	"cmp"
-	"maps"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podupdate/podupdate/condition"
-	"github.com/podupdate/podupdate/internal/record"
+	"github.com/podupdate/podupdate/internal/observe"
+	"github.com/podupdate/podupdate/internal/outcome"
 )
 
 // A Phase is where a pod stands in its update.
@@ -51,19 +48,7 @@ func (s Status) String() string {
 	if s.Reason == "" {
 		return string(s.Phase)
 	}
-	return sentence(string(s.Phase)+" ("+string(s.Reason)+")", s.Message)
-}
-
-// or returns the status that matters more, with the sooner of the two times to look again.
-func (s Status) or(other Status) Status {
-	ranks := []Phase{"", Done, Waiting, Stalled, NeedsRecreate, BlockedByPolicy}
-	if slices.Index(ranks, other.Phase) > slices.Index(ranks, s.Phase) {
-		s, other = other, s
-	}
-	if s.RequeueAfter == 0 || other.RequeueAfter != 0 && other.RequeueAfter < s.RequeueAfter {
-		s.RequeueAfter = other.RequeueAfter
-	}
-	return s
+	return outcome.Sentence(string(s.Phase)+" ("+string(s.Reason)+")", s.Message)
 }
 
 // A Result is a pod's status against a target.
@@ -80,100 +65,25 @@ type Result struct {
 // It is for places with no target at hand, such as event filters. Done means that no update
 // has left anything unfinished; it does not say which template the pod has.
 func Progress(pod *corev1.Pod, now time.Time) (Status, error) {
-	records, err := progressRecords(pod)
-	if err != nil {
-		return Status{}, err
+	if pod == nil {
+		return Status{}, errNilPod
 	}
-	if status, ok := ended(pod); ok {
-		return status, nil
-	}
-	status := Status{Phase: Done}
-	for _, progress := range records {
-		open := progress.Open()
-		o := observe(pod, progress, now, &TargetOptions{})
-		status = status.or(o.status)
-		switch {
-		case progress.Refusal != nil:
-			status = status.or(failed(progress.Refusal.Failure))
-		case progress.Pull != nil && progress.Pull.Failure != nil:
-			status = status.or(failed(*progress.Pull.Failure))
-		case open:
-			status = status.or(o.waiting(ReasonPending, "the update has more to write"))
-		}
-	}
-	return status, nil
+	status, err := observe.Progress(pod, now)
+	return exportStatus(status), err
 }
 
 // Unavailable reports whether a pod counts against a disruption budget now: it is not Ready, or
 // it is being drained or restarted although its status may not show that yet. A pod whose
 // record cannot be read counts too.
 func Unavailable(pod *corev1.Pod) bool {
-	if pod == nil || !condition.IsTrue(pod, corev1.PodReady) {
-		return true
-	}
-	if _, ok := ended(pod); ok {
-		return true
-	}
-	for key, text := range pod.Annotations {
-		if record.IsProgressKey(key) && !record.IsDone(text) {
-			if progress, err := record.ReadProgress(pod.Annotations, key); err != nil || progress.State == record.Disrupting {
-				return true
-			}
-		}
-	}
-	return slices.ContainsFunc(pod.Spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool {
-		return !condition.IsTrue(pod, gate.ConditionType)
-	})
+	return pod == nil || observe.Unavailable(pod)
 }
 
 // Restarts splits a container's restart count into the restarts that updates caused and the
 // rest, such as crashes. A crash during a planned restart counts as one of each.
 func Restarts(pod *corev1.Pod, container string) (planned, unplanned int32, err error) {
-	records, err := progressRecords(pod)
-	if err != nil {
-		return 0, 0, err
-	}
-	status := statusOf(pod, container)
-	for _, progress := range records {
-		entry := progress.Peek(container)
-		planned += entry.Planned + restartsSoFar(entry.Restart, status)
-	}
-	planned = max(0, min(planned, status.RestartCount))
-	return planned, status.RestartCount - planned, nil
-}
-
-func restartsSoFar(restart *record.Restart, status *corev1.ContainerStatus) int32 {
-	if restart == nil {
-		return 0
-	}
-	return max(0, min(restart.Writes, status.RestartCount-restart.Count))
-}
-
-// progressRecords returns every owner's record.
-func progressRecords(pod *corev1.Pod) (records []*record.Progress, err error) {
 	if pod == nil {
-		return nil, errNilPod
+		return 0, 0, errNilPod
 	}
-	for _, key := range slices.Sorted(maps.Keys(pod.Annotations)) {
-		if record.IsProgressKey(key) {
-			progress, err := record.ReadProgress(pod.Annotations, key)
-			if err != nil {
-				return nil, err
-			}
-			records = append(records, progress)
-		}
-	}
-	return records, nil
-}
-
-func failed(failure record.Failure) Status {
-	status := Status{Phase: Stalled, Reason: cmp.Or(Reason(failure.Reason), ReasonWriteDenied), Message: failure.Message, Since: failure.Since}
-	if needsNewPod(status.Reason) {
-		status.Phase = NeedsRecreate
-	}
-	return status
-}
-
-func needsNewPod(refusal Reason) bool {
-	return refusal == ReasonRefusedInPlace || refusal == ReasonResizeInfeasible
+	return observe.Restarts(pod, container)
 }

@@ -6,7 +6,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podupdate/podupdate/internal/record"
+	"github.com/podupdate/podupdate/internal/patch"
+	"github.com/podupdate/podupdate/internal/plan"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/sequence"
 )
 
 // A Step is the next thing to do for a pod.
@@ -15,15 +18,11 @@ type Step struct {
 	// Write is nil if there is nothing to send until the pod changes or RequeueAfter passes.
 	Write *Write
 
-	// update made this step, and is not changed afterwards.
-	update *update
-	// sent is what Write changes of the target's values. It is nil for our own bookkeeping.
-	sent *podPatch
-	// last says that this write ends the pass, with cause as its error.
-	last  bool
-	cause error
-	// pull has images to ask the Puller for, and release says to end its earlier work first.
-	pull    map[string]string
+	// These made the step. They are nil for a pod that is settled or has ended.
+	state   *sequence.State
+	action  *sequence.Action
+	request *patch.Request
+	// release says to end the Puller's work first.
 	release bool
 }
 
@@ -33,62 +32,43 @@ type Step struct {
 // Send the write, and call NextStep again when the pod has changed. All state is on the pod,
 // so the steps may be spread over any number of passes and processes.
 func NextStep(pod *corev1.Pod, target *Target, cluster Cluster, now time.Time) (Step, error) {
-	if target != nil && target.options.PrePull {
+	if target.prePulls() {
 		return Step{}, errNoPuller
 	}
-	return nextStep(pod, target, cluster, now, false)
+	return decide(sequence.Input{Pod: pod, Target: target.internal(), Cluster: cluster.internal(), Now: now})
 }
 
-func nextStep(pod *corev1.Pod, target *Target, cluster Cluster, now time.Time, hold bool) (Step, error) {
-	stamp, err := target.stampFor(pod)
+// decide takes a pod through the engine once: observe and plan, choose an action, spell its patch.
+func decide(in sequence.Input) (Step, error) {
+	stamp, err := in.Target.StampFor(in.Pod)
 	if err != nil {
 		return Step{}, err
 	}
-	if status, ok := ended(pod); ok {
-		progress, err := record.ReadProgress(pod.Annotations, target.keys.Progress)
-		return Step{Result: Result{Status: status, Pod: pod}, release: err == nil && progress.Pull != nil}, nil
+	if status, ended := podview.Ended(in.Pod); ended {
+		return Step{Result: Result{Status: exportStatus(status), Pod: in.Pod}, release: sequence.LeavesPull(in)}, nil
 	}
-	if settled(pod, target, stamp) {
-		return Step{Result: Result{Status: Status{Phase: Done}, Plan: upToDate(), Pod: pod}}, nil
+	if sequence.IsSettled(in.Pod, in.Target, stamp) {
+		return Step{Result: Result{Status: Status{Phase: Done}, Plan: exportPlan(plan.Plan{Verdict: plan.UpToDate}), Pod: in.Pod}}, nil
 	}
-	u, err := newUpdate(pod, target, cluster, now)
+	state, err := sequence.Assess(in)
 	if err != nil {
 		return Step{}, err
 	}
-	u.hold = hold
-	return u.next()
+	return stepFor(state, sequence.Next(state))
 }
 
-// settled is the quick test that nearly every reconcile ends with. Where it says no, the long
-// way has the last word.
-func settled(pod *corev1.Pod, target *Target, stamp *record.Encoded) bool {
-	if pod.Annotations[target.keys.Stamp] != stamp.Text || len(gatesToOpen(pod, target.options.Gate)) > 0 {
-		return false
+// stepFor returns an action's error at once if there is no write to make first.
+func stepFor(state *sequence.State, action sequence.Action) (Step, error) {
+	step := Step{
+		Result: Result{Status: exportStatus(action.Status), Plan: exportPlan(action.Plan), Pod: state.Pod},
+		state:  state, action: &action, release: action.EndsPull,
 	}
-	for key := range target.options.Labels {
-		if !sameEntry(pod.Labels, target.options.Labels, key) {
-			return false
-		}
+	request, err := patch.For(state, &action)
+	if request == nil {
+		return step, errors.Join(action.Err, err)
 	}
-	text, updated := pod.Annotations[target.keys.Progress]
-	if !updated {
-		return true
-	}
-	for c := range containers(&pod.Spec) {
-		if !c.runsOnce() && statusOf(pod, c.Name).State.Running == nil {
-			return false
-		}
-	}
-	return record.IsDone(text)
-}
-
-// endingWith makes the step's write, if it has one, the last before cause is returned.
-func (s Step) endingWith(cause, err error) (Step, error) {
-	if err != nil || s.Write == nil {
-		return s, errors.Join(cause, err)
-	}
-	s.last, s.cause = true, cause
-	return s, nil
+	step.Write, step.request = &Write{Subresource: request.Subresource, Patch: request.Body, DryRun: action.DryRun}, request
+	return step, nil
 }
 
 // After takes the outcome of sending s.Write, and returns the step that follows. Through it, a
@@ -97,21 +77,53 @@ func (s Step) endingWith(cause, err error) (Step, error) {
 //
 // Calling it is optional, except after a dry run. Without it, a refused write is offered again.
 func (s Step) After(answer *corev1.Pod, err error) (Step, error) {
-	u, stop := s.update, Step{Result: s.Result}
-	switch {
-	case s.Write == nil || u == nil:
-		return stop, errors.New("the step has no write")
-	case err == nil && answer == nil:
+	if s.Write == nil || s.request == nil {
+		return Step{Result: s.Result}, errors.New("the step has no write")
+	}
+	return s.after(s.state.Input, answer, err)
+}
+
+// after may be given more knowledge of the cluster than the step was made with.
+func (s Step) after(in sequence.Input, answer *corev1.Pod, sendErr error) (Step, error) {
+	stop := Step{Result: s.Result}
+	switch changesValues := s.action.Kind == sequence.Resize || s.action.Kind == sequence.Commit; {
+	case sendErr == nil && answer == nil:
 		return stop, errors.New("a write that succeeded needs the server's answer")
-	case s.last && err == nil:
+	case s.action.Last && sendErr == nil:
 		stop.Pod = answer
-		return stop, s.cause
-	case s.last:
-		return stop, errors.Join(s.cause, err)
-	case s.sent != nil:
-		return s.afterChange(answer, err)
-	case err != nil:
+		return stop, s.action.Err
+	case s.action.Last:
+		return stop, errors.Join(s.action.Err, sendErr)
+	case !changesValues && sendErr != nil:
+		return stop, sendErr
+	case !changesValues:
+		in.Pod = answer
+		return decide(in)
+	}
+
+	rejection, err := patch.Judge(s.state, s.request, answer, sendErr)
+	if err != nil {
 		return stop, err
 	}
-	return nextStep(answer, u.target, u.cluster, u.now, u.hold)
+	if sendErr == nil && !s.action.DryRun {
+		in.Pod = answer
+	}
+	if rejection == nil && !s.action.DryRun {
+		return decide(in)
+	}
+	state, err := sequence.Assess(in)
+	switch {
+	case err != nil:
+		return stop, errors.Join(sendErr, err)
+	case rejection != nil:
+		return stepFor(state, sequence.AfterRejection(s.state, state, *rejection))
+	}
+	return stepFor(state, sequence.AfterDryRun(state))
+}
+
+func (s Step) pulls() bool { return s.action != nil && s.action.Kind == sequence.Pull }
+
+// wantsKubelet reports whether the step would be better made knowing the kubelet's version.
+func (s Step) wantsKubelet() bool {
+	return s.state != nil && s.state.Work.WantsKubelet
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/podupdate/podupdate/internal/sequence"
 	"github.com/podupdate/podupdate/podadapter"
 )
 
@@ -57,7 +58,12 @@ func (u *Updater) Plan(ctx context.Context, pod *corev1.Pod, target *Target) (Pl
 	if u == nil || u.pods == nil {
 		return Plan{}, errNoAdapter
 	}
-	return PlanPod(pod, target, u.clusterFor(ctx, pod), u.options.Clock.Now())
+	in := u.input(pod, target, false)
+	plan, wantsKubelet, err := planPod(in)
+	if wantsKubelet && u.options.KubeletVersion != nil {
+		plan, _, err = planPod(u.withKubelet(ctx, in))
+	}
+	return plan, err
 }
 
 // Reconcile brings pod as close to target as it can without waiting. Call it whenever the pod
@@ -87,7 +93,7 @@ const (
 func (u *Updater) run(ctx context.Context, pod *corev1.Pod, target *Target, hold bool) (Result, error) {
 	step, err := u.decide(ctx, pod, target, hold)
 	plan := step.Plan
-	for steps, conflicts := 0, 0; err == nil && (step.Write != nil || step.pull != nil || step.release); steps++ {
+	for steps, conflicts := 0, 0; err == nil && (step.Write != nil || step.pulls() || step.release); steps++ {
 		if steps == maxSteps {
 			err = fmt.Errorf("%d writes have not settled it: something undoes them", maxSteps)
 			break
@@ -102,11 +108,7 @@ func (u *Updater) run(ctx context.Context, pod *corev1.Pod, target *Target, hold
 			break
 		}
 		step, err = u.decide(ctx, fresh, target, hold)
-		recovered := Unavailable(pod) && !Unavailable(fresh)
-		unforeseen := func(name string) bool { return recovered || !slices.Contains(plan.Restarts, name) }
-		if err == nil && !hold && slices.ContainsFunc(step.Plan.Restarts, unforeseen) {
-			// The caller has not weighed this restart: its version of the pod did not need it,
-			// or was down anyway.
+		if err == nil && !hold && surprisesCaller(Result{Pod: pod, Plan: plan}, step.Result) {
 			step.Status, plan = changedMeanwhile(), step.Plan
 			break
 		}
@@ -123,6 +125,13 @@ func (u *Updater) run(ctx context.Context, pod *corev1.Pod, target *Target, hold
 	return step.Result, err
 }
 
+// surprisesCaller reports whether a fresh version of a pod needs a restart that the caller has not
+// weighed: the version that it passed did not need it, or was down anyway.
+func surprisesCaller(weighed, fresh Result) bool {
+	recovered := Unavailable(weighed.Pod) && !Unavailable(fresh.Pod)
+	return slices.ContainsFunc(fresh.Plan.Restarts, func(name string) bool { return recovered || !slices.Contains(weighed.Plan.Restarts, name) })
+}
+
 func changedMeanwhile() Status {
 	return Status{Phase: Waiting, Reason: ReasonPending, Message: "the pod changed meanwhile", RequeueAfter: time.Second}
 }
@@ -131,10 +140,24 @@ func (u *Updater) decide(ctx context.Context, pod *corev1.Pod, target *Target, h
 	switch {
 	case u == nil || u.pods == nil:
 		return Step{}, errNoAdapter
-	case target != nil && target.options.PrePull && u.options.Puller == nil:
+	case target.prePulls() && u.options.Puller == nil:
 		return Step{}, errNoPuller
 	}
-	return nextStep(pod, target, u.clusterFor(ctx, pod), u.options.Clock.Now(), hold)
+	return u.informed(ctx, u.input(pod, target, hold), decide)
+}
+
+func (u *Updater) input(pod *corev1.Pod, target *Target, hold bool) sequence.Input {
+	return sequence.Input{Pod: pod, Target: target.internal(), Cluster: u.options.Cluster.internal(), Now: u.options.Clock.Now(), Hold: hold}
+}
+
+// informed makes a step, and makes it again with the kubelet's version if that turns out to matter.
+// Few plans need it, and planning does no I/O.
+func (u *Updater) informed(ctx context.Context, in sequence.Input, choose func(sequence.Input) (Step, error)) (Step, error) {
+	step, err := choose(in)
+	if step.wantsKubelet() && u.options.KubeletVersion != nil {
+		return choose(u.withKubelet(ctx, in))
+	}
+	return step, err
 }
 
 // take performs a step and returns the next. If the step rested on an old version of the pod,
@@ -146,26 +169,27 @@ func (u *Updater) take(ctx context.Context, step Step) (next Step, fresh *corev1
 			return step, nil, err
 		}
 	}
-	switch step.release = false; {
-	case step.pull != nil:
+	step.release = false
+	switch {
+	case step.pulls():
 		return u.pull(ctx, step)
 	case step.Write == nil:
 		return step, nil, nil
 	}
 	logr.FromContextOrDiscard(ctx).V(1).Info("Patching pod", "pod", client.ObjectKeyFromObject(step.Pod),
 		"subresource", step.Write.Subresource, "dryRun", step.Write.DryRun, "status", step.Status)
-	answer, err := step.Write.Send(ctx, u.pods, step.Pod, client.FieldOwner(u.options.FieldManager))
-	if apierrors.IsConflict(err) && step.cause == nil {
+	answer, sendErr := step.Write.Send(ctx, u.pods, step.Pod, client.FieldOwner(u.options.FieldManager))
+	if apierrors.IsConflict(sendErr) && step.action.Err == nil {
 		fresh, err = u.reread(ctx, step.Pod)
 		return step, fresh, err
 	}
-	if release && err == nil {
+	if release && sendErr == nil {
 		// Until the write landed, another replica could still start the pull again.
 		if err := u.options.Puller.Release(ctx, answer); err != nil {
 			return step, nil, err
 		}
 	}
-	next, err = step.After(answer, err)
+	next, err = u.informed(ctx, step.state.Input, func(in sequence.Input) (Step, error) { return step.after(in, answer, sendErr) })
 	return next, nil, err
 }
 
@@ -176,8 +200,8 @@ func (u *Updater) pull(ctx context.Context, step Step) (next Step, fresh *corev1
 		return step, fresh, err
 	}
 	// Even a call that fails may have made something.
-	outcome, pullErr := u.options.Puller.Pull(ctx, step.Pod, step.pull)
-	key := step.update.target.keys.Progress
+	answer, pullErr := u.options.Puller.Pull(ctx, step.Pod, step.action.Images)
+	key := step.state.Target.Keys.Progress
 	if fresh, err = u.reread(ctx, step.Pod); err == nil && fresh.Annotations[key] != step.Pod.Annotations[key] {
 		if err = u.options.Puller.Release(ctx, step.Pod); err == nil {
 			return step, fresh, nil
@@ -186,7 +210,7 @@ func (u *Updater) pull(ctx context.Context, step Step) (next Step, fresh *corev1
 	if err = cmp.Or(pullErr, err); err != nil {
 		return step, nil, err
 	}
-	next, err = step.update.afterPull(outcome)
+	next, err = stepFor(step.state, sequence.AfterPull(step.state, *step.action, answer.internal()))
 	return next, nil, err
 }
 
@@ -202,20 +226,16 @@ func (u *Updater) reread(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, err
 	return fresh, nil
 }
 
-func (u *Updater) clusterFor(ctx context.Context, pod *corev1.Pod) Cluster {
-	cluster := u.options.Cluster
-	if u.options.KubeletVersion == nil {
-		return cluster
+// withKubelet looks up the kubelet's version. A failure matters only if nothing else decides the
+// verdict, so it is left to the plan.
+func (u *Updater) withKubelet(ctx context.Context, in sequence.Input) sequence.Input {
+	node := in.Pod.Spec.NodeName
+	text, err := u.options.KubeletVersion(ctx, node)
+	if err == nil {
+		in.Cluster.Kubelet, err = version.ParseGeneric(text)
 	}
-	cluster.lookUp = func() (kubelet *version.Version, err error) {
-		text, err := u.options.KubeletVersion(ctx, pod.Spec.NodeName)
-		if err == nil {
-			kubelet, err = version.ParseGeneric(text)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("looking up the kubelet's version on node %s: %w", pod.Spec.NodeName, err)
-		}
-		return kubelet, nil
+	if err != nil {
+		in.Cluster.NodeErr = fmt.Errorf("looking up the kubelet's version on node %s: %w", node, err)
 	}
-	return cluster
+	return in
 }

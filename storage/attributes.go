@@ -3,6 +3,8 @@ package storage
 import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/podupdate/podupdate/internal/kuberules"
 )
 
 // checkAttributesClass judges a bound claim, and returns the class name to patch in, if any. A
@@ -24,7 +26,7 @@ func checkAttributesClass(r report, claim *corev1.PersistentVolumeClaim, want *s
 		reportAttributesRemoved(r, applied)
 		return nil, nil
 	case *want == "":
-		allowed, err := cluster.reaches(minorHasAttributesClass, "an attributes class can be withdrawn")
+		allowed, err := cluster.reaches(kuberules.AttributesClasses, "an attributes class can be withdrawn")
 		if err != nil {
 			return nil, err
 		}
@@ -35,12 +37,12 @@ func checkAttributesClass(r report, claim *corev1.PersistentVolumeClaim, want *s
 	case have == "" && !cluster.AttributesClassGate:
 		// With the gate off the server answers 200 and drops the field, so the patch would be
 		// sent for ever.
-		supported, err := cluster.reaches(minorHasAttributesClass, "a claim can have an attributes class")
+		supported, err := cluster.reaches(kuberules.AttributesClasses, "a claim can have an attributes class")
 		if err != nil {
 			return nil, err
 		}
 		if !supported {
-			r.addf(AttributesClassUnsupported, "attributes class %q needs Kubernetes 1.%d or the VolumeAttributesClass gate", *want, minorHasAttributesClass)
+			r.addf(AttributesClassUnsupported, "attributes class %q needs Kubernetes 1.%d or the VolumeAttributesClass gate", *want, kuberules.AttributesClasses)
 			return nil, nil
 		}
 	}

@@ -6,12 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/util/version"
-)
 
-// The first 1.x API servers to behave in each way with their default feature gates.
-const (
-	minorLowersExpansion    = 32
-	minorHasAttributesClass = 34
+	"github.com/podupdate/podupdate/internal/kuberules"
 )
 
 // Cluster is what the caller knows of the live cluster. Every field is optional.
@@ -52,10 +48,9 @@ func (c Cluster) whyNoExpansion(name string) string {
 	return ""
 }
 
-// reaches ignores pre-release tags, because AtLeast puts a vendor's v1.32.0-eks before 1.32.
-func (c Cluster) reaches(minor uint, question string) (bool, error) {
+func (c Cluster) reaches(minor kuberules.Minor, question string) (bool, error) {
 	if c.Version == nil || len(c.Version.Components()) < 2 {
 		return false, fmt.Errorf("whether %s depends on the API server's version: supply Cluster.Version", question)
 	}
-	return version.MajorMinor(c.Version.Major(), c.Version.Minor()).AtLeast(version.MajorMinor(1, minor)), nil
+	return minor.In(c.Version), nil
 }

@@ -6,6 +6,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
+
+	"github.com/podupdate/podupdate/internal/kuberules"
 )
 
 func wantedSize(template *corev1.PersistentVolumeClaim) (*resource.Quantity, error) {
@@ -50,7 +52,7 @@ func checkSize(r report, claim *corev1.PersistentVolumeClaim, want *resource.Qua
 	case order < 0 && !exceedsCapacity:
 		reportLowered(r, request, want)
 	case order < 0:
-		allowed, err := cluster.reaches(minorLowersExpansion, "an unfinished expansion can be lowered")
+		allowed, err := cluster.reaches(kuberules.ExpansionCanBeLowered, "an unfinished expansion can be lowered")
 		if err != nil {
 			return nil, err
 		}
@@ -58,7 +60,7 @@ func checkSize(r report, claim *corev1.PersistentVolumeClaim, want *resource.Qua
 			r.addf(ExpansionLowered, "the unfinished expansion to %s is to stop at %s", request, want)
 			return change, nil
 		}
-		r.addf(SizeLowered, "the unfinished expansion to %s cannot be lowered to %s before Kubernetes 1.%d", request, want, minorLowersExpansion)
+		r.addf(SizeLowered, "the unfinished expansion to %s cannot be lowered to %s before Kubernetes 1.%d", request, want, kuberules.ExpansionCanBeLowered)
 	case !exceedsCapacity:
 		// Volumes are often larger than requested, and then a raised size needs nothing.
 	case order == 0:

@@ -7,7 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/record"
+	"github.com/podupdate/podupdate/internal/target"
 )
 
 // ErrUnsettled means that a pod has an update under way. Reconcile it until it is done.
@@ -20,13 +22,13 @@ var ErrUnsettled = errors.New("an update is under way")
 // Kruise goes by the pod's revision label, so keep that current with [inplace.TargetOptions.Labels].
 func HandBack(pod *corev1.Pod) (*inplace.Write, error) {
 	if pod == nil {
-		return nil, errNilPod
+		return nil, target.ErrNilPod
 	}
 	keys, patch := record.KeysOf(""), annotationPatch{}
-	if patch.remove(pod, keys.Stamp, keys.Progress); len(patch) == 0 || hasEnded(pod) {
+	if patch.remove(pod, keys.Stamp, keys.Progress); len(patch) == 0 || podview.HasEnded(pod) {
 		return nil, nil
 	}
-	progress, ourErr := record.ReadProgress(pod.Annotations, keys.Progress)
+	progress, ourErr := record.Read(pod.Annotations, keys.Progress)
 	theirs, theirErr := readRecords(pod)
 	err := errors.Join(ourErr, theirErr)
 	if err == nil && (progress.Open() || theirs.pending()) {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/podupdate/podupdate/internal/digest"
+	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/record"
 )
 
@@ -21,12 +22,12 @@ func (t *takeover) noteOwed() {
 func (t *takeover) owe(images map[string]string, sizes map[string]resources, read map[string]metadata) {
 	for _, c := range t.containers() {
 		if _, owed := images[c.Name]; owed && c.Image != t.stamp.Images[c.Name] {
-			t.progress.Container(c.Name).Image = c.Image
+			t.progress.OweImage(c.Name, c.Image)
 		}
 		if size, owed := sizes[c.Name]; owed {
 			t.oweResources(c, size)
 			// Kruise sends a resize before it strikes it off its record.
-			t.noteResize(c, t.progress.Container(c.Name))
+			t.noteResize(c)
 		}
 		t.oweMetadata(read[c.Name])
 	}
@@ -38,35 +39,32 @@ func (t *takeover) containers() []container {
 }
 
 func (t *takeover) oweResources(c container, owed resources) {
-	path := "spec.containers[" + c.Name + "].resources."
-	for name, amounts := range t.stamp.Resources[c.Name] {
-		request, limit := amounts[0], amounts[1]
-		_, owesRequest := owed.Requests[name]
-		_, owesLimit := owed.Limits[name]
-		if owesLimit = owesLimit && limit != ""; owesLimit {
-			t.unconfirm(path + "limits." + string(name))
-		}
+	want := t.stamp.Resources[c.Name].Amounts()
+	for s := range podview.Slots {
+		_, requestListed := owed.Requests[s.Resource()]
+		_, limitListed := owed.Limits[s.Resource()]
 		// A template with only a limit implies a request, which Kruise does not list.
-		if owesRequest || owesLimit && request == limit {
-			t.unconfirm(path + "requests." + string(name))
+		goesWithLimit := want[s] != "" && want[s] == want[s.Limit()]
+		if limitListed && goesWithLimit || requestListed && !s.IsLimit() {
+			t.unconfirm(c.SlotPath(s))
 		}
 	}
 }
 
 func (t *takeover) oweMetadata(owed metadata) {
-	t.oweKeys("labels", owed.Labels, t.pod.Labels, t.stamp.Labels, func(value string) string { return value })
-	t.oweKeys("annotations", owed.Annotations, t.pod.Annotations, t.stamp.Annotations, func(value string) string { return digest.Strings(value) })
+	t.oweKeys(podview.Labels, owed.Labels, t.pod.Labels, t.stamp.Labels, func(value string) string { return value })
+	t.oweKeys(podview.Annotations, owed.Annotations, t.pod.Annotations, t.stamp.Annotations, func(value string) string { return digest.Strings(value) })
 }
 
 // oweKeys takes a key that the revision lacks only where Kruise meant to remove it.
-func (t *takeover) oweKeys(field string, owed map[string]*string, live, stamped map[string]string, asStamped func(string) string) {
+func (t *takeover) oweKeys(kind podview.Keys, owed map[string]*string, live, stamped map[string]string, asStamped func(string) string) {
 	for key, value := range owed {
 		have, onPod := live[key]
 		want, wanted := stamped[key]
 		changes := wanted && (!onPod || asStamped(have) != want)
 		removed := !wanted && onPod && value == nil && !strings.HasPrefix(key, record.Prefix)
 		if changes || removed {
-			t.unconfirm("metadata." + field + "[" + key + "]")
+			t.unconfirm(kind.Path(key))
 		}
 	}
 }

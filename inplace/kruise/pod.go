@@ -1,28 +1,24 @@
 package kruise
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-)
 
-var errNilPod = errors.New("the pod is nil")
+	"github.com/podupdate/podupdate/internal/podview"
+)
 
 // container is one of a pod's containers, with its status. Kruise updates no init container.
 type container struct {
-	*corev1.Container
-	status corev1.ContainerStatus
+	podview.Container
+	status *corev1.ContainerStatus
 }
 
-func containersOf(pod *corev1.Pod) []container {
-	containers := make([]container, len(pod.Spec.Containers))
-	for i := range containers {
-		c := &containers[i]
-		c.Container = &pod.Spec.Containers[i]
-		if j := slices.IndexFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == c.Name }); j >= 0 {
-			c.status = pod.Status.ContainerStatuses[j]
+func containersOf(pod *corev1.Pod) (containers []container) {
+	for c := range podview.Containers(&pod.Spec) {
+		if !c.Init {
+			containers = append(containers, container{c, podview.StatusOf(pod, c.Name)})
 		}
 	}
 	return containers
@@ -33,13 +29,4 @@ func (c container) readsMetadata() bool {
 	return slices.ContainsFunc(c.Env, func(env corev1.EnvVar) bool {
 		return env.ValueFrom != nil && env.ValueFrom.FieldRef != nil && strings.HasSuffix(env.ValueFrom.FieldRef.FieldPath, "']")
 	})
-}
-
-// restartsToResize reports whether a change of the resource restarts c.
-func (c container) restartsToResize(name corev1.ResourceName) bool {
-	return slices.Contains(c.ResizePolicy, corev1.ContainerResizePolicy{ResourceName: name, RestartPolicy: corev1.RestartContainer})
-}
-
-func hasEnded(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }

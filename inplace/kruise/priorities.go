@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/internal/target"
 )
 
 const barrierVariable = "KRUISE_CONTAINER_BARRIER"
@@ -17,7 +19,7 @@ const barrierVariable = "KRUISE_CONTAINER_BARRIER"
 // none gets the highest, and so joins the first batch. The result is nil if none has one.
 func Priorities(pod *corev1.Pod) (map[string]int, error) {
 	if pod == nil {
-		return nil, errNilPod
+		return nil, target.ErrNilPod
 	}
 	priorities := map[string]int{}
 	for _, c := range containersOf(pod) {

@@ -9,11 +9,13 @@ import (
 
 	"github.com/podupdate/podupdate/condition"
 	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/record"
+	"github.com/podupdate/podupdate/internal/target"
 )
 
 // deadline is inplace's default, and holds until the updater's first write sets the target's.
-const deadline = 10 * time.Minute
+const deadline = target.DefaultDeadline
 
 // TakeOver returns the write that replaces Kruise's records on a pod with ours. It changes only
 // annotations. current is the target for the revision that the pod's label names, which need not
@@ -24,10 +26,10 @@ const deadline = 10 * time.Minute
 // was stamped is taken over afresh.
 func TakeOver(pod *corev1.Pod, current *inplace.Target, now time.Time) (*inplace.Write, error) {
 	if pod == nil {
-		return nil, errNilPod
+		return nil, target.ErrNilPod
 	}
 	patch := withoutKruise(pod)
-	if _, stamped := pod.Annotations[record.KeysOf("").Stamp]; stamped && len(patch) == 0 || hasEnded(pod) {
+	if _, stamped := pod.Annotations[record.KeysOf("").Stamp]; stamped && len(patch) == 0 || podview.HasEnded(pod) {
 		return nil, nil
 	}
 	t, err := newTakeover(pod, current, now)
@@ -50,7 +52,7 @@ type takeover struct {
 	gate      corev1.ConditionStatus
 	stamp     *record.Stamp
 	stampText string
-	progress  *record.Progress
+	progress  *record.Draft
 }
 
 func newTakeover(pod *corev1.Pod, current *inplace.Target, now time.Time) (*takeover, error) {
@@ -62,7 +64,7 @@ func newTakeover(pod *corev1.Pod, current *inplace.Target, now time.Time) (*take
 	key := record.KeysOf("").Stamp
 	t := &takeover{
 		pod: pod, now: now.UTC().Truncate(time.Millisecond), stampText: sample.Annotations[key],
-		progress: &record.Progress{Version: record.Version},
+		progress: &record.Draft{},
 	}
 	if gate := condition.Get(pod, inplace.DefaultGate); gate != nil {
 		t.gate = gate.Status
@@ -82,7 +84,7 @@ func newTakeover(pod *corev1.Pod, current *inplace.Target, now time.Time) (*take
 
 func (t *takeover) addTo(patch annotationPatch) error {
 	keys := record.KeysOf("")
-	ours, err := record.ReadProgress(t.pod.Annotations, keys.Progress)
+	ours, err := record.Read(t.pod.Annotations, keys.Progress)
 	if text, stamped := t.pod.Annotations[keys.Stamp]; stamped && err == nil {
 		_, err = record.ReadStamp(keys.Stamp, text)
 	}
@@ -95,22 +97,19 @@ func (t *takeover) addTo(patch annotationPatch) error {
 		// Kruise's record is from before this update of ours.
 		return nil
 	}
-	for name, entry := range ours.Containers {
-		t.progress.Container(name).Planned = entry.Planned
-	}
+	t.progress.InheritHistory(&ours)
 	t.noteOwed()
 	t.noteInFlight()
 	t.noteDrain()
 	if t.progress.Open() {
-		limit := t.now.Add(deadline)
-		t.progress.Since, t.progress.Deadline = &t.now, &limit
+		t.progress.BeginWait(t.now, deadline, 0)
 	}
-	patch[keys.Stamp] = &t.stampText
+	patch[keys.Stamp] = t.stampText
 	patch.remove(t.pod, keys.Progress)
 	if text := t.progress.Encode(); len(text) > record.MaxBytes {
 		return fmt.Errorf("the work that is left takes %d bytes to record; the limit is %d", len(text), record.MaxBytes)
 	} else if text != "" {
-		patch[keys.Progress] = &text
+		patch[keys.Progress] = text
 	}
 	return nil
 }
@@ -134,5 +133,6 @@ func (t *takeover) noteDrain() {
 	}
 	// Kruise does not wait for Ready to turn False. Saying so also makes the period hold for a
 	// target that has none of its own.
-	t.progress.Drain = &record.Drain{Until: &until, Unsure: until.After(t.now)}
+	t.progress.BeginDrain(until.After(t.now))
+	t.progress.BeginGrace(until)
 }

@@ -44,8 +44,8 @@ func (r daemonReport) vouchesFor(c container) bool {
 	for _, seen := range r.Containers {
 		if seen.Name == c.Name && seen.ID != "" && seen.ID == c.status.ContainerID {
 			// The report does not say which kubelet made the hash, and both kinds cover the image.
-			older, err := hashing.ContainerForKubelet(version.MajorMinor(1, 30), c.Container)
-			return seen.Hashes.Plain == hashing.Container(c.Container) || err == nil && seen.Hashes.Plain == older
+			older, err := hashing.ContainerForKubelet(version.MajorMinor(1, 30), c.Container.Container)
+			return seen.Hashes.Plain == hashing.Container(c.Container.Container) || err == nil && seen.Hashes.Plain == older
 		}
 	}
 	return false

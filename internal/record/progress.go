@@ -1,7 +1,7 @@
 package record
 
 import (
-	"encoding/json"
+	"maps"
 	"strings"
 	"time"
 )
@@ -18,8 +18,8 @@ const (
 	Disrupting State = "Disrupting"
 )
 
-// Progress says how a pod differs from its stamp, and what the kubelet has yet to show. Its
-// times are all from controllers' clocks.
+// Progress is the stored form of a [Record]. It says how a pod differs from its stamp, and what the
+// kubelet has yet to show. Its times are all from controllers' clocks.
 type Progress struct {
 	Version int   `json:"version"`
 	State   State `json:"state"`
@@ -28,7 +28,7 @@ type Progress struct {
 	Deadline *time.Time `json:"deadline,omitempty"`
 	// SettleMillis is how long a doubtful status must last to be believed.
 	SettleMillis int64 `json:"settleMillis,omitempty"`
-	// Unconfirmed has the paths of values that the stamp does not vouch for. For those, the
+	// Unconfirmed has the paths at which the pod may not have the stamp's value. For those, the
 	// target is compared with the pod itself. Each has a digest of the pod's and the template's
 	// value before the change, or is empty if those are not known.
 	Unconfirmed map[string]string     `json:"unconfirmed,omitempty"`
@@ -53,26 +53,6 @@ type Container struct {
 	Resize   *Resize   `json:"resize,omitempty"`
 	Restart  *Restart  `json:"restart,omitempty"`
 	Settling *Settling `json:"settling,omitempty"`
-}
-
-// Env remembers what a container's env vars read before an update changed it.
-type Env struct {
-	ContainerID string `json:"containerID,omitempty"`
-	// Values is a digest, or empty if the container may have started with either of two.
-	Values string `json:"values,omitempty"`
-	// Restarted says that a restart was asked for after the last change.
-	Restarted bool `json:"restarted,omitempty"`
-	// Overtaken says that the restart was undone before the kubelet showed that it had seen it. A
-	// container may then start from a spec that has the same image, and Values.
-	Overtaken bool `json:"overtaken,omitempty"`
-}
-
-// OtherValues stands for [Env.Values] that are known only to be out of date.
-const OtherValues = "other"
-
-// Describes reports whether it is certain what the container with this ID started with.
-func (e *Env) Describes(containerID string) bool {
-	return e != nil && e.ContainerID == containerID && e.Values != "" && !e.Overtaken
 }
 
 // Resize is written ahead of a resize, which can carry no annotation itself.
@@ -155,23 +135,6 @@ func NewFailure(reason, message string, since time.Time) Failure {
 	return Failure{Reason: reason, Message: message, Since: since}
 }
 
-// ReadProgress decodes the annotation key. A pod without it has an empty record.
-func ReadProgress(annotations map[string]string, key string) (*Progress, error) {
-	text, ok := annotations[key]
-	if !ok {
-		return &Progress{Version: Version, State: Done}, nil
-	}
-	var p Progress
-	err := decode(text, &p, &p.Version)
-	if err == nil {
-		err = p.validate()
-	}
-	if err != nil {
-		return nil, inAnnotation(key, err)
-	}
-	return &p, nil
-}
-
 func (p *Progress) validate() error {
 	if p.State != Done && p.State != Updating && p.State != Disrupting {
 		return corrupt("%.80q is not a state", p.State)
@@ -181,47 +144,14 @@ func (p *Progress) validate() error {
 			return corrupt("container %.80q is null", name)
 		}
 	}
-	if p.State == Done && p.Open() {
+	if p.State == Done && p.listsWork() {
 		return corrupt("it is done, yet it lists work")
 	}
 	return nil
 }
 
-// IsDone is a cheap test for the text of a record in the state Done. Where it says no,
-// [ReadProgress] has the last word.
-func IsDone(text string) bool {
-	return strings.HasPrefix(text, `{"version":1,"state":"Done"`) && len(text) <= MaxBytes && json.Valid([]byte(text))
-}
-
-// Container returns the part for name, which it adds if need be.
-func (p *Progress) Container(name string) *Container {
-	if p.Containers[name] == nil {
-		if p.Containers == nil {
-			p.Containers = map[string]*Container{}
-		}
-		p.Containers[name] = &Container{}
-	}
-	return p.Containers[name]
-}
-
-// Unconfirm lists path.
-func (p *Progress) Unconfirm(path, before string) {
-	if p.Unconfirmed == nil {
-		p.Unconfirmed = map[string]string{}
-	}
-	p.Unconfirmed[path] = before
-}
-
-// Peek returns a copy of the part for name, which is empty if there is none.
-func (p *Progress) Peek(name string) Container {
-	if c := p.Containers[name]; c != nil {
-		return *c
-	}
-	return Container{}
-}
-
-// Open reports whether the record holds more than history.
-func (p *Progress) Open() bool {
+// listsWork reports whether the record holds more than history.
+func (p *Progress) listsWork() bool {
 	for _, c := range p.Containers {
 		if *c != (Container{Planned: c.Planned, Updated: c.Updated}) {
 			return true
@@ -230,24 +160,30 @@ func (p *Progress) Open() bool {
 	return len(p.Unconfirmed) > 0 || p.Drain != nil || p.Pull != nil || p.Refusal != nil
 }
 
-// Encode sums up the state and returns the text, which is empty if nothing is worth keeping.
-func (p *Progress) Encode() string {
+// sumUp returns the state that the rest of the record amounts to.
+func (p *Progress) sumUp() State {
 	disrupting := p.Drain != nil
-	for name, c := range p.Containers {
-		if *c == (Container{}) {
-			delete(p.Containers, name)
-		}
+	for _, c := range p.Containers {
 		disrupting = disrupting || c.Restart != nil
 	}
 	switch {
 	case disrupting:
-		p.State = Disrupting
-	case p.Open():
-		p.State = Updating
+		return Disrupting
+	case p.listsWork():
+		return Updating
+	}
+	return Done
+}
+
+// Encode returns the annotation's text, which is empty if nothing is worth keeping.
+func (p Progress) Encode() string {
+	p.Version, p.State, p.Containers = Version, p.sumUp(), maps.Clone(p.Containers)
+	maps.DeleteFunc(p.Containers, func(_ string, c *Container) bool { return *c == Container{} })
+	switch {
+	case p.State != Done:
+		return encode(p)
 	case len(p.Containers) == 0:
 		return ""
-	default:
-		return encode(Progress{Version: Version, State: Done, Containers: p.Containers})
 	}
-	return encode(p)
+	return encode(Progress{Version: Version, State: Done, Containers: p.Containers})
 }

@@ -1,69 +1,156 @@
-// Package record reads and writes the two annotations that hold all of an update's state.
-// docs/format.md describes them. Every later release must read what this one writes.
 package record
 
 import (
+	"cmp"
 	"encoding/json"
-	"fmt"
+	"iter"
+	"maps"
+	"reflect"
+	"slices"
 	"strings"
+	"time"
+
+	"k8s.io/utils/ptr"
 )
 
-const (
-	// Prefix starts every key of ours.
-	Prefix = "podupdate.io/"
-	// Version is the version of both formats.
-	Version = 1
-	// MaxBytes is the largest annotation that is read: half of what a pod may have in all.
-	MaxBytes = 128 << 10
+// A Record is one owner's progress record, for reading. The zero value is the empty record. What
+// its methods return points into it, and must not be changed.
+type Record struct{ progress Progress }
 
-	stampKey    = Prefix + "stamp"
-	progressKey = Prefix + "progress"
-)
-
-// Keys are the names of one owner's annotations.
-type Keys struct{ Stamp, Progress string }
-
-// KeysOf returns the keys of an owner. The workload itself has the empty name.
-func KeysOf(owner string) Keys {
-	if owner == "" {
-		return Keys{stampKey, progressKey}
+// Read decodes the annotation key. A pod without it has an empty record.
+func Read(annotations map[string]string, key string) (Record, error) {
+	text, ok := annotations[key]
+	if !ok {
+		return Record{}, nil
 	}
-	return Keys{stampKey + "." + owner, progressKey + "." + owner}
-}
-
-// IsProgressKey reports whether key names any owner's progress record.
-func IsProgressKey(key string) bool {
-	rest, ok := strings.CutPrefix(key, progressKey)
-	return ok && (rest == "" || rest[0] == '.')
-}
-
-// decode reads text into a record, of which version is a field.
-func decode[T any](text string, into *T, version *int) error {
-	if len(text) > MaxBytes {
-		return fmt.Errorf("it has %d bytes; the limit is %d", len(text), MaxBytes)
+	var p Progress
+	err := decode(text, &p, &p.Version)
+	if err == nil {
+		err = p.validate()
 	}
-	err := json.Unmarshal([]byte(text), into)
-	switch {
-	case *version > Version:
-		return fmt.Errorf("it has version %d, from a newer release; this one reads version %d", *version, Version)
-	case err != nil:
-		return fmt.Errorf("it is corrupt: %w", err)
-	case *version != Version:
-		return corrupt("it has no version")
+	if err != nil {
+		return Record{}, inAnnotation(key, err)
 	}
-	return nil
+	return Record{p}, nil
 }
 
-func corrupt(format string, args ...any) error {
-	return fmt.Errorf("it is corrupt: "+format, args...)
+// ProgressKeys returns the keys of every owner's record, in order.
+func ProgressKeys(annotations map[string]string) (keys []string) {
+	for key := range annotations {
+		if IsProgressKey(key) {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
 }
 
-func inAnnotation(key string, err error) error {
-	return fmt.Errorf("cannot use annotation %s: %w", key, err)
+// IsDone is a cheap test for the text of a record in the state Done. Where it says no, [Read] has
+// the last word.
+func IsDone(text string) bool {
+	return strings.HasPrefix(text, `{"version":1,"state":"Done"`) && len(text) <= MaxBytes && json.Valid([]byte(text))
 }
 
-// encode cannot fail: records hold only strings, numbers and times.
-func encode[T any](record T) string {
-	data, _ := json.Marshal(record)
-	return string(data)
+// Encode returns the annotation's text, which is empty if nothing is worth keeping.
+func (r *Record) Encode() string { return r.progress.Encode() }
+
+// State is as it was stored. A transition does not move it.
+func (r *Record) State() State { return cmp.Or(r.progress.State, Done) }
+
+// Open reports whether the record holds more than history.
+func (r *Record) Open() bool { return r.progress.listsWork() }
+
+// Container returns the part for name, which is empty if there is none.
+func (r *Record) Container(name string) Container {
+	return ptr.Deref(r.progress.Containers[name], Container{})
+}
+
+// Containers yields each container's part, in no order.
+func (r *Record) Containers() iter.Seq2[string, Container] {
+	return func(yield func(string, Container) bool) {
+		for name, c := range r.progress.Containers {
+			if !yield(name, *c) {
+				return
+			}
+		}
+	}
+}
+
+// HasNoContainers reports whether no container has a part.
+func (r *Record) HasNoContainers() bool { return len(r.progress.Containers) == 0 }
+
+// Unconfirmed is [Progress.Unconfirmed].
+func (r *Record) Unconfirmed() map[string]string { return r.progress.Unconfirmed }
+
+// Drain is nil unless the gate is closed for a restart.
+func (r *Record) Drain() *Drain { return r.progress.Drain }
+
+// Pull is nil unless a pulling pod may exist, or its outcome still matters.
+func (r *Record) Pull() *Pull { return r.progress.Pull }
+
+// Refusal is nil unless the server has refused the present target.
+func (r *Record) Refusal() *Refusal { return r.progress.Refusal }
+
+// Since is when the present wait began, or zero.
+func (r *Record) Since() time.Time { return ptr.Deref(r.progress.Since, time.Time{}) }
+
+// Deadline is when the present wait becomes a stall, or zero.
+func (r *Record) Deadline() time.Time { return ptr.Deref(r.progress.Deadline, time.Time{}) }
+
+// SettlePeriod is that of the target which began the wait, or zero.
+func (r *Record) SettlePeriod() time.Duration {
+	return time.Duration(r.progress.SettleMillis) * time.Millisecond
+}
+
+// LagsStamp reports whether the record lists values that the stamp has and the pod may lack. A new
+// target can make those moot, but only a commit clears them.
+func (r *Record) LagsStamp() bool {
+	for _, c := range r.progress.Containers {
+		if c.Image != "" || c.RestartOwed {
+			return true
+		}
+	}
+	return len(r.progress.Unconfirmed) > 0
+}
+
+// MustReplace reports whether r has to be written over stored even if nothing else is written. It
+// does if it holds something that no later look at the pod could find again. That one container of
+// several has finished is no such thing: its status goes on showing it.
+func (r *Record) MustReplace(stored *Record) bool {
+	now, was := &r.progress, &stored.progress
+	if now.sumUp() != stored.State() || !reflect.DeepEqual(now.Drain, was.Drain) ||
+		!reflect.DeepEqual(now.Pull, was.Pull) || !reflect.DeepEqual(now.Refusal, was.Refusal) {
+		return true
+	}
+	for name, c := range now.Containers {
+		if c.Settling != nil && !reflect.DeepEqual(c.Settling, stored.Container(name).Settling) {
+			return true
+		}
+	}
+	return false
+}
+
+// EndsPull reports whether writing r over stored ends the work of a pulling pod.
+func (r *Record) EndsPull(stored *Record) bool {
+	return stored.Pull() != nil && !reflect.DeepEqual(r.Pull(), stored.Pull())
+}
+
+// Edit returns a draft that begins as r, and shares nothing with it that a transition changes.
+func (r *Record) Edit() Draft {
+	p := r.progress
+	p.Unconfirmed, p.Containers = maps.Clone(p.Unconfirmed), maps.Clone(p.Containers)
+	p.Drain, p.Pull = clone(p.Drain), clone(p.Pull)
+	for name, c := range p.Containers {
+		c = clone(c)
+		c.Env, c.Resize, c.Restart = clone(c.Env), clone(c.Resize), clone(c.Restart)
+		p.Containers[name] = c
+	}
+	return Draft{Record{p}}
+}
+
+func clone[T Container | Drain | Pull | Env | Resize | Restart](p *T) *T {
+	if p == nil {
+		return nil
+	}
+	return ptr.To(*p)
 }

@@ -43,19 +43,6 @@ type Contents struct {
 	Restart string `json:"restart,omitempty"`
 }
 
-// Resources holds a container's CPU and memory, each as a request and a limit. An absent one is
-// empty.
-type Resources map[corev1.ResourceName][2]string
-
-// A Toleration is our own type so that the format does not move with k8s.io/api.
-type Toleration struct {
-	Key      string                    `json:"key,omitempty"`
-	Operator corev1.TolerationOperator `json:"operator,omitempty"`
-	Value    string                    `json:"value,omitempty"`
-	Effect   corev1.TaintEffect        `json:"effect,omitempty"`
-	Seconds  *int64                    `json:"tolerationSeconds,omitempty"`
-}
-
 // An Encoded is a stamp with its text.
 type Encoded struct {
 	Stamp

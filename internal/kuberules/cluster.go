@@ -1,0 +1,64 @@
+package kuberules
+
+import (
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/version"
+)
+
+// ResizeRoute is how a server takes a change of CPU or memory. The empty one is unknown.
+type ResizeRoute string
+
+// The routes.
+const (
+	ResizeNone        ResizeRoute = "None"
+	ResizeSubresource ResizeRoute = "Subresource"
+	ResizeThroughPod  ResizeRoute = "ThroughPod"
+)
+
+// Cluster is what is known of the API server and of one pod's node. A zero field is unknown.
+type Cluster struct {
+	Version *version.Version
+	Resize  ResizeRoute
+	Kubelet *version.Version
+	// NodeErr is why the node could not be looked up.
+	NodeErr error
+}
+
+// ErrKubeletUnknown means that only the kubelet's version can decide a verdict.
+var ErrKubeletUnknown = errors.New("the verdict depends on the kubelet's version: set Cluster.Kubelet or Options.KubeletVersion")
+
+// maxSkew is how many minor versions a kubelet may be behind its server. It is never ahead.
+const maxSkew = 3
+
+// KubeletHas reports whether the kubelet has a behaviour, going by the server's version where
+// that settles it.
+func (c Cluster) KubeletHas(behaviour Minor) (bool, error) {
+	switch {
+	case c.Kubelet != nil:
+		return behaviour.In(c.Kubelet), nil
+	case c.Version != nil && !behaviour.In(c.Version):
+		return false, nil
+	case c.Version != nil && (behaviour + maxSkew).In(c.Version):
+		return true, nil
+	case c.NodeErr != nil:
+		return false, c.NodeErr
+	}
+	return false, ErrKubeletUnknown
+}
+
+// CheckResize says what is missing to judge a resize.
+func (c Cluster) CheckResize() error {
+	switch {
+	case c.Resize == ResizeNone:
+		return nil
+	case c.Resize != ResizeSubresource && c.Resize != ResizeThroughPod:
+		return errors.New("the verdict depends on whether the server can resize: set Cluster.Resize, as Discover does")
+	case c.Version == nil:
+		return errors.New("the verdict depends on the server's version: set Cluster.Version, as Discover does")
+	case c.Resize == ResizeThroughPod && (!ResizeBehindGate.In(c.Version) || ResizeHasSubresource.In(c.Version)):
+		return fmt.Errorf("ResizeThroughPod is for Kubernetes 1.27 to 1.31, and the server is %s", c.Version)
+	}
+	return nil
+}

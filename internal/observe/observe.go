@@ -1,0 +1,148 @@
+// Package observe finds what the kubelet has done of what the progress record says was asked of it.
+// It does not know the target.
+package observe
+
+import (
+	"cmp"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/internal/digest"
+	"github.com/podupdate/podupdate/internal/newer"
+	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/reason"
+	"github.com/podupdate/podupdate/internal/record"
+)
+
+// Options say when to believe a doubtful status.
+type Options struct {
+	// SettlePeriod is used if the record has none.
+	SettlePeriod time.Duration
+	// Witness is the caller's evidence that a container was started from the present spec.
+	Witness func(pod *corev1.Pod, container string) bool
+}
+
+// Facts is what a pod's status says about its record.
+type Facts struct {
+	// Record has what the kubelet has finished struck off.
+	Record record.Record
+	// Status is empty if nothing is left for the kubelet to do.
+	Status outcome.Status
+	// Resizing says that a resize is unfinished, and Parked that the kubelet is not getting on
+	// with it.
+	Resizing, Parked bool
+	// Infeasible has the containers whose resize will never be made.
+	Infeasible []podview.Container
+	// Dropped has the containers whose image the server did not change.
+	Dropped []podview.Container
+}
+
+type observer struct {
+	pod     *corev1.Pod
+	draft   record.Draft
+	now     time.Time
+	options Options
+	facts   Facts
+}
+
+// Pod holds a pod's status against a record of it.
+func Pod(pod *corev1.Pod, stored *record.Record, now time.Time, options Options) Facts {
+	if stored.HasNoContainers() {
+		return Facts{Record: *stored}
+	}
+	o := observer{pod: pod, draft: stored.Edit(), now: now, options: options}
+	o.draft.ForgetAbsent(pod)
+	for c := range podview.Containers(&pod.Spec) {
+		if o.entry(c) != (record.Container{}) {
+			o.observeContainer(c, podview.StatusOf(pod, c.Name))
+		}
+	}
+	o.facts.Record = o.draft.Record
+	return o.facts
+}
+
+func (o *observer) entry(c podview.Container) record.Container { return o.draft.Container(c.Name) }
+
+func (o *observer) report(status outcome.Status) { o.facts.Status = o.facts.Status.Or(status) }
+
+func (o *observer) observeContainer(c podview.Container, status *corev1.ContainerStatus) {
+	o.takeBackWhatDidNotLand(c, status)
+	if o.entry(c).Resize != nil {
+		if waiting, done := o.judgeResize(c, status); done {
+			o.draft.Resized(status)
+		} else {
+			o.facts.Resizing = true
+			o.report(waiting)
+		}
+	}
+	switch entry := o.entry(c); {
+	case entry.Restart == nil:
+		if entry.Updated && !podview.IsRunning(status) && !o.draft.Open() {
+			// A new image can run just long enough to pass for good.
+			o.report(Down(o.pod, c, &o.draft.Record, o.now))
+		}
+	case entry.Resize != nil && !entry.Restart.ChangesImage():
+		// The restart comes with the resize.
+	default:
+		waiting, done := o.judgeRestart(c, status)
+		if done {
+			o.draft.Restarted(c, status)
+		}
+		o.report(waiting)
+	}
+	if entry := o.entry(c); entry.Resize == nil && entry.Restart == nil {
+		o.draft.StopSettling(c.Name)
+	}
+}
+
+// takeBackWhatDidNotLand is for a spec that still has the values from before a recorded write.
+func (o *observer) takeBackWhatDidNotLand(c podview.Container, status *corev1.ContainerStatus) {
+	if resize := o.entry(c).Resize; resize != nil && resize.From == c.Amounts().Digest() {
+		o.draft.ResizeUnsent(c.Name)
+	}
+	if restart := o.entry(c).Restart; restart != nil && restart.Before != "" && restart.Before == c.Image {
+		o.draft.ImageDropped(status)
+		o.facts.Dropped = append(o.facts.Dropped, c)
+	}
+}
+
+// believe reports whether a doubtful status has now looked the same for the settle period and
+// extra. If not, it returns the wait.
+func (o *observer) believe(c podview.Container, status *corev1.ContainerStatus, extra time.Duration) (outcome.Status, bool) {
+	if generation, known := newer.ObservedGeneration(&o.pod.Status); known && generation < o.pod.Generation {
+		return o.waiting(reason.Settling, "the kubelet has not seen the latest spec"), false
+	}
+	look := digest.Strings(status.ContainerID, c.Image, c.Amounts().Digest(), string(podview.ResizeReportOf(o.pod).State))
+	since := o.draft.Settle(c.Name, look, o.now)
+	left := since.Add(o.settlePeriod() + extra).Sub(o.now)
+	if left <= 0 {
+		return outcome.Status{}, true
+	}
+	return outcome.Status{
+		Phase: outcome.Waiting, Reason: reason.Settling, Since: since, RequeueAfter: left,
+		Message: "the status of container " + c.Name + " could be left over from before",
+	}, false
+}
+
+func (o *observer) settlePeriod() time.Duration {
+	return cmp.Or(o.draft.SettlePeriod(), o.options.SettlePeriod)
+}
+
+func (o *observer) waiting(why reason.Code, message string) outcome.Status {
+	return Waiting(&o.draft.Record, o.now, why, message)
+}
+
+// Waiting returns a wait that becomes a stall at the record's deadline.
+func Waiting(r *record.Record, now time.Time, why reason.Code, message string) outcome.Status {
+	status := outcome.Status{Phase: outcome.Waiting, Reason: why, Message: message, Since: r.Since()}
+	switch deadline := r.Deadline(); {
+	case deadline.IsZero():
+	case now.Before(deadline):
+		status.RequeueAfter = deadline.Sub(now)
+	default:
+		status.Phase, status.Since = outcome.Stalled, deadline
+	}
+	return status
+}

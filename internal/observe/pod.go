@@ -1,0 +1,110 @@
+package observe
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/condition"
+	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/reason"
+	"github.com/podupdate/podupdate/internal/record"
+)
+
+// Progress sums up every owner's record of a pod.
+func Progress(pod *corev1.Pod, now time.Time) (outcome.Status, error) {
+	records, err := allRecords(pod)
+	if err != nil {
+		return outcome.Status{}, err
+	}
+	if status, ended := podview.Ended(pod); ended {
+		return status, nil
+	}
+	status := outcome.Status{Phase: outcome.Done}
+	for _, r := range records {
+		status = status.Or(Pod(pod, &r, now, Options{}).Status)
+		switch {
+		case r.Refusal() != nil:
+			status = status.Or(Failed(r.Refusal().Failure))
+		case r.Pull() != nil && r.Pull().Failure != nil:
+			status = status.Or(Failed(*r.Pull().Failure))
+		case r.Open():
+			status = status.Or(Waiting(&r, now, reason.Pending, "the update has more to write"))
+		}
+	}
+	return status, nil
+}
+
+// Unavailable reports whether a pod is out of service, or is being taken out.
+func Unavailable(pod *corev1.Pod) bool {
+	if !condition.IsTrue(pod, corev1.PodReady) || podview.HasEnded(pod) {
+		return true
+	}
+	for key, text := range pod.Annotations {
+		if record.IsProgressKey(key) && !record.IsDone(text) {
+			if r, err := record.Read(pod.Annotations, key); err != nil || r.State() == record.Disrupting {
+				return true
+			}
+		}
+	}
+	return slices.ContainsFunc(pod.Spec.ReadinessGates, func(gate corev1.PodReadinessGate) bool {
+		return !condition.IsTrue(pod, gate.ConditionType)
+	})
+}
+
+// Restarts splits a container's restart count into the restarts that updates caused and the rest.
+func Restarts(pod *corev1.Pod, container string) (planned, unplanned int32, err error) {
+	records, err := allRecords(pod)
+	if err != nil {
+		return 0, 0, err
+	}
+	status := podview.StatusOf(pod, container)
+	for _, r := range records {
+		entry := r.Container(container)
+		planned += entry.Planned + entry.Restart.SoFar(status)
+	}
+	planned = max(0, min(planned, status.RestartCount))
+	return planned, status.RestartCount - planned, nil
+}
+
+// OthersDrain returns a wait if an owner other than the one with this key needs the gates closed.
+func OthersDrain(pod *corev1.Pod, ours string, now time.Time) (outcome.Status, error) {
+	for _, key := range record.ProgressKeys(pod.Annotations) {
+		if key == ours {
+			continue
+		}
+		other, err := record.Read(pod.Annotations, key)
+		if err != nil {
+			return outcome.Status{}, err
+		}
+		if other.Drain() != nil {
+			return Waiting(&other, now, reason.OtherOwner, "the update in annotation "+key+" keeps the gate closed"), nil
+		}
+	}
+	return outcome.Status{}, nil
+}
+
+func allRecords(pod *corev1.Pod) (records []record.Record, err error) {
+	for _, key := range record.ProgressKeys(pod.Annotations) {
+		r, err := record.Read(pod.Annotations, key)
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, r)
+	}
+	return records, nil
+}
+
+// Failed returns the status that a recorded failure stands for.
+func Failed(failure record.Failure) outcome.Status {
+	status := outcome.Status{
+		Phase: outcome.Stalled, Reason: cmp.Or(reason.Code(failure.Reason), reason.WriteDenied), Message: failure.Message, Since: failure.Since,
+	}
+	if status.Reason == reason.RefusedInPlace || status.Reason == reason.ResizeInfeasible {
+		status.Phase = outcome.NeedsRecreate
+	}
+	return status
+}

@@ -1,0 +1,112 @@
+package plan
+
+import (
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/internal/digest"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/record"
+	"github.com/podupdate/podupdate/internal/target"
+)
+
+// ErrNoBaseline means that nothing says which template a pod was made from.
+var ErrNoBaseline = errors.New("the pod has no stamp: give its old template with Target.From, " +
+	"vouch for it with Target.Vouched, or stamp it with Adopt")
+
+// A Baseline is the template last applied to a pod, which a plan compares with the target.
+type Baseline struct {
+	*record.Stamp
+	// FromPod says that no template is known, so that the values are the pod's own.
+	FromPod bool
+	// immutable has the paths that differ from the target and cannot change in place.
+	immutable []string
+}
+
+// BaselineOf takes the pod's stamp, or else what the target has to stand in for one. stamp is the
+// target's own.
+func BaselineOf(pod *corev1.Pod, t *target.Target, stamp *record.Encoded) (b Baseline, err error) {
+	sameFixed := false
+	switch {
+	case t.IsStamped(pod):
+		b.Stamp, sameFixed, err = stamp.ReadStamp(t.Keys.Stamp, pod.Annotations[t.Keys.Stamp])
+	case t.Previous != nil:
+		var previous *record.Encoded
+		if previous, err = t.Previous.StampFor(pod); err == nil {
+			b.Stamp = &previous.Stamp
+		}
+	case t.Vouched:
+		return Baseline{Stamp: stampFromPod(pod, t), FromPod: true}, nil
+	default:
+		err = ErrNoBaseline
+	}
+	if err == nil && !sameFixed {
+		b.immutable, err = b.Fingerprint.Diff(stamp.Fingerprint)
+	}
+	return b, err
+}
+
+func baselineOfTemplate(from, to *target.Target) (Baseline, error) {
+	b := Baseline{Stamp: &record.Stamp{Values: from.Values, Contents: from.Contents}}
+	if from.SameShape(to) {
+		return b, nil
+	}
+	before, err := from.Stamp()
+	if err != nil {
+		return b, err
+	}
+	after, err := to.Stamp()
+	if err != nil {
+		return b, err
+	}
+	b.immutable, err = before.Fingerprint.Diff(after.Fingerprint)
+	return b, err
+}
+
+// stampFromPod makes up a stamp from the pod's own values for what the target has.
+func stampFromPod(pod *corev1.Pod, t *target.Target) *record.Stamp {
+	s := &record.Stamp{
+		Values: record.Values{
+			Labels: map[string]string{}, Annotations: map[string]string{},
+			Resources: map[string]record.Resources{}, PullPolicies: t.Values.PullPolicies,
+		},
+		Contents: record.Contents{Images: map[string]string{}},
+	}
+	for key := range t.Values.Labels {
+		if value, ok := pod.Labels[key]; ok {
+			s.Labels[key] = value
+		}
+	}
+	for key := range t.Values.Annotations {
+		if value, ok := pod.Annotations[key]; ok {
+			s.Annotations[key] = digest.Strings(value)
+		}
+	}
+	s.Tolerations = slices.DeleteFunc(record.TolerationSet(pod.Spec.Tolerations), func(live record.Toleration) bool {
+		return !slices.ContainsFunc(t.Values.Tolerations, live.Matches)
+	})
+	if seconds := pod.Spec.ActiveDeadlineSeconds; seconds != nil && t.Values.ActiveDeadlineSeconds != 0 {
+		s.ActiveDeadlineSeconds = *seconds
+	}
+	for c := range podview.Containers(&pod.Spec) {
+		image, ours := t.Contents.Images[c.Name]
+		if !ours {
+			continue
+		}
+		if s.Images[c.Name] = c.Image; t.Options.IsSameImage(c.Image, image) || isPinned(c.Image, image) {
+			s.Images[c.Name] = image
+		}
+		live := c.Amounts()
+		for slot, amount := range t.Values.Resources[c.Name].Amounts() {
+			if amount == "" {
+				live[slot] = ""
+			}
+		}
+		if live != (podview.Amounts{}) {
+			s.Resources[c.Name] = record.ResourcesOf(live)
+		}
+	}
+	return s
+}

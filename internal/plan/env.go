@@ -1,0 +1,187 @@
+package plan
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/podupdate/podupdate/internal/digest"
+	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/reason"
+	"github.com/podupdate/podupdate/internal/record"
+	"github.com/podupdate/podupdate/internal/target"
+)
+
+// First is the priority of a change that goes in the first batch, whatever the caller's order.
+const First = math.MaxInt
+
+// A Reader is a container whose env vars read values that can change in place.
+type Reader struct {
+	podview.Container
+	reads []read
+}
+
+// A read is one such env var.
+type read struct {
+	variable, source string
+	// resized is the container whose resources it reads, if those are to change.
+	resized *Container
+	// live is what a container started now would read, and want what it should.
+	live, want string
+	// resizing says that a resize is under way, so that it might read an earlier value instead.
+	resizing bool
+}
+
+func (r read) changes() bool { return r.live != r.want }
+
+// ReadsChangedMetadata reports whether r reads a label or an annotation that is to change.
+func (r Reader) ReadsChangedMetadata() bool {
+	return slices.ContainsFunc(r.reads, func(one read) bool { return one.changes() && one.resized == nil })
+}
+
+// ReadsSizeOf reports whether r reads a value that one of the resizes changes.
+func (r Reader) ReadsSizeOf(resizes []*Container) bool {
+	return slices.ContainsFunc(r.reads, func(one read) bool { return one.changes() && slices.Contains(resizes, one.resized) })
+}
+
+// PresentValues returns a digest of what r would read if it started now.
+func (r Reader) PresentValues() string { return r.digest(func(one read) string { return one.live }) }
+
+func (r Reader) digest(value func(read) string) string {
+	values := make([]string, len(r.reads))
+	for i, one := range r.reads {
+		values[i] = value(one)
+	}
+	return digest.Strings(values...)
+}
+
+// compareEnv finds the containers that would be left with an old value.
+func (p *planner) compareEnv() {
+	changing := len(p.Labels)+len(p.Annotations) > 0 || p.record.Open() || slices.ContainsFunc(p.Containers, (*Container).Resizes)
+	if !changing || !p.scheduled() {
+		return
+	}
+	for c := range podview.Containers(&p.pod.Spec) {
+		reader := p.readerOf(c)
+		if freshness := p.judgeEnv(reader); freshness != record.Fresh {
+			example := reader.reads[max(0, slices.IndexFunc(reader.reads, read.changes))]
+			p.planStaleEnv(c, example, freshness)
+		}
+		for _, one := range reader.reads {
+			if one.resized != nil && one.resized.Name != c.Name {
+				// The value has to be in place before its reader restarts, in whichever batch.
+				one.resized.Priority = First
+			}
+		}
+	}
+}
+
+func (p *planner) judgeEnv(reader Reader) record.Freshness {
+	look := record.EnvLook{
+		Name: reader.Name, Changing: slices.ContainsFunc(reader.reads, read.changes),
+		Moot: len(reader.reads) == 0 || p.target.Options.StaleEnv == target.StaleEnvIgnore,
+	}
+	if look.Changing && !look.Moot {
+		p.Readers = append(p.Readers, reader)
+	}
+	if p.record.Container(reader.Name).Env != nil {
+		look.ContainerID = podview.StatusOf(p.pod, reader.Name).ContainerID
+		look.Wanted = reader.digest(func(one read) string { return one.want })
+		look.Resizing = slices.ContainsFunc(reader.reads, func(one read) bool { return one.resizing })
+		p.EnvLooks = append(p.EnvLooks, look)
+	}
+	return p.record.JudgeEnv(look)
+}
+
+func (p *planner) planStaleEnv(c podview.Container, example read, freshness record.Freshness) {
+	path, message := c.Path(".env["+example.variable+"]"), "reads "+example.source
+	mode, work := p.target.Options.StaleEnv, p.Container(c.Name)
+	if mode == target.StaleEnvAgent && work != nil {
+		// An agent restarts a container as soon as its values change, so do the rest then too.
+		work.Priority = First
+	}
+	mayRestart := func() bool {
+		return mode == target.StaleEnvAgent || mode == target.StaleEnvRestart && p.canRestartByDigest(c)
+	}
+	switch {
+	case work != nil && work.Restarts():
+		if !example.changes() {
+			p.add(path, EffectRestart, reason.StaleEnv, message+", which has changed")
+		}
+	case mode == target.StaleEnvIgnore:
+		p.add(path, EffectNextRun, reason.StaleEnv, message+", and keeps the old value until the container restarts")
+	case freshness == record.InDoubt && !mayRestart():
+		// Doubt may cost a restart that the caller allows, but never the pod.
+		p.EnvDoubt = outcome.Status{
+			Phase: outcome.Stalled, Reason: reason.StaleEnv, Since: p.record.Since(),
+			Message: "container " + c.Name + " " + message + ", and may have started before that changed",
+		}
+	case c.RunsOnce():
+		p.add(path, EffectRecreate, reason.StaleEnv, message+", and an init container does not run again")
+	case mode == target.StaleEnvAgent:
+		p.addRestart(c, path, reason.StaleEnv, message+"; the restart is left to an agent", false)
+		work = p.workFor(c)
+		work.ByAgent, work.Priority = true, First
+	case mode == target.StaleEnvRestart:
+		p.planRestartByDigest(c, path, reason.StaleEnv, message)
+	default:
+		p.add(path, EffectRecreate, reason.StaleEnv, message+", and would keep the old value")
+	}
+}
+
+func (p *planner) readerOf(c podview.Container) Reader {
+	reader := Reader{Container: c}
+	for i := range c.Env {
+		var one read
+		switch from := c.Env[i].ValueFrom; {
+		case from == nil:
+		case from.FieldRef != nil:
+			one = p.readMetadata(from.FieldRef.FieldPath)
+		case from.ResourceFieldRef != nil:
+			one = p.readResource(c, from.ResourceFieldRef)
+		}
+		if one.source != "" {
+			one.variable = c.Env[i].Name
+			reader.reads = append(reader.reads, one)
+		}
+	}
+	return reader
+}
+
+func (p *planner) readMetadata(fieldPath string) read {
+	live, patch := p.pod.Labels, p.Labels
+	key, ok := strings.CutPrefix(fieldPath, "metadata.labels['")
+	if !ok {
+		live, patch = p.pod.Annotations, p.Annotations
+		key, ok = strings.CutPrefix(fieldPath, "metadata.annotations['")
+	}
+	if key = strings.TrimSuffix(key, "']"); !ok || strings.HasPrefix(key, record.Prefix) {
+		return read{}
+	}
+	one := read{source: fieldPath, live: live[key], want: live[key]}
+	if value, changes := patch[key]; changes {
+		one.want = ptr.Deref(value, "")
+	}
+	return one
+}
+
+func (p *planner) readResource(reader podview.Container, ref *corev1.ResourceFieldSelector) read {
+	source, found := podview.Find(&p.pod.Spec, cmp.Or(ref.ContainerName, reader.Name))
+	for s := range podview.Slots {
+		if !found || ref.Resource != s.String() {
+			continue
+		}
+		live := source.Amounts()[s]
+		one := read{source: source.SlotPath(s), live: live, want: live, resizing: p.record.Container(source.Name).Resize != nil}
+		if work := p.Container(source.Name); work != nil && work.From[s] != work.To[s] {
+			one.want, one.resized = work.To[s], work
+		}
+		return one
+	}
+	return read{}
+}

@@ -1,0 +1,112 @@
+package plan
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/reason"
+	"github.com/podupdate/podupdate/internal/record"
+)
+
+func (p *planner) compareMetadata() {
+	t := p.target
+	for _, key := range p.changedKeys(podview.Labels, p.Baseline.Labels, t.Values.Labels) {
+		if _, overridden := t.Options.Labels[key]; !overridden {
+			p.planLabel(key, t.Template.Labels)
+		}
+	}
+	for _, key := range p.changedKeys(podview.Annotations, p.Baseline.Annotations, t.Values.Annotations) {
+		p.planAnnotation(key)
+	}
+	// The caller's own labels go along, and are no change of the template.
+	templateChanged := p.templateChanged
+	for key := range t.Options.Labels {
+		if !podview.SameEntry(p.pod.Labels, t.Options.Labels, key) {
+			p.planLabel(key, t.Options.Labels)
+		}
+	}
+	p.templateChanged = templateChanged
+}
+
+// changedKeys returns the keys on which the two differ, and those that are unconfirmed.
+func (p *planner) changedKeys(kind podview.Keys, applied, want map[string]string) (keys []string) {
+	for key := range want {
+		if !podview.SameEntry(applied, want, key) {
+			keys = append(keys, key)
+		}
+	}
+	for key := range applied {
+		if _, kept := want[key]; !kept {
+			keys = append(keys, key)
+		}
+	}
+	for path := range p.record.Unconfirmed() {
+		if key, ok := kind.KeyAt(path); ok && !slices.Contains(keys, key) {
+			keys = append(keys, key)
+		}
+	}
+	return slices.DeleteFunc(keys, func(key string) bool {
+		// A forged stamp must not turn us against our own annotations.
+		return strings.HasPrefix(key, record.Prefix) || p.reverted(kind.Path(key))
+	})
+}
+
+func (p *planner) planLabel(key string, want map[string]string) {
+	message := arrow(quoted(p.pod.Labels, key), quoted(want, key))
+	if p.planKey(podview.Labels.Path(key), message, slices.Contains(p.target.Options.RecreateKeys, key), podview.SameEntry(p.pod.Labels, want, key)) {
+		p.Labels = withEntry(p.Labels, want, key)
+	}
+}
+
+func (p *planner) planAnnotation(key string) {
+	want := p.target.Template.Annotations
+	// The values stay out of the message, which ends up in events and logs.
+	message := "changed"
+	if _, ok := want[key]; !ok {
+		message = "removed"
+	} else if _, ok := p.pod.Annotations[key]; !ok {
+		message = "added"
+	}
+	recreate := slices.Contains(p.target.Options.RecreateKeys, key) || key == "kubectl.kubernetes.io/restartedAt" ||
+		key == corev1.MirrorPodAnnotationKey || strings.HasPrefix(key, "container.apparmor.security.beta.kubernetes.io/")
+	if p.planKey(podview.Annotations.Path(key), message, recreate, podview.SameEntry(p.pod.Annotations, want, key)) {
+		p.Annotations = withEntry(p.Annotations, want, key)
+	}
+}
+
+// planKey reports whether the key is to be written.
+func (p *planner) planKey(path, message string, recreate, alreadySet bool) bool {
+	switch {
+	case recreate:
+		p.add(path, EffectRecreate, reason.RecreateKey, message+"; a change to this key asks for a new pod")
+	case alreadySet:
+		p.addAlreadySet(path)
+	default:
+		p.add(path, EffectLive, reason.MetadataChanged, message)
+		return true
+	}
+	return false
+}
+
+func quoted(m map[string]string, key string) string {
+	if value, ok := m[key]; ok {
+		return strconv.Quote(value)
+	}
+	return ""
+}
+
+// withEntry adds to a patch what makes key as it is in want.
+func withEntry(patch map[string]*string, want map[string]string, key string) map[string]*string {
+	if patch == nil {
+		patch = map[string]*string{}
+	}
+	patch[key] = nil
+	if value, ok := want[key]; ok {
+		patch[key] = &value
+	}
+	return patch
+}

@@ -1,0 +1,82 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/podupdate/podupdate/internal/observe"
+	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/internal/reason"
+	"github.com/podupdate/podupdate/internal/record"
+)
+
+// Obstacles returns what the kubelet and the server have said cannot be done in place.
+func (w *Work) Obstacles(facts *observe.Facts, r *record.Record) []Change {
+	return append(w.infeasibleResizes(facts, r), w.refusedChanges(r.Refusal())...)
+}
+
+// Outdates reports whether the record's refusal is about a write that is no longer wanted. id is
+// the target's.
+func (w *Work) Outdates(facts *observe.Facts, r *record.Record, id string) bool {
+	targetChanged := r.Refusal().Target != id
+	resizeWithdrawn := r.Refusal().Resize && len(w.Resizes()) == 0
+	nothingLeft := len(w.Changes) == 0 && len(w.infeasibleResizes(facts, r)) == 0 && !r.LagsStamp()
+	return targetChanged || resizeWithdrawn || nothingLeft
+}
+
+// infeasibleResizes returns none if the target has another size to try.
+func (w *Work) infeasibleResizes(facts *observe.Facts, r *record.Record) (obstacles []Change) {
+	if len(facts.Infeasible) == 0 || len(w.LiveResizes(r)) > 0 || w.SupersedesResize(r) {
+		return nil
+	}
+	for _, c := range facts.Infeasible {
+		obstacles = append(obstacles, obstacle(c.Path(".resources"), reason.ResizeInfeasible, facts.Status.Message))
+	}
+	return obstacles
+}
+
+// refusedChanges returns none if a new pod would not help.
+func (w *Work) refusedChanges(refusal *record.Refusal) (obstacles []Change) {
+	if refusal == nil {
+		return nil
+	}
+	switch status := observe.Failed(refusal.Failure); {
+	case status.Phase != outcome.NeedsRecreate:
+	case refusal.Resize:
+		for _, c := range w.Resizes() {
+			obstacles = append(obstacles, obstacle(c.Path(".resources"), status.Reason, status.Message))
+		}
+	default:
+		obstacles = append(obstacles, obstacle("spec", status.Reason, status.Message))
+	}
+	return obstacles
+}
+
+func obstacle(path string, why reason.Code, message string) Change {
+	return Change{Path: path, Effect: EffectRecreate, Reason: why, Message: message}
+}
+
+// LiveResizes returns the resizes that can go ahead while the pod serves.
+func (w *Work) LiveResizes(r *record.Record) []*Container {
+	live := w.Where((*Container).ResizesLive)
+	if len(live) == 0 || !w.KeepsQoS(live) {
+		return nil
+	}
+	for name, entry := range r.Containers() {
+		parkedRestart := entry.Resize != nil && entry.Restart != nil && r.Drain() == nil
+		// The kubelet admits a pod's resizes as one, so these could set off that restart with no drain.
+		if c := w.Container(name); parkedRestart && (c == nil || !c.ResizesLive()) {
+			return nil
+		}
+	}
+	return live
+}
+
+// SupersedesResize reports whether the target changes a resize that is still unfinished.
+func (w *Work) SupersedesResize(r *record.Record) bool {
+	return slices.ContainsFunc(w.Containers, func(c *Container) bool { return c.SupersedesResize(r) })
+}
+
+// SupersedesResize reports whether that is so for c.
+func (c *Container) SupersedesResize(r *record.Record) bool {
+	return c.Resizes() && r.Container(c.Name).Resize != nil
+}

@@ -1,0 +1,106 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/internal/kuberules"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/reason"
+	"github.com/podupdate/podupdate/internal/record"
+	"github.com/podupdate/podupdate/internal/target"
+)
+
+// A planner fills in one [Work].
+type planner struct {
+	*Work
+	// imagined says that the pod stands for a template, and is taken to run on a willing node.
+	imagined bool
+	cluster  kuberules.Cluster
+	now      time.Time
+}
+
+// ForPod plans for a live pod. The record is as the kubelet's progress has left it.
+func ForPod(pod *corev1.Pod, t *target.Target, from Baseline, r record.Record, cluster kuberules.Cluster, now time.Time) *Work {
+	p := planner{Work: &Work{pod: pod, target: t, record: r, Baseline: from}, cluster: cluster, now: now}
+	p.compare()
+	return p.Work
+}
+
+// ForTemplates plans for a pod that runs exactly as from says.
+func ForTemplates(from, to *target.Target, cluster kuberules.Cluster) (Plan, error) {
+	if !from.IsPrepared() || !to.IsPrepared() {
+		return Plan{}, errors.New("a target is nil or was not made by NewTarget")
+	}
+	baseline, err := baselineOfTemplate(from, to)
+	if err != nil {
+		return Plan{}, err
+	}
+	p := planner{
+		Work:     &Work{pod: from.ImaginedPod(), target: to, Baseline: baseline},
+		imagined: true, cluster: cluster,
+	}
+	p.compare()
+	return p.Conclude(nil)
+}
+
+func (p *planner) compare() {
+	for _, path := range p.Baseline.immutable {
+		p.add(path, EffectRecreate, reason.ImmutableField, "cannot change on a running pod")
+	}
+	p.compareMetadata()
+	p.compareTolerations()
+	p.compareDeadline()
+	for c := range podview.Containers(&p.target.Template.Spec) {
+		p.compareContainer(c)
+	}
+	p.checkQoS()
+	p.compareEnv()
+	if len(p.Containers) > 1 {
+		// The server refuses a patch that lists containers in another order than the pod's.
+		order := map[string]int{}
+		for c := range podview.Containers(&p.pod.Spec) {
+			order[c.Name] = len(order)
+		}
+		slices.SortFunc(p.Containers, func(a, b *Container) int { return cmp.Compare(order[a.Name], order[b.Name]) })
+	}
+}
+
+func (p *planner) add(path string, effect Effect, why reason.Code, message string) {
+	p.Changes = append(p.Changes, Change{Path: path, Effect: effect, Reason: why, Message: message})
+	p.templateChanged = p.templateChanged || effect != EffectIgnored
+}
+
+func (p *planner) addAlreadySet(path string) {
+	p.add(path, EffectLive, reason.AlreadySet, "the pod's spec has this already")
+}
+
+// workFor returns the entry for c, which it adds if need be.
+func (p *planner) workFor(c podview.Container) *Container {
+	if work := p.Container(c.Name); work != nil {
+		return work
+	}
+	work := &Container{Container: c, Status: podview.StatusOf(p.pod, c.Name), Priority: p.target.Options.Priorities[c.Name]}
+	p.Containers = append(p.Containers, work)
+	return work
+}
+
+// scheduled reports whether a kubelet may have started something.
+func (p *planner) scheduled() bool { return p.imagined || p.pod.Spec.NodeName != "" }
+
+// kubeletHas says yes when it cannot tell, and notes the doubt: that must not read as a reason to
+// recreate.
+func (p *planner) kubeletHas(behaviour kuberules.Minor) bool {
+	if !p.scheduled() {
+		return true
+	}
+	has, err := p.cluster.KubeletHas(behaviour)
+	p.unknown, p.WantsKubelet = cmp.Or(p.unknown, err), p.WantsKubelet || errors.Is(err, kuberules.ErrKubeletUnknown)
+	return has || err != nil
+}
+
+func arrow(from, to string) string { return cmp.Or(from, "none") + " → " + cmp.Or(to, "none") }

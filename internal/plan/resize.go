@@ -1,0 +1,158 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/internal/kuberules"
+	"github.com/podupdate/podupdate/internal/newer"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/reason"
+)
+
+// changedSlots returns the values that the template changes. The others are left alone, even
+// where an autoscaler has moved them. An amount of zero is the same as none.
+func (p *planner) changedSlots(c podview.Container) (changed []podview.Slot) {
+	applied, want := p.Baseline.Resources[c.Name].Amounts(), p.target.Values.Resources[c.Name].Amounts()
+	for s := range podview.Slots {
+		if p.changed(cmp.Or(applied[s], "0") != cmp.Or(want[s], "0"), func() string { return c.SlotPath(s) }) {
+			changed = append(changed, s)
+		}
+	}
+	return changed
+}
+
+func (p *planner) planResize(c podview.Container, changed []podview.Slot) {
+	from, want := c.Amounts(), p.target.Values.Resources[c.Name].Amounts()
+	to := from
+	for _, s := range changed {
+		to[s] = want[s]
+	}
+	for _, s := range changed {
+		// The other value of the pair is someone else's, and has to give way if the two clash.
+		if podview.Below(to[s.Limit()], to[s.Request()]) {
+			to[s.Partner()], changed = want[s.Partner()], append(changed, s.Partner())
+		}
+	}
+	// A resize that the kubelet never took, on a pod that serves again, is undone for free.
+	undoes := p.record.Container(c.Name).Resize != nil && p.record.Drain() == nil && to.ShownIn(podview.StatusOf(p.pod, c.Name))
+	restarts, alreadySet := false, podview.Amounts{}
+	for _, s := range changed {
+		path, message := c.SlotPath(s), arrow(from[s], to[s])
+		if p.target.Options.IgnoreResources {
+			p.add(path, EffectIgnored, reason.ResourcesChanged, message+"; resources are ignored")
+			continue
+		}
+		if from[s] == to[s] {
+			p.addAlreadySet(path)
+			alreadySet[s] = to[s]
+			continue
+		}
+		switch code, why := p.resizeObstacle(c, s, from, to); {
+		case code != "":
+			p.add(path, EffectRecreate, code, message+"; "+why)
+		case p.restartsFor(c, s) && !undoes && p.scheduled():
+			p.addRestart(c, path, reason.ResourcesChanged, message, false)
+			restarts = true
+		default:
+			p.add(path, EffectLive, reason.ResourcesChanged, message)
+		}
+	}
+	if status := podview.StatusOf(p.pod, c.Name); podview.IsRunning(status) && status.Resources != nil && !alreadySet.ShownIn(status) {
+		p.UnshownSizes = append(p.UnshownSizes, c)
+	}
+	if from != to && !p.target.Options.IgnoreResources {
+		change := p.workFor(c)
+		change.From, change.To, change.RestartsForResize = from, to, restarts
+	}
+}
+
+func (p *planner) restartsFor(c podview.Container, s podview.Slot) bool {
+	unseen := s == podview.MemoryRequest && p.cluster.Version != nil && !kuberules.RestartForMemoryRequest.In(p.cluster.Version)
+	return c.RestartsToResize(s.Resource()) && !unseen
+}
+
+// resizeObstacle returns why the server would refuse the change, or the kubelet not make it.
+func (p *planner) resizeObstacle(c podview.Container, s podview.Slot, from, to podview.Amounts) (reason.Code, string) {
+	_, static := p.pod.Annotations[corev1.MirrorPodAnnotationKey]
+	switch {
+	case p.cluster.Resize == kuberules.ResizeNone:
+		return reason.ResizeUnsupported, "the cluster cannot resize pods"
+	case c.RunsOnce():
+		return reason.ResizeUnsupported, "a plain init container cannot be resized"
+	case static, p.pod.Spec.OS != nil && p.pod.Spec.OS.Name == corev1.Windows:
+		return reason.ResizeUnsupported, "Windows pods and static pods cannot be resized"
+	case to[s] == "", to[s] == "0" && s.IsLimit():
+		// Servers before 1.32 accept this, but a runtime reads an absent value as no change.
+		return reason.ResourceRemoved, "a request or limit cannot be removed"
+	}
+	if err := p.cluster.CheckResize(); err != nil {
+		p.unknown = cmp.Or(p.unknown, err)
+		return "", ""
+	}
+	server := p.cluster.Version
+	tightensMemory := s == podview.MemoryLimit && (from[s] == "" || podview.Below(to[s], from[s]))
+	switch {
+	case slices.ContainsFunc(p.pod.Status.ContainerStatuses, runsWithoutResources):
+		return reason.ResizeUnsupported, "the pod's node does not report resources, so it cannot resize"
+	case !kuberules.ResizeWithPodResources.In(server) && p.hasPodResources():
+		return reason.ResizeUnsupported, "a pod with spec.resources cannot be resized"
+	case kuberules.ClaimsForbidResize.Is(server) && hasClaims(p.pod):
+		return reason.ResizeUnsupported, "1.34 cannot resize a pod whose containers have resource claims"
+	case c.IsSidecar() && !kuberules.SidecarResizes.In(server):
+		return reason.ResizeUnsupported, "a sidecar cannot be resized before 1.33"
+	case c.IsSidecar() && !p.kubeletHas(kuberules.SidecarResizes):
+		return reason.KubeletTooOld, "a kubelet before 1.33 does not resize a sidecar"
+	case p.cluster.Resize == kuberules.ResizeThroughPod && from[s.Request()] == "" && c.ResizePolicyFor(s.Resource()) == "":
+		return reason.ResizeUnsupported, "before 1.32 a first request needs a resizePolicy"
+	case kuberules.MemoryLimitOnlyRises.Is(server) && tightensMemory && !c.RestartsToResize(corev1.ResourceMemory):
+		return reason.MemoryLimitLowered, "1.33 lowers or adds a memory limit only under RestartContainer"
+	}
+	return "", ""
+}
+
+func hasClaims(pod *corev1.Pod) bool {
+	for c := range podview.Containers(&pod.Spec) {
+		if len(c.Resources.Claims) > 0 && !c.RunsOnce() {
+			return true
+		}
+	}
+	return false
+}
+
+func runsWithoutResources(status corev1.ContainerStatus) bool {
+	return podview.IsRunning(&status) && status.Resources == nil
+}
+
+func (w *Work) hasPodResources() bool {
+	return newer.HasPodResources(&w.pod.Spec) || w.target.HasUntyped("", "spec.resources")
+}
+
+// KeepsQoS reports whether the pod stays in its QoS class with only these resizes made. Injected
+// containers count too.
+func (w *Work) KeepsQoS(resizes []*Container) bool {
+	// Where spec.resources is set, it decides the class.
+	return w.hasPodResources() || w.qosAfter(resizes) == w.qosAfter(nil)
+}
+
+func (w *Work) qosAfter(resizes []*Container) corev1.PodQOSClass {
+	resized := make(map[string]podview.Amounts, len(resizes))
+	for _, c := range resizes {
+		resized[c.Name] = c.To
+	}
+	return podview.QoSClass(w.pod, resized)
+}
+
+func (p *planner) checkQoS() {
+	if !slices.ContainsFunc(p.Containers, (*Container).Resizes) || p.KeepsQoS(p.Resizes()) {
+		return
+	}
+	move := "; the QoS class would go from " + string(p.qosAfter(nil)) + " to " + string(p.qosAfter(p.Resizes()))
+	for i := range p.Changes {
+		if c := &p.Changes[i]; c.Reason == reason.ResourcesChanged {
+			c.Effect, c.Reason, c.Message = EffectRecreate, reason.QoSChanged, c.Message+move
+		}
+	}
+}

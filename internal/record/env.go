@@ -1,0 +1,150 @@
+package record
+
+// An env var that reads a label, an annotation or a size gets its value when the container starts,
+// and status does not show it. So the record follows it, and this file has every step of that:
+//
+//	none ─ NoteEnv ─▶ noted ─ a restart is asked ─▶ Restarted ─ a new container runs ─▶ none
+//	  ▲                │  ▲                            │
+//	  └── ReviewEnv ───┘  └─ the restart is undone ────┘
+//	   (the values are back)
+
+// Env remembers what a container's env vars read before an update changed it.
+type Env struct {
+	ContainerID string `json:"containerID,omitempty"`
+	// Values is a digest, or empty if the container may have started with either of two.
+	Values string `json:"values,omitempty"`
+	// Restarted says that a restart was asked for after the last change.
+	Restarted bool `json:"restarted,omitempty"`
+	// Overtaken says that the restart was undone before the kubelet showed that it had seen it. A
+	// container may then start from a spec that has the same image, and Values.
+	Overtaken bool `json:"overtaken,omitempty"`
+}
+
+// Describes reports whether it is certain what the container with this ID started with.
+func (e *Env) Describes(containerID string) bool {
+	return e != nil && e.ContainerID == containerID && e.Values != "" && !e.Overtaken
+}
+
+// An EnvLook is what a plan sees of one container's env vars.
+type EnvLook struct {
+	Name, ContainerID string
+	// Wanted is a digest of the values that the target gives them.
+	Wanted string
+	// Moot says that the container reads nothing, or that the caller accepts old values.
+	Moot bool
+	// Changing says that a write still to come changes a value, and Resizing that a resize which
+	// is under way does.
+	Changing, Resizing bool
+}
+
+// Freshness says whether a container runs with the values that the target gives it.
+type Freshness int
+
+// The kinds of freshness. InDoubt is for a container that started about when a value changed.
+const (
+	Fresh Freshness = iota
+	InDoubt
+	Stale
+)
+
+// JudgeEnv goes by what the container started with, so that undoing a change does not count as
+// another one.
+func (r *Record) JudgeEnv(look EnvLook) Freshness {
+	env := r.Container(look.Name).Env
+	// Without a note, or with a restart on its way, the container gets the pod's present values.
+	followsPod := env == nil || look.Moot || env.Restarted && !r.restartIsPointless(look)
+	switch {
+	case !followsPod && env.startedAsWanted(look):
+		return Fresh
+	case look.Changing:
+		return Stale
+	case followsPod:
+		return Fresh
+	case env.Describes(look.ContainerID):
+		return Stale
+	}
+	return InDoubt
+}
+
+func (e *Env) startedAsWanted(look EnvLook) bool {
+	return e.ContainerID == look.ContainerID && e.Values == look.Wanted
+}
+
+// restartIsPointless reports whether the values are back to what the container started with, and
+// its restart was to come from an agent or from a resize that the kubelet has not taken up. Neither
+// will now restart it.
+func (r *Record) restartIsPointless(look EnvLook) bool {
+	c := r.Container(look.Name)
+	return c.Env.startedAsWanted(look) && (c.Restart != nil && c.Restart.Agent || c.Resize != nil && r.Drain() == nil)
+}
+
+// ReviewEnv drops what a look shows to be needless: a restart that will not come, and the note on
+// a container that has the right values for good.
+func (d *Draft) ReviewEnv(look EnvLook) {
+	c := d.container(look.Name)
+	if d.restartIsPointless(look) {
+		c.Env.restartCalledOff()
+		if c.Restart != nil && c.Restart.Agent {
+			c.Restart = nil
+		}
+	}
+	rightForGood := !c.Env.Restarted && c.Env.startedAsWanted(look) && !look.Changing && !look.Resizing
+	if look.Moot || rightForGood {
+		c.Env = nil
+	}
+}
+
+// NoteEnv is for a write that changes what a container reads. present is a digest of the values
+// before that write.
+func (d *Draft) NoteEnv(name, containerID, present string) {
+	c := d.container(name)
+	if alreadyNoted := c.Env != nil && !c.Env.Restarted && c.Env.ContainerID == containerID; alreadyNoted {
+		return
+	}
+	noted := &Env{ContainerID: containerID}
+	switch {
+	case c.Env != nil && c.Env.ContainerID == containerID:
+		// Its restart is under way, and any doubt that this brings is about the next container.
+		noted.Values = c.Env.Values
+	case c.Env == nil && c.Restart == nil:
+		noted.Values = present
+	}
+	c.Env = noted
+}
+
+// NoteStaleEnv is for a container whose values are known only to be out of date.
+func (d *Draft) NoteStaleEnv(name, containerID string) {
+	d.container(name).Env = &Env{ContainerID: containerID, Values: "other"}
+}
+
+func (e *Env) restartAsked(overtaken bool) {
+	if e == nil {
+		return
+	}
+	if e.Overtaken && !e.Restarted {
+		// The container may have started with the old values or the new, so forget the digest.
+		e.Values = ""
+	}
+	e.Restarted, e.Overtaken = true, overtaken
+}
+
+func (e *Env) restartCalledOff() {
+	if e != nil {
+		e.Restarted = false
+	}
+}
+
+// afterRestart returns what is still to be remembered once the container with this ID has been
+// accepted as the right one.
+func (e *Env) afterRestart(containerID string, byAgent bool) *Env {
+	switch {
+	case e == nil || !e.Restarted:
+		return e
+	case e.ContainerID == containerID && !byAgent:
+		// A change that was undone in time leaves the old container running, with its old env.
+		return &Env{ContainerID: containerID, Values: e.Values}
+	case e.Overtaken:
+		return &Env{ContainerID: containerID, Values: e.Values, Overtaken: true}
+	}
+	return nil
+}

@@ -1,0 +1,134 @@
+package record
+
+import (
+	"cmp"
+	"path"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/internal/podview"
+)
+
+// RestartOf describes a container as it is now, with one restart to come.
+func RestartOf(status *corev1.ContainerStatus) Restart {
+	return Restart{ContainerID: status.ContainerID, ImageID: status.ImageID, Count: status.RestartCount, Writes: 1}
+}
+
+// FirstImage returns the spec's image before the unfinished changes of it, if there are any.
+func (r *Restart) FirstImage() string {
+	if len(r.Earlier) > 0 {
+		return r.Earlier[0]
+	}
+	return r.Before
+}
+
+// ChangesImage tells a restart for an image from one for a resize or by an agent.
+func (r *Restart) ChangesImage() bool { return r != nil && r.FirstImage() != "" }
+
+// IDAtLastWrite returns the ID that the container had ahead of the last write.
+func (r *Restart) IDAtLastWrite() string { return cmp.Or(r.LastID, r.ContainerID) }
+
+// SoFar counts the restarts that the writes have caused.
+func (r *Restart) SoFar(status *corev1.ContainerStatus) int32 {
+	if r == nil {
+		return 0
+	}
+	return max(0, min(r.Writes, status.RestartCount-r.Count))
+}
+
+// An ImageChange is a write of a container's image.
+type ImageChange struct {
+	// From is the pod's image and To the new one. Applied is the template's image that From stands for.
+	From, To, Applied string
+}
+
+// AskRestart is for a write that restarts a container and leaves its image alone: a resize, or a
+// change that an agent answers with a restart.
+func (d *Draft) AskRestart(status *corev1.ContainerStatus, byAgent bool) {
+	d.countWrite(status, byAgent).Env.restartAsked(false)
+}
+
+// AskImage is for a write of a new image.
+func (d *Draft) AskImage(status *corev1.ContainerStatus, image ImageChange) {
+	c := d.countWrite(status, false)
+	r := c.Restart
+	if r.Before != "" && !slices.Contains(r.Earlier, r.Before) && len(r.Earlier) < MaxEarlier {
+		r.Earlier = append(slices.Clip(r.Earlier), r.Before)
+	}
+	r.Before, r.Applied, r.LastID = image.From, image.Applied, ""
+	if status.ContainerID != r.ContainerID {
+		r.LastID = status.ContainerID
+	}
+	c.Env.restartAsked(r.isOvertakenBy(image.To, status))
+}
+
+func (d *Draft) countWrite(status *corev1.ContainerStatus, byAgent bool) *Container {
+	c := d.container(status.Name)
+	if c.Restart == nil {
+		first := RestartOf(status)
+		first.Agent = byAgent
+		c.Restart = &first
+	} else {
+		c.Restart.Writes++
+		c.Restart.Agent = byAgent && (c.Restart.Agent || c.Restart.Writes == 1)
+	}
+	c.Restart.Foreign, c.Settling = false, nil
+	return c
+}
+
+// isOvertakenBy reports whether image goes back to an earlier one before the kubelet has shown that
+// it saw those in between.
+func (r *Restart) isOvertakenBy(image string, status *corev1.ContainerStatus) bool {
+	unseen := podview.IsRunning(status) && (status.ContainerID == r.ContainerID || len(r.Earlier) > 1)
+	// Admission may have given the earlier images another registry.
+	return unseen && slices.ContainsFunc(r.Earlier, func(earlier string) bool { return path.Base(earlier) == path.Base(image) })
+}
+
+// AwaitRestart waits for a restart that someone else has set off.
+func (d *Draft) AwaitRestart(name string, restart Restart) { d.container(name).Restart = &restart }
+
+// AwaitForeignImage waits, with no drain, for an image that someone else has written.
+func (d *Draft) AwaitForeignImage(status *corev1.ContainerStatus) {
+	restart := RestartOf(status)
+	restart.Writes, restart.Foreign = 0, true
+	d.AwaitRestart(status.Name, restart)
+}
+
+// takeBackWrite is for a restarting write that never took effect.
+func (c *Container) takeBackWrite() {
+	c.Env.restartCalledOff()
+	if c.Restart == nil {
+		return
+	}
+	if c.Restart.Writes--; c.Restart.Writes <= 0 {
+		c.Restart = nil
+	}
+}
+
+// ImageDropped owes the image again: the spec still has the one from before our write.
+func (d *Draft) ImageDropped(status *corev1.ContainerStatus) {
+	c := d.container(status.Name)
+	r := c.Restart
+	c.Image = r.Applied
+	if undisturbed := status.ContainerID == r.IDAtLastWrite() && podview.IsRunning(status); undisturbed || r.ContainerID == "" {
+		c.takeBackWrite()
+	} else if len(r.Earlier) == 0 {
+		// The write may have landed and been undone by someone else, which is a rollback.
+		r.Earlier = []string{r.Before}
+	}
+	r.Before, r.Applied, r.LastID = "", "", ""
+}
+
+// Restarted says that the container runs what its spec says.
+func (d *Draft) Restarted(container podview.Container, status *corev1.ContainerStatus) {
+	c := d.container(container.Name)
+	finished := c.Restart
+	c.Planned, c.Updated, c.Restart = c.Planned+finished.SoFar(status), true, nil
+	if r := c.Resize; r != nil && (r.Restarts || r.Superseded && container.MayRestartToResize()) {
+		// The image has arrived, and the resize's own restart is still to come.
+		d.AwaitRestart(container.Name, RestartOf(status))
+		return
+	}
+	c.Env = c.Env.afterRestart(status.ContainerID, finished.Agent)
+}

@@ -1,0 +1,120 @@
+package sequence
+
+import (
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/internal/plan"
+	"github.com/podupdate/podupdate/internal/record"
+	"github.com/podupdate/podupdate/internal/target"
+)
+
+// A Kind is what an action does.
+type Kind int
+
+const (
+	// Wait sends nothing until the pod changes, or the status's RequeueAfter has passed.
+	Wait Kind = iota
+	// Save writes only the progress record.
+	Save
+	// CloseGate sets the target's readiness gate False, with the record.
+	CloseGate
+	// OpenGates sets [Action.Gates] True, with the record.
+	OpenGates
+	// Pull asks the caller's Puller for [Action.Images]. Its answer goes to [AfterPull].
+	Pull
+	// Resize sends [Action.Resizes]. It carries no record, so a Save comes first.
+	Resize
+	// Commit writes [Action.Values], with the record.
+	Commit
+)
+
+// An Action is the next thing to do for a pod.
+type Action struct {
+	Kind Kind
+	// Status and Plan are where the pod stands before the action.
+	Status outcome.Status
+	Plan   plan.Plan
+	// Record is the progress record as it is to be afterwards.
+	Record record.Record
+	// DryRun, for a Resize or a Commit, only asks whether the server would take it.
+	DryRun bool
+	// EndsPull says that the Puller has to remove what it has made.
+	EndsPull bool
+	// Last says that the pass ends once the action is done, and Err what error it ends with.
+	Last bool
+	Err  error
+
+	Gates []corev1.PodConditionType
+	// Images is by container name.
+	Images  map[string]string
+	Resizes []*plan.Container
+	Values  Values
+}
+
+// Values is what a commit writes to the pod itself.
+type Values struct {
+	Stamp string
+	// In Labels and Annotations, a nil value removes its key.
+	Labels, Annotations map[string]*string
+	Tolerations         []corev1.Toleration
+	Deadline            int64
+	// Images has the containers that get their NewImage.
+	Images []*plan.Container
+}
+
+func (a Action) last(err error) Action {
+	a.Last, a.Err = true, errors.Join(err, a.Err)
+	return a
+}
+
+// A chooser makes one action. Its draft is the record that goes with that action.
+type chooser struct {
+	*State
+	options *target.Options
+	draft   record.Draft
+}
+
+func (s *State) chooser(from *record.Record) *chooser {
+	return &chooser{State: s, options: &s.Target.Options, draft: from.Edit()}
+}
+
+func (c *chooser) action(kind Kind, status outcome.Status) Action {
+	return Action{
+		Kind: kind, Status: status, Plan: c.Plan, Record: c.draft.Record,
+		EndsPull: kind != Wait && c.draft.EndsPull(&c.Stored),
+	}
+}
+
+// saveOrWait writes the record first if it must.
+func (c *chooser) saveOrWait(status outcome.Status) Action {
+	if c.draft.MustReplace(&c.Stored) && !c.recordIsStored() {
+		return c.action(Save, status.Or(c.pending("the record is about to be written")))
+	}
+	return c.action(Wait, status)
+}
+
+func (c *chooser) openGates(status outcome.Status, gates []corev1.PodConditionType) Action {
+	action := c.action(OpenGates, status.Or(c.pending("the gate is about to be opened")))
+	action.Gates = gates
+	return action
+}
+
+func (c *chooser) recordIsStored() bool {
+	return c.draft.Encode() == c.Pod.Annotations[c.Target.Keys.Progress]
+}
+
+// beginWait starts the clock on a wait for the kubelet.
+func (c *chooser) beginWait(limit time.Duration) {
+	c.draft.BeginWait(c.Now, limit, c.options.SettlePeriod)
+}
+
+// beginUpdate is for what may be the first write of an update.
+func (c *chooser) beginUpdate() {
+	if c.Stored.State() == record.Done {
+		c.draft.ForgetLastUpdate(c.Pod)
+	}
+}

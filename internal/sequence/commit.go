@@ -1,0 +1,116 @@
+package sequence
+
+import (
+	"slices"
+
+	"github.com/podupdate/podupdate/internal/plan"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/record"
+)
+
+// commit writes the stamp, all that needs no restart, and the images of batch. The record in the
+// same write lists whatever the stamp now runs ahead of, so that no later target can lose it.
+func (c *chooser) commit(batch []*plan.Container) Action {
+	c.beginUpdate()
+	c.noteEnv(plan.Reader.ReadsChangedMetadata)
+	c.noteUnshown()
+	unsent := plan.ResizedPaths(c.Work.Containers)
+	c.unconfirm(unsent...)
+	c.draft.Commit(func(path string) bool { return slices.Contains(unsent, path) })
+	for _, work := range c.Work.Where((*plan.Container).IsReplaced) {
+		if slices.Contains(batch, work) {
+			c.noteRestart(work)
+			continue
+		}
+		c.draft.OweRestart(work.Name, work.Requested)
+		if work.GetsNewContent() {
+			c.draft.OweImage(work.Name, work.Applied)
+		}
+	}
+	action := c.action(Commit, c.pending("the change is about to be written"))
+	action.Values = c.values(batch)
+	return action
+}
+
+func (c *chooser) values(batch []*plan.Container) Values {
+	stamp := c.Stamp
+	if c.options.IgnoreResources {
+		// The stamp keeps the old amounts, so the change is still due if the option goes.
+		kept := stamp.Stamp
+		kept.Resources = c.Work.Baseline.Resources
+		stamp = kept.Encode()
+	}
+	return Values{
+		Stamp: stamp.Text, Labels: c.Work.Labels, Annotations: c.Work.Annotations, Tolerations: c.Work.Tolerations, Deadline: c.Work.Deadline,
+		Images: c.Work.Where(func(work *plan.Container) bool {
+			return work.NewImage != "" && (work.RunsOnce() || slices.Contains(batch, work))
+		}),
+	}
+}
+
+func (c *chooser) noteRestart(work *plan.Container) {
+	if work.NewImage == "" {
+		c.draft.AskRestart(work.Status, work.ByAgent)
+	} else {
+		c.draft.AskImage(work.Status, record.ImageChange{From: work.Image, To: work.NewImage, Applied: work.Applied})
+	}
+	c.beginWait(c.options.Deadline)
+}
+
+// noteEnv records what containers started with, ahead of a write that changes what they read.
+func (c *chooser) noteEnv(affected func(plan.Reader) bool) {
+	for _, reader := range c.Work.Readers {
+		if affected(reader) {
+			c.draft.NoteEnv(reader.Name, podview.StatusOf(c.Pod, reader.Name).ContainerID, reader.PresentValues())
+		}
+	}
+}
+
+// noteUnshown waits for the values that someone else has written, as the stamp makes them ours.
+func (c *chooser) noteUnshown() {
+	for _, container := range c.Work.UnshownSizes {
+		if c.draft.Container(container.Name).Resize == nil {
+			c.draft.AwaitResize(container.Name, false)
+			c.beginWait(c.options.ResizeDeadline)
+		}
+	}
+	for _, container := range c.Work.UnshownImages {
+		if c.draft.Container(container.Name).Restart == nil {
+			c.draft.AwaitForeignImage(podview.StatusOf(c.Pod, container.Name))
+			c.beginWait(c.options.Deadline)
+		}
+	}
+}
+
+func (c *chooser) unconfirm(paths ...string) {
+	for _, path := range paths {
+		c.draft.Unconfirm(path, c.Work.BeforeChange(path))
+	}
+}
+
+// noteAllIfUnstamped lists all that is due to a pod whose first stamp is yet to be written. Until
+// then the caller says what was last applied, and may name an update that never finished.
+func (c *chooser) noteAllIfUnstamped() {
+	if c.Target.IsStamped(c.Pod) || c.Work.Baseline.FromPod {
+		return
+	}
+	for key := range c.Work.Labels {
+		// The caller's own labels are compared with the pod anyway, and must never be removed.
+		if _, callers := c.options.Labels[key]; !callers {
+			c.unconfirm(podview.Labels.Path(key))
+		}
+	}
+	for key := range c.Work.Annotations {
+		c.unconfirm(podview.Annotations.Path(key))
+	}
+	if c.Work.Tolerations != nil {
+		c.unconfirm(podview.TolerationsPath)
+	}
+	if c.Work.Deadline != 0 {
+		c.unconfirm(podview.DeadlinePath)
+	}
+	c.unconfirm(plan.ResizedPaths(c.Work.Containers)...)
+	for _, work := range c.Work.Where((*plan.Container).GetsNewContent) {
+		c.draft.OweImage(work.Name, work.Applied)
+	}
+}

@@ -1,0 +1,190 @@
+package sequence
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/condition"
+	"github.com/podupdate/podupdate/internal/observe"
+	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/internal/plan"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/reason"
+)
+
+// This file chooses the action for a pod. In each function the first case that holds wins.
+//
+//	Next     may the update go on at all?
+//	advance  if so, what comes next: pull, resize, drain, restart
+//	drain    how the pod leaves service ahead of a restart
+//	rest     if nothing of the target is to be written now: keep the gate right, and wait
+//
+// The gate is the readiness gate that keeps the pod out of service while containers restart. A
+// commit is the write to the pod itself: its stamp, metadata and images. A batch is the containers
+// that restart together. saveOrWait is Save if the record has news, such as a grace period or a pull
+// that has just begun, and otherwise Wait.
+//
+// The answer to an action leads back here, except in three cases that only note it and then rest:
+// [AfterRejection], [AfterDryRun] and [AfterPull].
+
+// Next chooses the action.
+func Next(s *State) Action {
+	c := s.chooser(&s.Record)
+	switch {
+	case s.PlanErr != nil:
+		// That there is no plan is no reason to keep the pod from serving.
+		return c.rest(c.pending("there is no plan")).last(s.PlanErr)
+	case s.Plan.NeedsNewPod():
+		// The template says so, or the server or the kubelet has refused for good.
+		return c.rest(c.impossible())
+	case s.Record.Refusal() != nil:
+		// The server has refused, and may yet change its mind.
+		return c.retry()
+	case s.Plan.Verdict == plan.UpToDate && !s.Record.LagsStamp():
+		// Everything is written. This is Done once the kubelet has finished and the gate is open.
+		return c.rest(c.done())
+	case s.Hold:
+		return c.rest(c.held())
+	}
+	return c.advance()
+}
+
+// advance moves towards the target, in the order that keeps the pod serving longest.
+func (c *chooser) advance() Action {
+	c.noteAllIfUnstamped()
+	if images := c.imagesToPull(); len(images) > 0 {
+		return c.pull(images)
+	}
+	c.endPull()
+
+	live, batch := c.Work.LiveResizes(&c.Record), c.nextBatch()
+	switch {
+	case len(live) > 0:
+		// These restart nothing.
+		return c.resize(live)
+	case c.Facts.Resizing && !c.Work.SupersedesResize(&c.Record):
+		return c.rest(c.kubelet())
+	case len(batch) == 0:
+		// What is left restarts nothing.
+		return c.commit(nil)
+	}
+
+	if waiting, heldUp := c.holdsUp(batch); heldUp {
+		if c.mendsInitContainer() {
+			// The pod is stuck on an init container. No other can start until that has its new image.
+			return c.commit(nil)
+		}
+		return c.rest(waiting)
+	}
+	if action, draining := c.drain(batch); draining {
+		return action
+	}
+
+	switch resizes := c.resizesWith(batch); {
+	case len(resizes) == 0:
+		return c.commit(batch)
+	case slices.ContainsFunc(c.Work.Readers, plan.Reader.ReadsChangedMetadata):
+		// The resize restarts a container, which has to find the new labels and annotations in place.
+		return c.commit(nil)
+	default:
+		// The batch's images follow once these are done.
+		return c.resize(resizes)
+	}
+}
+
+// drain takes the pod out of service. Once it is out, there is no action.
+func (c *chooser) drain(batch []*plan.Container) (action Action, draining bool) {
+	c.beginUpdate()
+	if c.draft.Drain() == nil {
+		c.draft.BeginDrain(false)
+		c.beginWait(c.options.Deadline)
+	}
+	grace := c.gracePeriod(batch)
+	switch {
+	case !podview.HasGate(c.Pod, c.options.Gate):
+		return Action{}, false
+	case !podview.IsClosed(c.Pod, c.options.Gate):
+		c.draft.BeginDrain(c.isAboutToBeReady())
+		return c.action(CloseGate, c.pending("the gate is about to be closed")), true
+	case condition.IsTrue(c.Pod, corev1.PodReady):
+		// The grace period starts over once the kubelet has set Ready to False.
+		c.draft.BeginDrain(false)
+		return c.saveOrWait(c.waiting(reason.Draining, "the gate is closed, and the pod is still Ready")), true
+	case grace == 0:
+		return Action{}, false
+	case c.draft.Drain().Until == nil:
+		c.draft.BeginGrace(c.Now.Add(grace))
+		return c.saveOrWait(c.inGracePeriod(grace)), true
+	case c.Now.Before(*c.draft.Drain().Until):
+		return c.saveOrWait(c.inGracePeriod(grace)), true
+	}
+	return Action{}, false
+}
+
+// rest writes none of the target's values. It reports status, or the kubelet's if that is worse.
+func (c *chooser) rest(status outcome.Status) Action {
+	c.endPull()
+	return c.keepGateRight(status)
+}
+
+// keepGateRight has the gate closed exactly while a restart is under way. Otherwise it opens the
+// gate, also that of a new pod.
+func (c *chooser) keepGateRight(status outcome.Status) Action {
+	status = status.Or(c.kubelet())
+	if c.isRestarting() {
+		if c.draft.Drain() == nil {
+			c.draft.BeginDrain(false)
+		}
+		if podview.HasGate(c.Pod, c.options.Gate) && !podview.IsClosed(c.Pod, c.options.Gate) {
+			return c.action(CloseGate, status)
+		}
+		return c.saveOrWait(status)
+	}
+
+	c.draft.EndDrain()
+	gates := podview.GatesToOpen(c.Pod, c.options.Gate)
+	if len(gates) == 0 {
+		return c.saveOrWait(status)
+	}
+	switch other, err := observe.OthersDrain(c.Pod, c.Target.Keys.Progress, c.Now); {
+	case err != nil:
+		return Action{Kind: Wait, Err: err}
+	case other.Phase != "":
+		// Of the owners that drain a pod, the last to finish opens the gates.
+		return c.saveOrWait(status.Or(other))
+	}
+	return c.openGates(status, gates)
+}
+
+// retry lets the pod serve, and then asks with a dry run whether the refused write would now pass.
+// [AfterDryRun] lifts the refusal if so.
+func (c *chooser) retry() Action {
+	action := c.rest(c.refused())
+	if action.Kind != Wait || action.Err != nil || c.Hold {
+		return action
+	}
+	return c.dryRun(action.Status)
+}
+
+// pull keeps the pod serving while its node gets the images. The record comes first, so that
+// whoever resumes will remove the pulling pod.
+func (c *chooser) pull(images map[string]string) Action {
+	c.beginPullIfDue(images)
+	action := c.keepGateRight(c.pulling(""))
+	if action.Kind == Wait && action.Err == nil && c.draft.Pull().Failure == nil {
+		action.Kind, action.Images = Pull, images
+	}
+	return action
+}
+
+// resize takes two actions, because pods/resize drops annotations: it saves the intent, and on the
+// next pass sends the resize.
+func (c *chooser) resize(resizes []*plan.Container) Action {
+	c.noteResizes(resizes)
+	if c.recordIsStored() && c.leavesKubeletTime() {
+		return c.sendResize(c.pending("a resize is about to be sent"), resizes)
+	}
+	c.beginWait(c.timeForResize())
+	return c.action(Save, c.pending("a resize is about to be recorded"))
+}

@@ -1,0 +1,124 @@
+// Package sequence chooses the next action for a pod, as a value. next.go has every choice, in
+// order; the other files hold what it asks and what it makes.
+package sequence
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/internal/kuberules"
+	"github.com/podupdate/podupdate/internal/observe"
+	"github.com/podupdate/podupdate/internal/plan"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/record"
+	"github.com/podupdate/podupdate/internal/target"
+)
+
+// Input is all that a choice depends on.
+type Input struct {
+	Pod     *corev1.Pod
+	Target  *target.Target
+	Cluster kuberules.Cluster
+	Now     time.Time
+	// Hold says to start nothing.
+	Hold bool
+}
+
+// State is all that is known of one version of a pod. Nothing changes it once it is made.
+type State struct {
+	Input
+	// Stamp is the target's.
+	Stamp *record.Encoded
+	// Stored is the record as the pod has it, and Record the same brought up to date.
+	Stored, Record record.Record
+	Facts          observe.Facts
+	Work           *plan.Work
+	// Plan is zero if PlanErr says why there is none.
+	Plan    plan.Plan
+	PlanErr error
+}
+
+// IsSettled is the quick test that nearly every reconcile ends with. Where it says no, [Assess] has
+// the last word. stamp is the target's.
+func IsSettled(pod *corev1.Pod, t *target.Target, stamp *record.Encoded) bool {
+	if pod.Annotations[t.Keys.Stamp] != stamp.Text || len(podview.GatesToOpen(pod, t.Options.Gate)) > 0 {
+		return false
+	}
+	for key := range t.Options.Labels {
+		if !podview.SameEntry(pod.Labels, t.Options.Labels, key) {
+			return false
+		}
+	}
+	text, updated := pod.Annotations[t.Keys.Progress]
+	return !updated || podview.AllRunning(pod) && record.IsDone(text)
+}
+
+// Assess takes a pod through the stages before the choice: it observes, and then plans.
+func Assess(in Input) (*State, error) {
+	stored, err := record.Read(in.Pod.Annotations, in.Target.Keys.Progress)
+	if err != nil {
+		return nil, err
+	}
+	return assess(in, stored)
+}
+
+// AssessPlan is [Assess] for a caller that wants only the plan. History has no bearing on that, and
+// decoding it would be a quarter of the work.
+func AssessPlan(in Input) (*State, error) {
+	if record.IsDone(in.Pod.Annotations[in.Target.Keys.Progress]) {
+		return assess(in, record.Record{})
+	}
+	return Assess(in)
+}
+
+func assess(in Input, stored record.Record) (*State, error) {
+	in.Now = in.Now.UTC().Truncate(time.Millisecond)
+	stamp, err := in.Target.Stamp()
+	if err != nil {
+		return nil, err
+	}
+	baseline, err := plan.BaselineOf(in.Pod, in.Target, stamp)
+	if err != nil {
+		return nil, err
+	}
+	s, options := State{Input: in, Stamp: stamp, Stored: stored}, &in.Target.Options
+	s.Facts = observe.Pod(in.Pod, &s.Stored, in.Now, observe.Options{SettlePeriod: options.SettlePeriod, Witness: options.Witness})
+	observed := s.withDroppedImages()
+	s.Work = plan.ForPod(in.Pod, in.Target, baseline, observed, in.Cluster, in.Now)
+
+	draft := observed.Edit()
+	for _, look := range s.Work.EnvLooks {
+		draft.ReviewEnv(look)
+	}
+	if draft.Refusal() != nil && s.Work.Outdates(&s.Facts, &draft.Record, in.Target.ID(stamp)) {
+		draft.LiftRefusal()
+	}
+	return s.with(draft.Record), nil
+}
+
+// withDroppedImages stalls on an image that the server did not change, even if its answer was
+// lost. Admission may also have rewritten the new name into the old one, which is no loss.
+func (s *State) withDroppedImages() record.Record {
+	if len(s.Facts.Dropped) == 0 {
+		return s.Facts.Record
+	}
+	draft, options := s.Facts.Record.Edit(), &s.Target.Options
+	for _, c := range s.Facts.Dropped {
+		draft.OweRestart(c.Name, slices.Contains(options.Restart.Containers, c.Name))
+		if want := s.Target.Contents.Images[c.Name]; draft.Container(c.Name).Image != want && options.IsSameImage(c.Image, want) {
+			draft.OweImage(c.Name, "")
+		} else if draft.Refusal() == nil {
+			draft.Refuse(s.refusal(Dropped([]string{c.ImagePath()})))
+		}
+	}
+	return draft.Record
+}
+
+// with returns the state that has this record, and the plan that follows from it.
+func (s State) with(r record.Record) *State {
+	s.Record = r
+	s.Plan, s.PlanErr = s.Work.Conclude(s.Work.Obstacles(&s.Facts, &s.Record))
+	return &s
+}

@@ -1,0 +1,79 @@
+package sequence
+
+import (
+	"time"
+
+	"github.com/podupdate/podupdate/internal/observe"
+	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/internal/plan"
+	"github.com/podupdate/podupdate/internal/reason"
+)
+
+// retryPeriod is how often a refused write or a failed pull is tried again. No change of the pod
+// announces that the cause is gone.
+const retryPeriod = 30 * time.Second
+
+func (c *chooser) pending(message string) outcome.Status {
+	return outcome.Status{Phase: outcome.Waiting, Reason: reason.Pending, Message: message, Since: c.Now}
+}
+
+// waiting returns a wait that becomes a stall at the record's deadline.
+func (c *chooser) waiting(why reason.Code, message string) outcome.Status {
+	return observe.Waiting(&c.draft.Record, c.Now, why, message)
+}
+
+func (c *chooser) done() outcome.Status {
+	return outcome.Status{Phase: outcome.Done}.Or(c.Work.EnvDoubt)
+}
+
+// kubelet is what the kubelet has yet to do. It is empty if there is nothing.
+func (c *chooser) kubelet() outcome.Status {
+	status := c.Facts.Status
+	if status.Phase == outcome.NeedsRecreate {
+		// Only the plan may ask for a new pod.
+		status.Phase = outcome.Waiting
+	}
+	return status
+}
+
+// held tells of the hold only once the kubelet has nothing left to do.
+func (c *chooser) held() outcome.Status {
+	return c.kubelet().Or(outcome.Status{Phase: outcome.Waiting, Reason: reason.Held, Message: "the update is held back"})
+}
+
+func (c *chooser) refused() outcome.Status {
+	status := observe.Failed(c.draft.Refusal().Failure)
+	status.RequeueAfter = retryPeriod
+	return status
+}
+
+func (c *chooser) inGracePeriod(length time.Duration) outcome.Status {
+	until := *c.draft.Drain().Until
+	return outcome.Status{
+		Phase: outcome.Waiting, Reason: reason.GracePeriod, Message: "the pod is unready, and its clients have time to leave",
+		Since: until.Add(-length), RequeueAfter: until.Sub(c.Now),
+	}
+}
+
+// impossible is the status of a plan that cannot be carried out in place.
+func (c *chooser) impossible() outcome.Status {
+	status := outcome.Status{Phase: outcome.NeedsRecreate}
+	if c.Plan.Verdict == plan.Blocked {
+		status.Phase = outcome.BlockedByPolicy
+	}
+	for _, change := range c.Plan.Changes {
+		switch {
+		case change.Effect != plan.EffectRecreate:
+		case status.Reason == "":
+			status.Reason, status.Message = change.Reason, change.Path+": "+change.Message
+		default:
+			status.Message += "; also " + change.Path
+		}
+	}
+	if refusal := c.draft.Refusal(); refusal != nil {
+		status.Since = refusal.Since
+	} else if len(c.Facts.Infeasible) > 0 {
+		status.Since = c.Facts.Status.Since
+	}
+	return status
+}

@@ -1,0 +1,121 @@
+package target
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/record"
+)
+
+// The defaults that other packages need too.
+const (
+	DefaultGate     corev1.PodConditionType = "InPlaceUpdateReady"
+	DefaultDeadline                         = 10 * time.Minute
+)
+
+// A Policy says whether pods may be updated in place, and recreated.
+type Policy string
+
+// The policies.
+const (
+	InPlaceIfPossible Policy = "InPlaceIfPossible"
+	InPlaceOnly       Policy = "InPlaceOnly"
+	AlwaysRecreate    Policy = "AlwaysRecreate"
+)
+
+// StaleEnv says what to do for a container that would keep an env var's old value.
+type StaleEnv string
+
+// The choices.
+const (
+	StaleEnvRecreate StaleEnv = "Recreate"
+	StaleEnvRestart  StaleEnv = "Restart"
+	StaleEnvAgent    StaleEnv = "Agent"
+	StaleEnvIgnore   StaleEnv = "Ignore"
+)
+
+// Restart asks for containers to be restarted, once for each ID.
+type Restart struct {
+	ID         string
+	Containers []string
+}
+
+// Options is the engine's form of inplace.TargetOptions, which documents each field.
+type Options struct {
+	Policy              Policy
+	IgnoreResources     bool
+	RecreateOnInitImage bool
+	RecreateKeys        []string
+	StaleEnv            StaleEnv
+
+	Labels     map[string]string
+	Restart    Restart
+	Priorities map[string]int
+	PrePull    bool
+
+	Gate                                                corev1.PodConditionType
+	GracePeriod, Deadline, ResizeDeadline, SettlePeriod time.Duration
+
+	Owner     string
+	SameImage func(pod, template string) bool
+	Witness   func(pod *corev1.Pod, container string) bool
+}
+
+// completed returns a validated copy, with defaults, that shares nothing with the caller.
+func (o Options) completed() (Options, error) {
+	o.Policy = cmp.Or(o.Policy, InPlaceIfPossible)
+	o.StaleEnv = cmp.Or(o.StaleEnv, StaleEnvRecreate)
+	o.Gate = cmp.Or(o.Gate, DefaultGate)
+	o.Deadline = cmp.Or(o.Deadline, DefaultDeadline)
+	o.ResizeDeadline = cmp.Or(o.ResizeDeadline, 5*time.Minute)
+	o.SettlePeriod = cmp.Or(o.SettlePeriod, 5*time.Second)
+	o.RecreateKeys, o.Restart.Containers = slices.Clone(o.RecreateKeys), slices.Clone(o.Restart.Containers)
+	o.Labels, o.Priorities = maps.Clone(o.Labels), maps.Clone(o.Priorities)
+
+	switch {
+	case !slices.Contains([]Policy{InPlaceIfPossible, InPlaceOnly, AlwaysRecreate}, o.Policy):
+		return o, fmt.Errorf("policy %q is none of InPlaceIfPossible, InPlaceOnly and AlwaysRecreate", o.Policy)
+	case !slices.Contains([]StaleEnv{StaleEnvRecreate, StaleEnvRestart, StaleEnvAgent, StaleEnvIgnore}, o.StaleEnv):
+		return o, fmt.Errorf("StaleEnv %q is none of Recreate, Restart, Agent and Ignore", o.StaleEnv)
+	case min(o.GracePeriod, o.Deadline, o.ResizeDeadline, o.SettlePeriod) < 0:
+		return o, errors.New("a period or deadline is negative")
+	case (o.Restart.ID == "") != (len(o.Restart.Containers) == 0):
+		return o, errors.New("a restart needs both an ID and containers")
+	case o.Owner != "" && (len(o.Owner) > 54 || len(validation.IsDNS1123Label(o.Owner)) > 0):
+		return o, fmt.Errorf("owner %q is not a DNS label of at most 54 bytes", o.Owner)
+	}
+	for key := range o.Labels {
+		if strings.HasPrefix(key, record.Prefix) {
+			return o, fmt.Errorf("label %s has the reserved prefix %s", key, record.Prefix)
+		}
+	}
+	return o, validateGate(o.Gate)
+}
+
+func validateGate(gate corev1.PodConditionType) error {
+	switch gate {
+	case DefaultGate:
+		return nil
+	case corev1.PodReady, corev1.ContainersReady, corev1.PodInitialized, corev1.PodScheduled,
+		corev1.PodReadyToStartContainers, corev1.DisruptionTarget, podview.ResizePending, podview.ResizeInProgress:
+		return fmt.Errorf("gate %q is a condition that Kubernetes owns", gate)
+	}
+	if problems := validation.IsQualifiedName(string(gate)); len(problems) > 0 {
+		return fmt.Errorf("gate %q: %s", gate, problems[0])
+	}
+	return nil
+}
+
+// IsSameImage reports whether the image in a pod is the one in a template, as admission has left it.
+func (o *Options) IsSameImage(pod, template string) bool {
+	return pod == template || o.SameImage != nil && o.SameImage(pod, template)
+}

@@ -1,0 +1,192 @@
+// Package target checks a pod template and prepares it, once, for comparing with any number of pods.
+package target
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/hashing"
+	"github.com/podupdate/podupdate/internal/digest"
+	"github.com/podupdate/podupdate/internal/kuberules"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/record"
+)
+
+// A Target is a prepared template with its workload's options. Nothing changes it once it is made.
+type Target struct {
+	Template *corev1.PodTemplateSpec
+	Options  Options
+	Keys     record.Keys
+	Values   record.Values
+	Contents record.Contents
+	// Stamp is made on first use: comparing two templates seldom needs their fingerprints.
+	Stamp func() (*record.Encoded, error)
+
+	// Previous and Vouched stand in for the stamp of a pod that has none.
+	Previous *Target
+	Vouched  bool
+
+	// complete says that Template has every field of the input.
+	complete bool
+	// reserved has the annotations of ours that the template tried to set.
+	reserved map[string]string
+	// shape is equal for two complete templates that differ only in what changes in place, which
+	// spares most updates their fingerprints. It is never stored.
+	shape []byte
+}
+
+// New prepares a typed template. It fails for one that is plainly invalid.
+func New(template *corev1.PodTemplateSpec, options Options) (*Target, error) {
+	if template == nil {
+		return nil, errors.New("invalid template: it is nil")
+	}
+	template = template.DeepCopy()
+	return prepare(template, true, options, func() (hashing.Fingerprint, error) { return hashing.Template(template) })
+}
+
+func prepare(template *corev1.PodTemplateSpec, complete bool, options Options,
+	fingerprint func() (hashing.Fingerprint, error),
+) (*Target, error) {
+	options, err := options.completed()
+	if err != nil {
+		return nil, fmt.Errorf("invalid options: %w", err)
+	}
+	t := &Target{Template: template, complete: complete, Options: options, Keys: record.KeysOf(options.Owner)}
+	t.readMetadata()
+	if err := t.readSpec(); err != nil {
+		return nil, fmt.Errorf("invalid template: %w", err)
+	}
+	for _, name := range options.Restart.Containers {
+		if c, found := podview.Find(&template.Spec, name); !found || c.RunsOnce() {
+			return nil, fmt.Errorf("invalid options: the template has no container or sidecar %q to restart", name)
+		}
+	}
+	if complete {
+		// Protobuf is many times faster than comparing by reflection. With no shape, the
+		// fingerprints are compared.
+		t.shape, _ = kuberules.WithoutInPlace(*template).Marshal()
+	}
+	t.Stamp = sync.OnceValues(func() (*record.Encoded, error) {
+		f, err := fingerprint()
+		if err != nil {
+			return nil, fmt.Errorf("invalid template: %w", err)
+		}
+		stamp := record.Stamp{
+			Fixed: record.Fixed{Version: record.Version, Fingerprint: f}, Values: t.Values, Contents: t.Contents,
+		}.Encode()
+		if len(stamp.Text) > record.MaxBytes {
+			return nil, fmt.Errorf("invalid template: its stamp has %d bytes; the limit is %d", len(stamp.Text), record.MaxBytes)
+		}
+		return stamp, nil
+	})
+	return t, nil
+}
+
+// SameShape is a quick test that two targets agree in every field that cannot change in place.
+// Where it says no, their fingerprints have the last word.
+func (t *Target) SameShape(other *Target) bool {
+	return t.shape != nil && bytes.Equal(t.shape, other.shape)
+}
+
+// HasUntyped reports whether the target's JSON has a field that the Go types may lack: one of the
+// named container or, with no name, one of the pod.
+func (t *Target) HasUntyped(container, field string) bool {
+	if t.complete {
+		return false
+	}
+	stamp, err := t.Stamp()
+	if err != nil {
+		return false
+	}
+	fields := stamp.Fingerprint.Fields
+	for _, c := range slices.Concat(stamp.Fingerprint.InitContainers, stamp.Fingerprint.Containers) {
+		if c.Name == container {
+			fields = c.Fields
+		}
+	}
+	return fields[field] != ""
+}
+
+// ID tells apart targets that would send different writes. stamp is the target's own.
+func (t *Target) ID(stamp *record.Encoded) string {
+	parts := []string{stamp.Text}
+	for _, key := range slices.Sorted(maps.Keys(t.Options.Labels)) {
+		parts = append(parts, key, t.Options.Labels[key])
+	}
+	return digest.Strings(parts...)
+}
+
+func (t *Target) readMetadata() {
+	for key, value := range t.Template.Annotations {
+		if strings.HasPrefix(key, record.Prefix) {
+			if t.reserved == nil {
+				t.reserved = map[string]string{}
+			}
+			t.reserved[key] = value
+			delete(t.Template.Annotations, key)
+		}
+	}
+	maps.DeleteFunc(t.Template.Labels, func(key, _ string) bool {
+		_, overridden := t.Options.Labels[key]
+		return overridden || strings.HasPrefix(key, record.Prefix)
+	})
+	t.Values.Labels = t.Template.Labels
+	t.Values.Annotations = make(map[string]string, len(t.Template.Annotations))
+	for key, value := range t.Template.Annotations {
+		t.Values.Annotations[key] = digest.Strings(value)
+	}
+}
+
+func (t *Target) readSpec() error {
+	spec := &t.Template.Spec
+	if len(spec.Containers) == 0 && (t.Options.Owner == "" || len(spec.InitContainers) == 0) {
+		return errors.New("spec.containers is empty")
+	}
+	if seconds := spec.ActiveDeadlineSeconds; seconds != nil {
+		if *seconds <= 0 {
+			return fmt.Errorf("%s is %d; it must be positive", podview.DeadlinePath, *seconds)
+		}
+		t.Values.ActiveDeadlineSeconds = *seconds
+	}
+	t.Values.Tolerations = record.TolerationSet(spec.Tolerations)
+	t.Values.Resources, t.Values.PullPolicies = map[string]record.Resources{}, map[string]corev1.PullPolicy{}
+	t.Contents = record.Contents{Images: map[string]string{}, Restart: t.Options.Restart.ID}
+	for c := range podview.Containers(spec) {
+		if err := t.readContainer(c); err != nil {
+			return fmt.Errorf("%s: %w", c.Path(""), err)
+		}
+	}
+	return nil
+}
+
+func (t *Target) readContainer(c podview.Container) error {
+	switch {
+	case c.Name == "":
+		return errors.New("it has no name")
+	case t.Contents.Images[c.Name] != "":
+		return errors.New("two containers have this name")
+	case c.Image == "":
+		return errors.New("its image is empty")
+	case strings.ContainsFunc(c.Image, unicode.IsSpace):
+		return fmt.Errorf("its image %q has spaces", c.Image)
+	}
+	if err := podview.ValidateResources(c.Resources); err != nil {
+		return err
+	}
+	t.Contents.Images[c.Name] = c.Image
+	if c.ImagePullPolicy != "" {
+		t.Values.PullPolicies[c.Name] = c.ImagePullPolicy
+	}
+	if amounts := c.Amounts(); amounts != (podview.Amounts{}) {
+		t.Values.Resources[c.Name] = record.ResourcesOf(amounts)
+	}
+	return nil
+}
