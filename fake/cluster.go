@@ -88,7 +88,7 @@ func (c *Cluster) start(opts Options) error {
 	if c.client, err = client.NewWithWatch(c.Config(), c.clientOptions); err != nil {
 		return err
 	}
-	if c.clientset, err = kubernetes.NewForConfig(c.Config()); err != nil {
+	if c.clientset, err = newClientset(c.Config()); err != nil {
 		return err
 	}
 	return c.startKubelet(opts, rel)

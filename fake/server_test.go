@@ -119,3 +119,25 @@ func TestAClaimGrowsOnceTheTestHasBoundItAndMadeItsClass(t *testing.T) {
 	require.NoError(t, c.Create(w.ctx, &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "fast"}, AllowVolumeExpansion: ptr.To(true)}))
 	assert.NoError(t, c.Patch(w.ctx, claim, grow))
 }
+
+func TestAPodReadsTheSameInProtobufAndInJSON(t *testing.T) {
+	w := newWorld(t, fake.Options{})
+	p := w.run("p", app(`resources: {limits: {cpu: 0.5, memory: 1e9}}, env: [{name: A, valueFrom: {resourceFieldRef: {resource: limits.cpu}}}]`))
+	core := w.Clientset().CoreV1()
+	for _, change := range []func(){
+		func() {},
+		func() { p.patch(`metadata: {labels: {}, annotations: {a: b}}`) },
+		func() { require.NoError(t, p.applyCondition("me", `{type: a/b, status: "True"}`)) },
+		func() { require.NoError(t, w.Client().Delete(w.ctx, p.get())) },
+	} {
+		change()
+		fromProtobuf, err := core.Pods(p.key.Namespace).Get(w.ctx, p.key.Name, metav1.GetOptions{})
+		require.NoError(t, err)
+		body, err := core.RESTClient().Get().Namespace(p.key.Namespace).Resource("pods").Name(p.key.Name).DoRaw(w.ctx)
+		require.NoError(t, err)
+		fromJSON := &corev1.Pod{}
+		require.NoError(t, json.Unmarshal(body, fromJSON))
+		fromJSON.TypeMeta = metav1.TypeMeta{}
+		assert.Equal(t, fromJSON, fromProtobuf)
+	}
+}

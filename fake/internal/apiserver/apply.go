@@ -151,7 +151,11 @@ func withOwners(kind *Kind, o *object) (*unstructured.Unstructured, error) {
 	}
 	state := emptyObject(kind.GroupVersionKind)
 	for i, r := range slices.Backward(history) {
-		doc, err := stored.Parse(r.json)
+		body, err := r.json()
+		if err != nil {
+			return nil, err
+		}
+		doc, err := stored.Parse(body)
 		if err != nil {
 			return nil, err
 		}

@@ -1,7 +1,6 @@
 package apiserver
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -128,15 +127,11 @@ func (c *call) requireObject(doc stored.Document, key string) error {
 
 // commit stores a write that has passed validation, unless it is a dry run.
 func (s *Server) commit(c *call, code int, old, next *object, deleted bool) (response, error) {
-	var body []byte
-	var err error
 	if c.DryRun {
-		body, err = json.Marshal(next.Doc)
-	} else {
-		body, err = s.store.swap(c, old, next, deleted)
+		return c.respond(code, encodingsOf(next))
 	}
-	if err != nil {
+	if err := s.store.swap(c, old, next, deleted); err != nil {
 		return response{}, err
 	}
-	return c.respond(code, body)
+	return c.respond(code, next.revision.encodings)
 }

@@ -36,7 +36,7 @@ func (s *Server) delete(c *call) (response, error) {
 		// A second delete can only shorten the wait.
 		earlier := ptr.Deref(old.Meta.DeletionGracePeriodSeconds, 0)
 		if opts.GracePeriodSeconds == nil || grace >= earlier {
-			return c.respond(http.StatusOK, old.revision.json)
+			return c.respond(http.StatusOK, old.revision.encodings)
 		}
 		began = old.Meta.DeletionTimestamp.Add(-kube.Seconds(earlier))
 	} else if next.Meta.Generation > 0 {

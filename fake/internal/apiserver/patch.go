@@ -33,12 +33,8 @@ func (s *Server) proposal(c *call, old *object) (stored.Document, error) {
 		return s.apply(c, old)
 	case c.PatchType == types.StrategicMergePatchType && c.kind.isBuiltIn():
 		return c.strategicMerge(old.Doc)
-	case c.PatchType == types.MergePatchType:
-		if body, err = jsonpatch.MergePatch(old.revision.json, c.Body); err != nil {
-			return nil, apierrors.NewBadRequest("error decoding patch: " + err.Error())
-		}
-	case c.PatchType == types.JSONPatchType:
-		if body, err = applyJSONPatch(old.revision.json, c.Body); err != nil {
+	case c.PatchType == types.MergePatchType, c.PatchType == types.JSONPatchType:
+		if body, err = c.patchJSON(old); err != nil {
 			return nil, err
 		}
 	default:
@@ -49,6 +45,21 @@ func (s *Server) proposal(c *call, old *object) (stored.Document, error) {
 		return nil, c.undecodable(err)
 	}
 	return doc, nil
+}
+
+func (c *call) patchJSON(old *object) ([]byte, error) {
+	original, err := old.revision.json()
+	if err != nil {
+		return nil, err
+	}
+	if c.PatchType == types.JSONPatchType {
+		return applyJSONPatch(original, c.Body)
+	}
+	patched, err := jsonpatch.MergePatch(original, c.Body)
+	if err != nil {
+		return nil, apierrors.NewBadRequest("error decoding patch: " + err.Error())
+	}
+	return patched, nil
 }
 
 func applyJSONPatch(original, body []byte) ([]byte, error) {

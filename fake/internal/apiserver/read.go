@@ -18,25 +18,7 @@ func (s *Server) get(c *call) (response, error) {
 	if !r.exists() {
 		return response{}, c.notFound()
 	}
-	return c.respond(http.StatusOK, r.json)
-}
-
-func (c *call) respond(code int, object []byte) (response, error) {
-	body, err := c.view(object)
-	return response{code: code, body: body}, err
-}
-
-// view cuts an object down to its metadata if the client asked for that.
-func (c *call) view(object []byte) ([]byte, error) {
-	if !c.metadataOnly {
-		return object, nil
-	}
-	var partial metav1.PartialObjectMetadata
-	if err := json.Unmarshal(object, &partial); err != nil {
-		return nil, err
-	}
-	partial.TypeMeta = c.typeMeta("")
-	return json.Marshal(partial)
+	return c.respond(http.StatusOK, r.encodings)
 }
 
 func (c *call) typeMeta(suffix string) metav1.TypeMeta {
@@ -69,7 +51,7 @@ func (c *call) respondList(found []*revision, version int) (response, error) {
 	items := make([]json.RawMessage, len(found))
 	for i, r := range found {
 		var err error
-		if items[i], err = c.view(r.json); err != nil {
+		if items[i], err = c.view(r.encodings); err != nil {
 			return response{}, err
 		}
 	}

@@ -54,14 +54,15 @@ const (
 // call is a Request with what serving it takes.
 type call struct {
 	Request
-	ctx          context.Context
-	groupVersion schema.GroupVersion
-	kind         *Kind
-	query        url.Values
-	contentType  string
-	manager      string
-	metadataOnly bool
-	asOf         int
+	ctx             context.Context
+	groupVersion    schema.GroupVersion
+	kind            *Kind
+	query           url.Values
+	contentType     string
+	manager         string
+	metadataOnly    bool
+	prefersProtobuf bool
+	asOf            int
 }
 
 func (c *call) key() objectKey { return objectKey{c.kind, c.Namespace, c.Name} }
@@ -93,6 +94,7 @@ func parseCall(r *http.Request) *call {
 	c.DryRun = c.query.Has("dryRun")
 	c.Kubelet = r.UserAgent() == kube.KubeletUserAgent
 	c.metadataOnly = strings.Contains(r.Header.Get("Accept"), "as=PartialObjectMetadata")
+	c.prefersProtobuf = strings.HasPrefix(r.Header.Get("Accept"), runtime.ContentTypeProtobuf)
 	if c.manager = c.query.Get("fieldManager"); c.manager == "" {
 		c.manager, _, _ = strings.Cut(r.UserAgent(), "/")
 	}

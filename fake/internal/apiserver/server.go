@@ -41,9 +41,10 @@ func New(rel kube.Release, extra []Kind, clock clock.PassiveClock, closed <-chan
 
 // response has a body, or a stream for a watch.
 type response struct {
-	code   int
-	body   []byte
-	stream io.ReadCloser
+	code      int
+	body      []byte
+	mediaType string // JSON if empty
+	stream    io.ReadCloser
 }
 
 func jsonResponse[T any](code int, value T) (response, error) {

@@ -2,7 +2,6 @@ package apiserver
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"slices"
 	"strconv"
@@ -29,9 +28,9 @@ type object struct {
 
 // revision is what the store remembers of a write, for watches, snapshots and field ownership.
 type revision struct {
+	encodings
 	key                  objectKey
 	number               int
-	json                 []byte
 	labels               labels.Set
 	fields               fields.Set
 	deleted              bool
@@ -109,23 +108,19 @@ func (s *store) since(number int) ([]*revision, <-chan struct{}) {
 	return nil, s.changed
 }
 
-// swap replaces old with next, or with nothing if deleted is set, and returns next as JSON.
-func (s *store) swap(c *call, old, next *object, deleted bool) ([]byte, error) {
+// swap replaces old with next, or with nothing if deleted is set.
+func (s *store) swap(c *call, old, next *object, deleted bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	key := c.key()
 	if s.live[key] != old {
-		return nil, errOvertaken
+		return errOvertaken
 	}
 	number := len(s.log) + 1
 	next.Meta.ResourceVersion = strconv.Itoa(number)
 	next.Doc = next.Doc.With("metadata", next.Doc.Child("metadata").With("resourceVersion", next.Meta.ResourceVersion).Plain())
-	body, err := json.Marshal(next.Doc)
-	if err != nil {
-		return nil, err
-	}
 	next.revision = &revision{
-		key: key, number: number, json: body, labels: next.Meta.Labels, fields: selectableFields(next),
+		key: key, number: number, encodings: encodingsOf(next), labels: next.Meta.Labels, fields: selectableFields(next),
 		deleted: deleted, manager: c.manager, subresource: c.Subresource, previous: s.latest[key],
 	}
 	s.log, s.latest[key], s.live[key] = append(s.log, next.revision), next.revision, next
@@ -136,5 +131,5 @@ func (s *store) swap(c *call, old, next *object, deleted bool) ([]byte, error) {
 		close(s.changed)
 		s.changed = nil
 	}
-	return body, nil
+	return nil
 }

@@ -2,6 +2,7 @@ package apiserver
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"net/http"
 
@@ -34,6 +35,8 @@ func (s *Server) configAt(asOf int) *rest.Config {
 	}
 }
 
+func (r response) contentType() string { return cmp.Or(r.mediaType, runtime.ContentTypeJSON) }
+
 // memoryTransport serves each request on the caller's goroutine.
 type memoryTransport struct {
 	server *Server
@@ -51,7 +54,7 @@ func (t memoryTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	reply := &http.Response{
 		StatusCode: answer.code, Status: http.StatusText(answer.code), Request: r,
 		Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1,
-		Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}},
+		Header: http.Header{"Content-Type": {answer.contentType()}},
 		Body:   answer.stream, ContentLength: -1,
 	}
 	if answer.stream == nil {
@@ -66,7 +69,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		panic(http.ErrAbortHandler) // net/http's way to drop a connection.
 	}
-	w.Header().Set("Content-Type", runtime.ContentTypeJSON)
+	w.Header().Set("Content-Type", answer.contentType())
 	w.WriteHeader(answer.code)
 	if answer.stream == nil {
 		_, _ = w.Write(answer.body)

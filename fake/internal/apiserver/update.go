@@ -90,7 +90,7 @@ func (s *Server) commitUpdate(c *call, old, next *object) (response, error) {
 		return response{}, err
 	}
 	if stored.Same(next.Doc, old.Doc) {
-		return c.respond(http.StatusOK, old.revision.json)
+		return c.respond(http.StatusOK, old.revision.encodings)
 	}
 	return s.commit(c, http.StatusOK, old, next, next.isReleased())
 }

@@ -67,7 +67,7 @@ func (w *watchStream) begin() error {
 		return nil
 	}
 	for _, r := range found {
-		if err := w.queue(watch.Added, r.json); err != nil {
+		if err := w.queue(watch.Added, r.encodings); err != nil {
 			return err
 		}
 	}
@@ -78,18 +78,22 @@ func (w *watchStream) begin() error {
 		ResourceVersion: strconv.Itoa(w.position),
 		Annotations:     map[string]string{"k8s.io/initial-events-end": "true"},
 	}})
-	if err != nil {
-		return err
-	}
-	return w.queue(watch.Bookmark, bookmark)
-}
-
-func (w *watchStream) queue(event watch.EventType, object []byte) error {
-	body, err := w.call.view(object)
 	if err == nil {
-		fmt.Fprintf(&w.unread, "{\"type\":%q,\"object\":%s}\n", event, body)
+		w.queueJSON(watch.Bookmark, bookmark)
 	}
 	return err
+}
+
+func (w *watchStream) queue(event watch.EventType, object encodings) error {
+	body, err := w.call.view(object)
+	if err == nil {
+		w.queueJSON(event, body)
+	}
+	return err
+}
+
+func (w *watchStream) queueJSON(event watch.EventType, object []byte) {
+	fmt.Fprintf(&w.unread, "{\"type\":%q,\"object\":%s}\n", event, object)
 }
 
 func (w *watchStream) Read(p []byte) (int, error) {
@@ -117,11 +121,11 @@ func (w *watchStream) advance(r *revision) error {
 	w.position = r.number
 	switch was, is := w.sel.matches(r.previous), w.sel.matches(r); {
 	case was && is:
-		return w.queue(watch.Modified, r.json)
+		return w.queue(watch.Modified, r.encodings)
 	case is:
-		return w.queue(watch.Added, r.json)
+		return w.queue(watch.Added, r.encodings)
 	case was:
-		return w.queue(watch.Deleted, r.json)
+		return w.queue(watch.Deleted, r.encodings)
 	}
 	return nil
 }

@@ -11,6 +11,9 @@ import (
 // KubeletUserAgent is how the server tells a fake kubelet's requests from a test's.
 const KubeletUserAgent = "kubelet/podupdate-fake"
 
+// ProtobufOrJSON is the Accept header of a client that decodes pods into the Go types.
+const ProtobufOrJSON = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+
 // JSONContent keeps a client from using protobuf.
 func JSONContent() rest.ContentConfig {
 	return rest.ContentConfig{ContentType: runtime.ContentTypeJSON, AcceptContentTypes: runtime.ContentTypeJSON}

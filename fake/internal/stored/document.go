@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -64,7 +65,19 @@ func (d Document) With(key string, value any) Document {
 
 // Same compares two documents. It is quick for parts that two states of an object share.
 func Same(a, b Document) bool {
-	return (len(a) == 0 && len(b) == 0) || reflect.DeepEqual(a.Plain(), b.Plain())
+	return reflect.ValueOf(a).UnsafePointer() == reflect.ValueOf(b).UnsafePointer() || maps.EqualFunc(a, b, sameValue)
+}
+
+func sameValue(a, b any) bool {
+	switch a := a.(type) {
+	case map[string]any:
+		b, ok := b.(map[string]any)
+		return ok && Same(a, b)
+	case []any:
+		b, ok := b.([]any)
+		return ok && slices.EqualFunc(a, b, sameValue)
+	}
+	return a == b
 }
 
 // Decode drops the fields that T lacks.
