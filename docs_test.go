@@ -75,3 +75,14 @@ func TestEveryReasonIsExportedAndDocumented(t *testing.T) {
 		assert.Contains(t, exported, "Reason"+reason[1]+" Reason = Reason(reason."+reason[1]+")")
 	}
 }
+
+func TestEveryNoteIsExportedAndDocumented(t *testing.T) {
+	sources := files(t, ".go")
+	notes := regexp.MustCompile(`Note = "(\w+)"`).FindAllStringSubmatch(sources[filepath.Join("internal", "reason", "note.go")], -1)
+	require.NotEmpty(t, notes)
+	page := files(t, ".md")[filepath.Join("docs", "reasons.md")]
+	for _, note := range notes {
+		assert.True(t, strings.Contains(page, "| `"+note[1]+"` |"), "docs/reasons.md lacks %s", note[1])
+		assert.Contains(t, sources[filepath.Join("inplace", "notes.go")], "Note"+note[1]+" NoteCode = NoteCode(reason."+note[1]+")")
+	}
+}

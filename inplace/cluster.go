@@ -1,13 +1,9 @@
 package inplace
 
 import (
-	"errors"
 	"fmt"
-	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
-	apiversion "k8s.io/apimachinery/pkg/version"
 
 	"github.com/podupdate/podupdate/internal/kuberules"
 )
@@ -15,12 +11,12 @@ import (
 // Cluster says what the API server and the kubelet can do. A zero field is unknown, and a plan
 // that hangs on an unknown fails with an error that says what to supply.
 type Cluster struct {
-	// Version is the API server's.
+	// Version is the API server's or, if that emulates an earlier release, that release.
 	Version *version.Version
 	// Resize is how the server takes a change of CPU or memory.
 	Resize ResizeSupport
-	// Kubelet is the version on the pod's node. It matters only for sidecars. An [Updater]
-	// looks it up for each pod with [Options.KubeletVersion].
+	// Kubelet is the version on the pod's node. It matters only for sidecars and for memory. An
+	// [Updater] that has [Options.KubeletVersion] looks it up for each pod instead.
 	Kubelet *version.Version
 }
 
@@ -36,35 +32,6 @@ const (
 	// InPlacePodVerticalScaling on. Discovery cannot tell, so the caller has to say so.
 	ResizeThroughPod ResizeSupport = "ThroughPod"
 )
-
-// Discovery is the part of client-go's discovery client that [Discover] needs.
-type Discovery interface {
-	ServerVersion() (*apiversion.Info, error)
-	ServerResourcesForGroupVersion(groupVersion string) (*metav1.APIResourceList, error)
-}
-
-// Discover asks a server for its version and whether it has pods/resize.
-func Discover(server Discovery) (Cluster, error) {
-	if server == nil {
-		return Cluster{}, errors.New("the discovery client is nil")
-	}
-	info, err := server.ServerVersion()
-	if err != nil {
-		return Cluster{}, fmt.Errorf("reading the server's version: %w", err)
-	}
-	cluster := Cluster{Resize: ResizeNone}
-	if cluster.Version, err = version.ParseGeneric(info.GitVersion); err != nil {
-		return Cluster{}, fmt.Errorf("reading the server's version: %w", err)
-	}
-	core, err := server.ServerResourcesForGroupVersion("v1")
-	if err != nil {
-		return Cluster{}, fmt.Errorf("discovering pods/resize: %w", err)
-	}
-	if slices.ContainsFunc(core.APIResources, func(r metav1.APIResource) bool { return r.Name == "pods/resize" }) {
-		cluster.Resize = ResizeSubresource
-	}
-	return cluster, nil
-}
 
 // ClusterOf describes a cluster whose servers and kubelets all have one version, such as "1.34",
 // with default feature gates. It is for planning with no cluster at hand.

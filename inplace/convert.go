@@ -34,7 +34,7 @@ func (t *Target) internal() *target.Target {
 func (o TargetOptions) internal() target.Options {
 	return target.Options{
 		Policy: target.Policy(o.Policy), IgnoreResources: o.IgnoreResources, RecreateOnInitImage: o.RecreateOnInitImage,
-		RecreateKeys: o.RecreateKeys, StaleEnv: target.StaleEnv(o.StaleEnv),
+		IgnoreInitResources: o.IgnoreInitResources, RecreateKeys: o.RecreateKeys, StaleEnv: target.StaleEnv(o.StaleEnv),
 		Labels: o.Labels, Restart: target.Restart(o.Restart), Priorities: o.Priorities, PrePull: o.PrePull,
 		Gate: o.Gate, GracePeriod: o.GracePeriod, Deadline: o.Deadline, ResizeDeadline: o.ResizeDeadline, SettlePeriod: o.SettlePeriod,
 		Owner: o.Owner, SameImage: o.SameImage, Witness: o.Witness,
@@ -66,6 +66,9 @@ func exportPlan(p plan.Plan) Plan {
 	}
 	for i, c := range p.Changes {
 		public.Changes[i] = Change{Path: c.Path, Effect: Effect(c.Effect), Reason: Reason(c.Reason), Message: c.Message}
+	}
+	for _, n := range p.Notes {
+		public.Notes = append(public.Notes, Note{Path: n.Path, Code: NoteCode(n.Code), Message: n.Message})
 	}
 	return public
 }

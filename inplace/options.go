@@ -24,7 +24,8 @@ const (
 )
 
 // StaleEnv says what to do when an env var reads a label, annotation or resource that changes,
-// and its container would not restart. The variable keeps its old value until it does.
+// and its container would not restart. The variable keeps its old value until it does. So does
+// a file of the downward API that is mounted by subPath, and the same choice holds for it.
 type StaleEnv string
 
 const (
@@ -54,10 +55,14 @@ type TargetOptions struct {
 	Policy Policy
 	// IgnoreResources leaves CPU and memory as they are, and lets the rest go in place.
 	IgnoreResources bool
+	// IgnoreInitResources does that for plain init containers only, which have run already. It
+	// lets a container be resized although an init container shares its resources.
+	IgnoreInitResources bool
 	// RecreateOnInitImage asks for recreation when a plain init container's image changes.
 	// Otherwise the image is written, and takes effect only if the container runs again.
 	RecreateOnInitImage bool
-	// RecreateKeys lists label and annotation keys whose change asks for recreation.
+	// RecreateKeys lists label and annotation keys whose change asks for recreation. A star stands
+	// for any text, as in "checksum/*". See also [CreationKeys].
 	RecreateKeys []string
 	// StaleEnv is StaleEnvRecreate by default.
 	StaleEnv StaleEnv

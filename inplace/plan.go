@@ -64,12 +64,14 @@ type Plan struct {
 	Restarts []string `json:"restarts"`
 	// Changes is sorted by path.
 	Changes []Change `json:"changes"`
+	// Notes is sorted by path. It is empty unless the verdict is InPlace.
+	Notes []Note `json:"notes,omitempty"`
 }
 
 // Disrupts reports whether carrying the plan out takes the pod out of service.
 func (p Plan) Disrupts() bool { return p.Verdict == Recreate || len(p.Restarts) > 0 }
 
-// String gives the verdict, and then each change on a line of its own.
+// String gives the verdict, and then each change and each note on a line of its own.
 func (p Plan) String() string {
 	var b strings.Builder
 	b.WriteString(string(p.Verdict))
@@ -81,6 +83,9 @@ func (p Plan) String() string {
 	}
 	for _, change := range p.Changes {
 		b.WriteString("\n  " + change.String())
+	}
+	for _, note := range p.Notes {
+		b.WriteString("\n  note: " + note.String())
 	}
 	return b.String()
 }

@@ -3,8 +3,11 @@ package inplace
 import (
 	"context"
 	"errors"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/internal/sequence"
 )
 
 // A Puller gets images onto a pod's node ahead of an update. Package prepull has one. Both
@@ -15,6 +18,34 @@ type Puller interface {
 	Pull(ctx context.Context, pod *corev1.Pod, images map[string]string) (Status, error)
 	// Release removes whatever Pull has made for the pod.
 	Release(ctx context.Context, pod *corev1.Pod) error
+}
+
+// A VolumePuller is a [Puller] that also pulls the images of image volumes, as that of package
+// prepull does. With any other, those are left to the kubelet.
+type VolumePuller interface {
+	Puller
+	// PullWithVolumes takes the place of Pull where a restart pulls image volumes too. Those are
+	// by volume name, and have the pull policy Always. The pod's Go type may not show them.
+	PullWithVolumes(ctx context.Context, pod *corev1.Pod, images, volumes map[string]string) (Status, error)
+}
+
+// pullWith hands the images of a Pull action to the puller, as far as it takes them.
+func pullWith(ctx context.Context, puller Puller, pod *corev1.Pod, all map[string]string) (Status, error) {
+	images, volumes := map[string]string{}, map[string]string{}
+	for key, image := range all {
+		if name, isVolume := strings.CutPrefix(key, sequence.VolumeKey); isVolume {
+			volumes[name] = image
+		} else {
+			images[key] = image
+		}
+	}
+	if both, ok := puller.(VolumePuller); ok && len(volumes) > 0 {
+		return both.PullWithVolumes(ctx, pod, images, volumes)
+	}
+	if len(images) == 0 {
+		return Status{Phase: Done}, nil
+	}
+	return puller.Pull(ctx, pod, images)
 }
 
 var errNoPuller = errors.New("pre-pulling needs an Updater with Options.Puller")

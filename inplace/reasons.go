@@ -37,6 +37,8 @@ const (
 	ReasonPolicy Reason = Reason(reason.Policy)
 	// ReasonRecreateKey: the label or annotation is one whose change asks for a new pod.
 	ReasonRecreateKey Reason = Reason(reason.RecreateKey)
+	// ReasonAffinityLabel: required pod affinity or anti-affinity has copied the label's value.
+	ReasonAffinityLabel Reason = Reason(reason.AffinityLabel)
 	// ReasonContainerMissing: the pod lacks the template's container.
 	ReasonContainerMissing Reason = Reason(reason.ContainerMissing)
 	// ReasonRestartPolicy: the container's restart policy makes a restart unsafe.
@@ -55,7 +57,7 @@ const (
 	ReasonResizeUnsupported Reason = Reason(reason.ResizeUnsupported)
 	// ReasonResourceRemoved: a request or a limit cannot be removed.
 	ReasonResourceRemoved Reason = Reason(reason.ResourceRemoved)
-	// ReasonMemoryLimitLowered: 1.33 cannot lower or add a memory limit without a restart.
+	// ReasonMemoryLimitLowered: a 1.33 server or kubelet cannot lower or add a memory limit without a restart.
 	ReasonMemoryLimitLowered Reason = Reason(reason.MemoryLimitLowered)
 	// ReasonQoSChanged: the pod's QoS class would change.
 	ReasonQoSChanged Reason = Reason(reason.QoSChanged)

@@ -23,8 +23,8 @@ import (
 type Options struct {
 	// Cluster is best taken from [Discover].
 	Cluster Cluster
-	// KubeletVersion returns a node's status.nodeInfo.kubeletVersion. It is called only for a
-	// change to a sidecar, where the server's version does not settle the question.
+	// KubeletVersion returns a node's status.nodeInfo.kubeletVersion. It wins over Cluster.Kubelet.
+	// It is called only for a change to a sidecar or to memory that older kubelets treat otherwise.
 	KubeletVersion func(ctx context.Context, node string) (string, error)
 	// Puller serves the targets that have [TargetOptions.PrePull].
 	Puller Puller
@@ -49,6 +49,9 @@ func NewUpdater(pods podadapter.AdapterWithPatch, options Options) *Updater {
 	options.FieldManager = cmp.Or(options.FieldManager, "podupdate")
 	if options.Clock == nil {
 		options.Clock = clock.RealClock{}
+	}
+	if options.KubeletVersion != nil {
+		options.Cluster.Kubelet = nil
 	}
 	return &Updater{pods: pods, options: options}
 }
@@ -200,7 +203,7 @@ func (u *Updater) pull(ctx context.Context, step Step) (next Step, fresh *corev1
 		return step, fresh, err
 	}
 	// Even a call that fails may have made something.
-	answer, pullErr := u.options.Puller.Pull(ctx, step.Pod, step.action.Images)
+	answer, pullErr := pullWith(ctx, u.options.Puller, step.Pod, step.action.Images)
 	key := step.state.Target.Keys.Progress
 	if fresh, err = u.reread(ctx, step.Pod); err == nil && fresh.Annotations[key] != step.Pod.Annotations[key] {
 		if err = u.options.Puller.Release(ctx, step.Pod); err == nil {

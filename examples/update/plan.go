@@ -91,7 +91,7 @@ func (c change) report(plan inplace.Plan) report {
 			r.Claims = append(r.Claims, m)
 			continue
 		}
-		r.Verdict, r.Restarts = inplace.Recreate, []string{}
+		r.Verdict, r.Restarts, r.Notes = inplace.Recreate, []string{}, nil
 		r.Changes = append(r.Changes, inplace.Change{
 			Path: "spec.volumeClaimTemplates[" + m.Template + "]", Effect: inplace.EffectRecreate,
 			Reason: inplace.Reason(m.Reason), Message: m.Message,

@@ -20,6 +20,9 @@ type Options struct {
 	// Resources are those of each of its containers, of which it has one for each image. By
 	// default each requests 10m of CPU and 32Mi of memory, and is limited to 100m and 32Mi.
 	Resources *corev1.ResourceRequirements
+	// SecurityContext replaces the pod's, which by default has the seccomp profile RuntimeDefault
+	// and a user other than root. On OpenShift give an empty one, which admission fills in.
+	SecurityContext *corev1.PodSecurityContext
 	// Labels and Annotations are added to it, to satisfy a policy or to keep a sidecar out. The
 	// labels must match no workload's selector.
 	Labels, Annotations map[string]string
@@ -32,6 +35,7 @@ type Options struct {
 func (o Options) completed() Options {
 	o.Deadline = cmp.Or(o.Deadline, 30*time.Minute)
 	o.Labels, o.Annotations = maps.Clone(o.Labels), maps.Clone(o.Annotations)
+	o.SecurityContext = o.SecurityContext.DeepCopy()
 	if o.Resources = o.Resources.DeepCopy(); o.Resources == nil {
 		// A quota can insist on limits. Lower ones would slow down or kill the sandbox's start.
 		memory := resource.MustParse("32Mi")

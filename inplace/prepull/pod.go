@@ -26,7 +26,7 @@ func containerName(i int) string { return "pull-" + strconv.Itoa(i) }
 
 func (r *request) podName() string { return namePrefix + r.key }
 
-// newPod returns the pod that pulls for r. It passes the restricted Pod Security level.
+// newPod returns the pod that pulls for r. By default it passes the restricted Pod Security level.
 func (r *request) newPod(options *Options) *corev1.Pod {
 	workload := r.workload.Spec.DeepCopy()
 	pod := &corev1.Pod{
@@ -47,6 +47,9 @@ func (r *request) newPod(options *Options) *corev1.Pod {
 				SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 			},
 		},
+	}
+	if options.SecurityContext != nil {
+		pod.Spec.SecurityContext = options.SecurityContext.DeepCopy()
 	}
 	for _, name := range r.secrets {
 		pod.Spec.ImagePullSecrets = append(pod.Spec.ImagePullSecrets, corev1.LocalObjectReference{Name: name})

@@ -21,7 +21,7 @@ type Puller struct {
 	options Options
 }
 
-var _ inplace.Puller = (*Puller)(nil)
+var _ inplace.VolumePuller = (*Puller)(nil)
 
 // New returns a puller that makes its pods through pods.
 func New(pods corev1client.PodsGetter, options Options) *Puller {
@@ -31,24 +31,29 @@ func New(pods corev1client.PodsGetter, options Options) *Puller {
 // Pull starts or checks the pull of images, which are by container name, on pod's node. It does
 // not wait. Once it has said Done or Stalled, the next attempt begins after [Puller.Release].
 func (p *Puller) Pull(ctx context.Context, pod *corev1.Pod, images map[string]string) (inplace.Status, error) {
-	status, err := p.pull(ctx, pod, images)
+	return p.PullWithVolumes(ctx, pod, images, nil)
+}
+
+// PullWithVolumes is [Puller.Pull] for the images of image volumes too, which are by volume name.
+func (p *Puller) PullWithVolumes(ctx context.Context, pod *corev1.Pod, images, volumes map[string]string) (inplace.Status, error) {
+	status, err := p.pull(ctx, pod, images, volumes)
 	if err != nil {
 		return inplace.Status{}, fmt.Errorf("pre-pulling: %w", err)
 	}
 	return status, nil
 }
 
-func (p *Puller) pull(ctx context.Context, workload *corev1.Pod, images map[string]string) (inplace.Status, error) {
+func (p *Puller) pull(ctx context.Context, workload *corev1.Pod, images, volumes map[string]string) (inplace.Status, error) {
 	if err := p.validate(workload); err != nil {
 		return inplace.Status{}, err
 	}
 	if p.options.Deadline < 0 {
 		return inplace.Status{}, errors.New("the deadline in the options is negative")
 	}
-	if len(images) == 0 {
+	if len(images)+len(volumes) == 0 {
 		return inplace.Status{Phase: inplace.Done}, nil
 	}
-	r, err := newRequest(workload, images)
+	r, err := newRequest(workload, images, volumes)
 	if err != nil {
 		return inplace.Status{}, err
 	}

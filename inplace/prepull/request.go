@@ -31,7 +31,7 @@ type image struct {
 	policy corev1.PullPolicy
 }
 
-func newRequest(pod *corev1.Pod, images map[string]string) (*request, error) {
+func newRequest(pod *corev1.Pod, images, volumes map[string]string) (*request, error) {
 	switch {
 	case pod.Spec.NodeName == "":
 		return nil, errors.New("the pod has no node yet")
@@ -51,6 +51,13 @@ func newRequest(pod *corev1.Pod, images map[string]string) (*request, error) {
 		// A container keeps its policy when its image changes.
 		c := &containers[i]
 		r.images = append(r.images, image{images[name], cmp.Or(c.ImagePullPolicy, imageref.DefaultPullPolicy(c.Image))})
+	}
+	// The kubelet pulls a volume's image just as a container's, so the pulling pod needs no volume.
+	for _, name := range slices.Sorted(maps.Keys(volumes)) {
+		if volumes[name] == "" {
+			return nil, fmt.Errorf("the image for volume %q is empty", name)
+		}
+		r.images = append(r.images, image{volumes[name], corev1.PullAlways})
 	}
 	slices.SortFunc(r.images, func(a, b image) int { return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.policy, b.policy)) })
 	r.images = slices.Compact(r.images)

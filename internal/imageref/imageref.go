@@ -22,6 +22,10 @@ func Parse(name string) Ref {
 	if strings.HasPrefix(name, "sha256:") {
 		return Ref{Digest: name}
 	}
+	if len(name) == 64 && strings.Trim(name, "0123456789abcdef") == "" {
+		// CRI-O leaves the algorithm out. No repository may have such a name.
+		return Ref{Digest: "sha256:" + name}
+	}
 	var r Ref
 	r.Repository, r.Digest, _ = strings.Cut(name, "@")
 	if colon := strings.LastIndexByte(r.Repository, ':'); colon > strings.LastIndexByte(r.Repository, '/') {
@@ -45,6 +49,13 @@ func (r Ref) String() string {
 // implied host and namespace.
 func (r Ref) SameRepository(other Ref) bool {
 	return short(r.Repository) == short(other.Repository)
+}
+
+// IsShortFor reports whether r names no registry, and full is r's repository in some registry.
+func (r Ref) IsShortFor(full Ref) bool {
+	first, _, nested := strings.Cut(r.Repository, "/")
+	hasRegistry := nested && (first == "localhost" || strings.ContainsAny(first, ".:"))
+	return !hasRegistry && strings.HasSuffix(full.Repository, "/"+r.Repository)
 }
 
 // Same reports whether a and b are one name once a runtime has filled in what is implied.

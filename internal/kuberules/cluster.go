@@ -48,6 +48,14 @@ func (c Cluster) KubeletHas(behaviour Minor) (bool, error) {
 	return false, ErrKubeletUnknown
 }
 
+// WantsKubelet reports whether a lookup of the kubelet's version could tell more than the server's
+// does. That goes one minor past the usual skew: Version may be that of a binary which emulates the
+// release before it.
+func (c Cluster) WantsKubelet(behaviour Minor) bool {
+	settled := c.Version != nil && (!behaviour.In(c.Version) || (behaviour + maxSkew + 1).In(c.Version))
+	return c.Kubelet == nil && c.NodeErr == nil && !settled
+}
+
 // CheckResize says what is missing to judge a resize.
 func (c Cluster) CheckResize() error {
 	switch {

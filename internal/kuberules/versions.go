@@ -23,6 +23,8 @@ const (
 	ClaimsForbidResize Minor = 34
 	// ResizeWithPodResources: a pod that has spec.resources can be resized.
 	ResizeWithPodResources Minor = 36
+	// ReportsEmulation: /version names the earlier release that the server behaves as, if any.
+	ReportsEmulation Minor = 33
 
 	// ExpansionCanBeLowered: a claim's unfinished expansion can be made smaller.
 	ExpansionCanBeLowered Minor = 32
@@ -41,6 +43,9 @@ const (
 	// RestartForMemoryRequest: under RestartContainer, a change of the memory request alone restarts
 	// a container. That request is in no cgroup, so earlier kubelets see nothing to do.
 	RestartForMemoryRequest Minor = 33
+	// ChecksMemoryUsage: a container's memory limit is not lowered below its usage. Earlier kubelets
+	// check only the pod's total, and so may kill the container. Servers allow it from the same release.
+	ChecksMemoryUsage Minor = 34
 )
 
 // In reports whether v is this release or a later one. It compares minors only, because AtLeast

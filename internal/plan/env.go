@@ -1,13 +1,8 @@
 package plan
 
 import (
-	"cmp"
 	"math"
 	"slices"
-	"strings"
-
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/podupdate/podupdate/internal/digest"
 	"github.com/podupdate/podupdate/internal/outcome"
@@ -20,24 +15,11 @@ import (
 // First is the priority of a change that goes in the first batch, whatever the caller's order.
 const First = math.MaxInt
 
-// A Reader is a container whose env vars read values that can change in place.
+// A Reader is a container that reads, when it starts, values that can change in place.
 type Reader struct {
 	podview.Container
 	reads []read
 }
-
-// A read is one such env var.
-type read struct {
-	variable, source string
-	// resized is the container whose resources it reads, if those are to change.
-	resized *Container
-	// live is what a container started now would read, and want what it should.
-	live, want string
-	// resizing says that a resize is under way, so that it might read an earlier value instead.
-	resizing bool
-}
-
-func (r read) changes() bool { return r.live != r.want }
 
 // ReadsChangedMetadata reports whether r reads a label or an annotation that is to change.
 func (r Reader) ReadsChangedMetadata() bool {
@@ -60,6 +42,22 @@ func (r Reader) digest(value func(read) string) string {
 	return digest.Strings(values...)
 }
 
+// wantedValues returns the digest that noted has if r started with the target's values. The first
+// release noted env vars only, and amounts before rounding, so that digest counts too.
+func (r Reader) wantedValues(noted *record.Env) string {
+	var first []string
+	for _, one := range r.reads {
+		if !one.mounted {
+			first = append(first, one.unrounded)
+		}
+	}
+	mountChanges := slices.ContainsFunc(r.reads, func(one read) bool { return one.mounted && one.changes() })
+	if !mountChanges && noted.Values == digest.Strings(first...) {
+		return noted.Values
+	}
+	return r.digest(func(one read) string { return one.want })
+}
+
 // compareEnv finds the containers that would be left with an old value.
 func (p *planner) compareEnv() {
 	changing := len(p.Labels)+len(p.Annotations) > 0 || p.record.Open() || slices.ContainsFunc(p.Containers, (*Container).Resizes)
@@ -73,7 +71,7 @@ func (p *planner) compareEnv() {
 			p.planStaleEnv(c, example, freshness)
 		}
 		for _, one := range reader.reads {
-			if one.resized != nil && one.resized.Name != c.Name {
+			if one.changes() && one.resized != nil && one.resized.Name != c.Name {
 				// The value has to be in place before its reader restarts, in whichever batch.
 				one.resized.Priority = First
 			}
@@ -89,9 +87,9 @@ func (p *planner) judgeEnv(reader Reader) record.Freshness {
 	if look.Changing && !look.Moot {
 		p.Readers = append(p.Readers, reader)
 	}
-	if p.record.Container(reader.Name).Env != nil {
+	if noted := p.record.Container(reader.Name).Env; noted != nil {
 		look.ContainerID = podview.StatusOf(p.pod, reader.Name).ContainerID
-		look.Wanted = reader.digest(func(one read) string { return one.want })
+		look.Wanted = reader.wantedValues(noted)
 		look.Resizing = slices.ContainsFunc(reader.reads, func(one read) bool { return one.resizing })
 		p.EnvLooks = append(p.EnvLooks, look)
 	}
@@ -99,7 +97,7 @@ func (p *planner) judgeEnv(reader Reader) record.Freshness {
 }
 
 func (p *planner) planStaleEnv(c podview.Container, example read, freshness record.Freshness) {
-	path, message := c.Path(".env["+example.variable+"]"), "reads "+example.source
+	path, message := c.Path(example.field), "reads "+example.source
 	mode, work := p.target.Options.StaleEnv, p.Container(c.Name)
 	if mode == target.StaleEnvAgent && work != nil {
 		// An agent restarts a container as soon as its values change, so do the rest then too.
@@ -132,56 +130,4 @@ func (p *planner) planStaleEnv(c podview.Container, example read, freshness reco
 	default:
 		p.add(path, EffectRecreate, reason.StaleEnv, message+", and would keep the old value")
 	}
-}
-
-func (p *planner) readerOf(c podview.Container) Reader {
-	reader := Reader{Container: c}
-	for i := range c.Env {
-		var one read
-		switch from := c.Env[i].ValueFrom; {
-		case from == nil:
-		case from.FieldRef != nil:
-			one = p.readMetadata(from.FieldRef.FieldPath)
-		case from.ResourceFieldRef != nil:
-			one = p.readResource(c, from.ResourceFieldRef)
-		}
-		if one.source != "" {
-			one.variable = c.Env[i].Name
-			reader.reads = append(reader.reads, one)
-		}
-	}
-	return reader
-}
-
-func (p *planner) readMetadata(fieldPath string) read {
-	live, patch := p.pod.Labels, p.Labels
-	key, ok := strings.CutPrefix(fieldPath, "metadata.labels['")
-	if !ok {
-		live, patch = p.pod.Annotations, p.Annotations
-		key, ok = strings.CutPrefix(fieldPath, "metadata.annotations['")
-	}
-	if key = strings.TrimSuffix(key, "']"); !ok || strings.HasPrefix(key, record.Prefix) {
-		return read{}
-	}
-	one := read{source: fieldPath, live: live[key], want: live[key]}
-	if value, changes := patch[key]; changes {
-		one.want = ptr.Deref(value, "")
-	}
-	return one
-}
-
-func (p *planner) readResource(reader podview.Container, ref *corev1.ResourceFieldSelector) read {
-	source, found := podview.Find(&p.pod.Spec, cmp.Or(ref.ContainerName, reader.Name))
-	for s := range podview.Slots {
-		if !found || ref.Resource != s.String() {
-			continue
-		}
-		live := source.Amounts()[s]
-		one := read{source: source.SlotPath(s), live: live, want: live, resizing: p.record.Container(source.Name).Resize != nil}
-		if work := p.Container(source.Name); work != nil && work.From[s] != work.To[s] {
-			one.want, one.resized = work.To[s], work
-		}
-		return one
-	}
-	return read{}
 }

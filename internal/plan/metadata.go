@@ -5,8 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
+	"github.com/podupdate/podupdate/internal/kuberules"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/record"
@@ -15,7 +14,7 @@ import (
 func (p *planner) compareMetadata() {
 	t := p.target
 	for _, key := range p.changedKeys(podview.Labels, p.Baseline.Labels, t.Values.Labels) {
-		if _, overridden := t.Options.Labels[key]; !overridden {
+		if !p.isCallersLabel(key) {
 			p.planLabel(key, t.Template.Labels)
 		}
 	}
@@ -55,9 +54,23 @@ func (p *planner) changedKeys(kind podview.Keys, applied, want map[string]string
 	})
 }
 
+func (p *planner) isCallersLabel(key string) bool {
+	_, listed := p.target.Options.Labels[key]
+	return listed
+}
+
 func (p *planner) planLabel(key string, want map[string]string) {
-	message := arrow(quoted(p.pod.Labels, key), quoted(want, key))
-	if p.planKey(podview.Labels.Path(key), message, slices.Contains(p.target.Options.RecreateKeys, key), podview.SameEntry(p.pod.Labels, want, key)) {
+	path, message := podview.Labels.Path(key), arrow(quoted(p.pod.Labels, key), quoted(want, key))
+	recreate, alreadySet := kuberules.KeyMatches(p.target.Options.RecreateKeys, key), podview.SameEntry(p.pod.Labels, want, key)
+	switch use := selectorUseOf(&p.pod.Spec, key, want[key]); {
+	case use == inNoSelector, recreate, alreadySet:
+	case use == inRequiredSelector && !p.isCallersLabel(key):
+		p.add(path, EffectRecreate, reason.AffinityLabel, message+"; required pod affinity or anti-affinity would keep the old value")
+		return
+	default:
+		p.note(path, reason.SelectorKeepsValue, "a scheduling rule keeps the value that this label had when the pod was created")
+	}
+	if p.planKey(key, path, message, recreate, alreadySet) {
 		p.Labels = withEntry(p.Labels, want, key)
 	}
 }
@@ -71,15 +84,14 @@ func (p *planner) planAnnotation(key string) {
 	} else if _, ok := p.pod.Annotations[key]; !ok {
 		message = "added"
 	}
-	recreate := slices.Contains(p.target.Options.RecreateKeys, key) || key == "kubectl.kubernetes.io/restartedAt" ||
-		key == corev1.MirrorPodAnnotationKey || strings.HasPrefix(key, "container.apparmor.security.beta.kubernetes.io/")
-	if p.planKey(podview.Annotations.Path(key), message, recreate, podview.SameEntry(p.pod.Annotations, want, key)) {
+	recreate := kuberules.KeyMatches(p.target.Options.RecreateKeys, key) || kuberules.AnnotationNeedsNewPod(key)
+	if p.planKey(key, podview.Annotations.Path(key), message, recreate, podview.SameEntry(p.pod.Annotations, want, key)) {
 		p.Annotations = withEntry(p.Annotations, want, key)
 	}
 }
 
 // planKey reports whether the key is to be written.
-func (p *planner) planKey(path, message string, recreate, alreadySet bool) bool {
+func (p *planner) planKey(key, path, message string, recreate, alreadySet bool) bool {
 	switch {
 	case recreate:
 		p.add(path, EffectRecreate, reason.RecreateKey, message+"; a change to this key asks for a new pod")
@@ -87,6 +99,9 @@ func (p *planner) planKey(path, message string, recreate, alreadySet bool) bool 
 		p.addAlreadySet(path)
 	default:
 		p.add(path, EffectLive, reason.MetadataChanged, message)
+		if kuberules.KeyMatches(kuberules.CreationKeys(), key) {
+			p.note(path, reason.NothingRestarts, "nothing restarts for this key, and it counts only when a pod is created")
+		}
 		return true
 	}
 	return false

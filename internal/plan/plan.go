@@ -47,6 +47,7 @@ type Plan struct {
 	Verdict  Verdict
 	Restarts []string
 	Changes  []Change
+	Notes    []Note
 }
 
 // NeedsNewPod reports whether the target cannot be reached in place.
@@ -79,6 +80,8 @@ func (w *Work) Conclude(obstacles []Change) (Plan, error) {
 	case w.unknown != nil:
 		return Plan{}, w.unknown
 	default:
+		plan.Notes = slices.Clone(w.notes)
+		slices.SortStableFunc(plan.Notes, func(a, b Note) int { return cmp.Compare(a.Path, b.Path) })
 		for _, c := range w.Containers {
 			if c.Restarts() {
 				plan.Restarts = append(plan.Restarts, c.Name)

@@ -68,6 +68,7 @@ func (p *planner) compare() {
 		}
 		slices.SortFunc(p.Containers, func(a, b *Container) int { return cmp.Compare(order[a.Name], order[b.Name]) })
 	}
+	p.noteContainers()
 }
 
 func (p *planner) add(path string, effect Effect, why reason.Code, message string) {
@@ -98,9 +99,27 @@ func (p *planner) kubeletHas(behaviour kuberules.Minor) bool {
 	if !p.scheduled() {
 		return true
 	}
-	has, err := p.cluster.KubeletHas(behaviour)
-	p.unknown, p.WantsKubelet = cmp.Or(p.unknown, err), p.WantsKubelet || errors.Is(err, kuberules.ErrKubeletUnknown)
+	has, err := p.askKubelet(behaviour)
+	p.unknown = cmp.Or(p.unknown, err)
 	return has || err != nil
+}
+
+// kubeletLacks is for a rule that holds only where the caller supplies the kubelet's version. A
+// lookup that fails is still a doubt.
+func (p *planner) kubeletLacks(behaviour kuberules.Minor) bool {
+	if !p.scheduled() {
+		return false
+	}
+	has, err := p.askKubelet(behaviour)
+	if !errors.Is(err, kuberules.ErrKubeletUnknown) {
+		p.unknown = cmp.Or(p.unknown, err)
+	}
+	return !has && err == nil
+}
+
+func (p *planner) askKubelet(behaviour kuberules.Minor) (bool, error) {
+	p.WantsKubelet = p.WantsKubelet || p.cluster.WantsKubelet(behaviour)
+	return p.cluster.KubeletHas(behaviour)
 }
 
 func arrow(from, to string) string { return cmp.Or(from, "none") + " → " + cmp.Or(to, "none") }

@@ -38,10 +38,11 @@ func (p *planner) planResize(c podview.Container, changed []podview.Slot) {
 	}
 	// A resize that the kubelet never took, on a pod that serves again, is undone for free.
 	undoes := p.record.Container(c.Name).Resize != nil && p.record.Drain() == nil && to.ShownIn(podview.StatusOf(p.pod, c.Name))
+	ignored := p.target.Options.IgnoreResources || p.target.Options.IgnoreInitResources && c.RunsOnce()
 	restarts, alreadySet := false, podview.Amounts{}
 	for _, s := range changed {
 		path, message := c.SlotPath(s), arrow(from[s], to[s])
-		if p.target.Options.IgnoreResources {
+		if ignored {
 			p.add(path, EffectIgnored, reason.ResourcesChanged, message+"; resources are ignored")
 			continue
 		}
@@ -63,15 +64,14 @@ func (p *planner) planResize(c podview.Container, changed []podview.Slot) {
 	if status := podview.StatusOf(p.pod, c.Name); podview.IsRunning(status) && status.Resources != nil && !alreadySet.ShownIn(status) {
 		p.UnshownSizes = append(p.UnshownSizes, c)
 	}
-	if from != to && !p.target.Options.IgnoreResources {
+	if from != to && !ignored {
 		change := p.workFor(c)
 		change.From, change.To, change.RestartsForResize = from, to, restarts
 	}
 }
 
 func (p *planner) restartsFor(c podview.Container, s podview.Slot) bool {
-	unseen := s == podview.MemoryRequest && p.cluster.Version != nil && !kuberules.RestartForMemoryRequest.In(p.cluster.Version)
-	return c.RestartsToResize(s.Resource()) && !unseen
+	return c.RestartsToResize(s.Resource()) && (s != podview.MemoryRequest || !p.kubeletLacks(kuberules.RestartForMemoryRequest))
 }
 
 // resizeObstacle returns why the server would refuse the change, or the kubelet not make it.
@@ -94,6 +94,7 @@ func (p *planner) resizeObstacle(c podview.Container, s podview.Slot, from, to p
 	}
 	server := p.cluster.Version
 	tightensMemory := s == podview.MemoryLimit && (from[s] == "" || podview.Below(to[s], from[s]))
+	tightensLive := tightensMemory && !c.RestartsToResize(corev1.ResourceMemory)
 	switch {
 	case slices.ContainsFunc(p.pod.Status.ContainerStatuses, runsWithoutResources):
 		return reason.ResizeUnsupported, "the pod's node does not report resources, so it cannot resize"
@@ -107,8 +108,10 @@ func (p *planner) resizeObstacle(c podview.Container, s podview.Slot, from, to p
 		return reason.KubeletTooOld, "a kubelet before 1.33 does not resize a sidecar"
 	case p.cluster.Resize == kuberules.ResizeThroughPod && from[s.Request()] == "" && c.ResizePolicyFor(s.Resource()) == "":
 		return reason.ResizeUnsupported, "before 1.32 a first request needs a resizePolicy"
-	case kuberules.MemoryLimitOnlyRises.Is(server) && tightensMemory && !c.RestartsToResize(corev1.ResourceMemory):
+	case kuberules.MemoryLimitOnlyRises.Is(server) && tightensLive:
 		return reason.MemoryLimitLowered, "1.33 lowers or adds a memory limit only under RestartContainer"
+	case kuberules.ChecksMemoryUsage.In(server) && tightensLive && p.kubeletLacks(kuberules.ChecksMemoryUsage):
+		return reason.MemoryLimitLowered, "a kubelet before 1.34 may set a memory limit below the container's usage, which kills it"
 	}
 	return "", ""
 }
@@ -151,7 +154,7 @@ func (p *planner) checkQoS() {
 	}
 	move := "; the QoS class would go from " + string(p.qosAfter(nil)) + " to " + string(p.qosAfter(p.Resizes()))
 	for i := range p.Changes {
-		if c := &p.Changes[i]; c.Reason == reason.ResourcesChanged {
+		if c := &p.Changes[i]; c.Reason == reason.ResourcesChanged && c.Effect != EffectIgnored {
 			c.Effect, c.Reason, c.Message = EffectRecreate, reason.QoSChanged, c.Message+move
 		}
 	}

@@ -27,7 +27,7 @@ type Work struct {
 	// Containers is in the pod's order.
 	Containers []*Container
 
-	// Readers are the containers whose env vars read a value that changes.
+	// Readers are the containers whose env vars or mounts read a value that changes.
 	Readers []Reader
 	// EnvLooks has a look at each container whose env vars the record follows.
 	EnvLooks []record.EnvLook
@@ -42,6 +42,7 @@ type Work struct {
 	pod    *corev1.Pod
 	target *target.Target
 	record record.Record
+	notes  []Note
 	// templateChanged tells the template's own changes from the labels that go along.
 	templateChanged bool
 	// unknown is a missing capability. It matters only if nothing else forces recreation.

@@ -23,6 +23,7 @@ const (
 	ImmutableField     Code = "ImmutableField"
 	Policy             Code = "Policy"
 	RecreateKey        Code = "RecreateKey"
+	AffinityLabel      Code = "AffinityLabel"
 	ContainerMissing   Code = "ContainerMissing"
 	RestartPolicy      Code = "RestartPolicy"
 	KubeletTooOld      Code = "KubeletTooOld"

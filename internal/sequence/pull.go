@@ -35,22 +35,32 @@ func LeavesPull(in Input) bool {
 	return err == nil && stored.Pull() != nil
 }
 
-// imagesToPull returns nothing once the node has them all.
+// VolumeKey begins the key of an image volume among the images of a [Pull] action. The other keys
+// are names of containers, which have no slash.
+const VolumeKey = "volume/"
+
+// imagesToPull returns all that the kubelet would pull after it has stopped a container, and nothing
+// once the node has them all.
 func (c *chooser) imagesToPull() map[string]string {
 	if !c.options.PrePull || c.Pod.Spec.NodeName == "" {
 		return nil
 	}
-	images, pull, pulled := map[string]string{}, c.draft.Pull(), true
+	images := map[string]string{}
 	for _, work := range c.Work.Containers {
-		if work.GetsNewContent() && !work.RunsOnce() {
+		if work.GetsNewContent() && !work.RunsOnce() || work.NewImage != "" && work.AsksRegistryForDigest() {
 			images[work.Name] = work.NewImage
-			pulled = pulled && pull != nil && pull.Done && slices.Contains(pull.Images, digest.Strings(work.NewImage))
 		}
 	}
-	if pulled {
-		return nil
+	for _, volume := range c.Work.PulledVolumes() {
+		images[VolumeKey+volume.Name] = volume.Reference
 	}
-	return images
+	pull := c.draft.Pull()
+	for _, image := range images {
+		if pull == nil || !pull.Done || !slices.Contains(pull.Images, digest.Strings(image)) {
+			return images
+		}
+	}
+	return nil
 }
 
 // beginPullIfDue begins one for other images than the last, and again some time after a failure.
@@ -77,7 +87,7 @@ func (c *chooser) endPull() {
 	if pull == nil {
 		return
 	}
-	imagesDue := c.Plan.Verdict == plan.InPlace && c.options.PrePull && slices.ContainsFunc(c.Work.Containers, (*plan.Container).IsReplaced)
+	imagesDue := c.Plan.Verdict == plan.InPlace && c.options.PrePull && slices.ContainsFunc(c.Work.Containers, (*plan.Container).Restarts)
 	successMatters := pull.Done && (imagesDue || c.isRestarting())
 	failureMatters := pull.Failure != nil && imagesDue && c.Hold
 	if !successMatters && !failureMatters {

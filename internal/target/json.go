@@ -11,6 +11,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"github.com/podupdate/podupdate/hashing"
+	"github.com/podupdate/podupdate/internal/newer"
 	"github.com/podupdate/podupdate/internal/quantity"
 )
 
@@ -48,7 +49,14 @@ func FromJSON(template []byte, options Options) (*Target, error) {
 	if err != nil {
 		return nil, fmt.Errorf("invalid template: %w", err)
 	}
-	return prepare(&typed.PodTemplateSpec, false, options, func() (hashing.Fingerprint, error) { return fingerprint, nil })
+	t, err := prepare(&typed.PodTemplateSpec, false, options, func() (hashing.Fingerprint, error) { return fingerprint, nil })
+	if err != nil {
+		return nil, err
+	}
+	if t.ImageVolumes, err = newer.ImageVolumesIn(template); err != nil {
+		return nil, fmt.Errorf("invalid template: %w", err)
+	}
+	return t, nil
 }
 
 // FromRevision prepares the template that a ControllerRevision has under spec.template.

@@ -53,6 +53,7 @@ type Restart struct {
 type Options struct {
 	Policy              Policy
 	IgnoreResources     bool
+	IgnoreInitResources bool
 	RecreateOnInitImage bool
 	RecreateKeys        []string
 	StaleEnv            StaleEnv

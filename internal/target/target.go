@@ -16,6 +16,7 @@ import (
 	"github.com/podupdate/podupdate/hashing"
 	"github.com/podupdate/podupdate/internal/digest"
 	"github.com/podupdate/podupdate/internal/kuberules"
+	"github.com/podupdate/podupdate/internal/newer"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/record"
 )
@@ -27,6 +28,8 @@ type Target struct {
 	Keys     record.Keys
 	Values   record.Values
 	Contents record.Contents
+	// ImageVolumes has, by name, those that the JSON has and the Go types may have dropped.
+	ImageVolumes map[string]newer.ImageVolume
 	// Stamp is made on first use: comparing two templates seldom needs their fingerprints.
 	Stamp func() (*record.Encoded, error)
 

@@ -1,0 +1,52 @@
+package inplace
+
+import (
+	"fmt"
+
+	"github.com/podupdate/podupdate/internal/kuberules"
+	"github.com/podupdate/podupdate/internal/reason"
+)
+
+// A Note tells of a way in which a pod that is updated in place differs from a new one, or of a
+// cost that the changes do not show. It has no bearing on the verdict.
+type Note struct {
+	// Path names the field that the note is about, such as "spec.volumes[shm]".
+	Path string   `json:"path"`
+	Code NoteCode `json:"code"`
+	// Message is for people, and may be reworded in any release.
+	Message string `json:"message"`
+}
+
+func (n Note) String() string { return fmt.Sprintf("%s: %s (%s)", n.Path, n.Message, n.Code) }
+
+// A NoteCode is the stable code of a [Note]. Later releases may add codes. docs/reasons.md says
+// what to do about each.
+type NoteCode string
+
+const (
+	// NoteNothingRestarts means that one of the [CreationKeys] changes, which has no effect on a
+	// pod that runs.
+	NoteNothingRestarts NoteCode = NoteCode(reason.NothingRestarts)
+	// NoteSelectorKeepsValue means that a scheduling rule keeps the value that a label had when
+	// the pod was created.
+	NoteSelectorKeepsValue NoteCode = NoteCode(reason.SelectorKeepsValue)
+	// NoteVolumeKeepsSize means that a memory-backed emptyDir does not follow the memory limit.
+	NoteVolumeKeepsSize NoteCode = NoteCode(reason.VolumeKeepsSize)
+	// NoteInitDoesNotRun means that a container gets a new image, and a plain init container that
+	// shares the image does not run again.
+	NoteInitDoesNotRun NoteCode = NoteCode(reason.InitDoesNotRun)
+	// NoteRestartsTwice means that a container restarts for its size and again for its image.
+	NoteRestartsTwice NoteCode = NoteCode(reason.RestartsTwice)
+	// NoteRestartNeedsRegistry means that a restart on the same content fails unless the registry
+	// serves the image by its digest.
+	NoteRestartNeedsRegistry NoteCode = NoteCode(reason.RestartNeedsRegistry)
+	// NoteImageVolumePulledAgain means that a container may find other content in an image volume
+	// after its restart.
+	NoteImageVolumePulledAgain NoteCode = NoteCode(reason.ImageVolumePulledAgain)
+)
+
+// CreationKeys returns patterns for the well-known labels and annotations that count only when a
+// pod is created: checksums that are meant to roll a workload, and the settings of injectors,
+// network plugins and runtimes. Exactly these get [NoteNothingRestarts]. To have a new pod
+// instead, add them to [TargetOptions.RecreateKeys]. Later releases may add patterns.
+func CreationKeys() []string { return kuberules.CreationKeys() }

@@ -1,0 +1,61 @@
+package newer
+
+import (
+	"encoding/json"
+	"reflect"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// An ImageVolume is the source of a volume that holds the content of an image.
+type ImageVolume struct {
+	Reference  string            `json:"reference"`
+	PullPolicy corev1.PullPolicy `json:"pullPolicy"`
+}
+
+// imageField is found once, because every plan with a restart asks. It is nil if the types lack it.
+var imageField = sync.OnceValue(func() []int {
+	for _, f := range reflect.VisibleFields(reflect.TypeFor[corev1.VolumeSource]()) {
+		if JSONName(f) == "image" {
+			return f.Index
+		}
+	}
+	return nil
+})
+
+// ImageVolumeOf returns the volume's image, if it is known to have one.
+func ImageVolumeOf(volume *corev1.Volume) (image ImageVolume, known bool) {
+	if imageField() == nil {
+		return image, false
+	}
+	source := reflect.ValueOf(&volume.VolumeSource).Elem().FieldByIndex(imageField())
+	if source.IsNil() {
+		return image, false
+	}
+	data, err := json.Marshal(source.Interface())
+	known = err == nil && json.Unmarshal(data, &image) == nil
+	return image, known
+}
+
+// ImageVolumesIn returns the image volumes of a pod template in JSON, by name.
+func ImageVolumesIn(template []byte) (map[string]ImageVolume, error) {
+	var parsed struct {
+		Spec struct {
+			Volumes []struct {
+				Name  string       `json:"name"`
+				Image *ImageVolume `json:"image"`
+			} `json:"volumes"`
+		} `json:"spec"`
+	}
+	if err := json.Unmarshal(template, &parsed); err != nil {
+		return nil, err
+	}
+	images := map[string]ImageVolume{}
+	for _, volume := range parsed.Spec.Volumes {
+		if volume.Image != nil {
+			images[volume.Name] = *volume.Image
+		}
+	}
+	return images, nil
+}

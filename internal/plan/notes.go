@@ -1,0 +1,67 @@
+package plan
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/internal/reason"
+)
+
+// A Note is something to know about an update in place. It changes no verdict.
+type Note struct {
+	Path    string
+	Code    reason.Note
+	Message string
+}
+
+func (p *planner) note(path string, code reason.Note, message string) {
+	p.notes = append(p.notes, Note{Path: path, Code: code, Message: message})
+}
+
+// noteContainers adds the notes that follow from all of the containers' work together.
+func (p *planner) noteContainers() {
+	if !p.scheduled() {
+		return
+	}
+	for _, c := range p.Containers {
+		if c.RestartsForResize && (c.NewImage != "" || c.ByDigest) {
+			p.note(c.Path(""), reason.RestartsTwice, "restarts twice: for its size, and for its image")
+		}
+		if c.AsksRegistryForDigest() && !p.target.Options.PrePull {
+			p.note(c.Path(".imagePullPolicy"), reason.RestartNeedsRegistry,
+				"under Always, the container stays down unless the registry serves its image by digest")
+		}
+		if c.RunsOnce() && p.hasRun(c) {
+			p.noteSharedImage(c)
+		}
+	}
+	for _, volume := range p.PulledVolumes() {
+		p.note(volumePath(volume.Name), reason.ImageVolumePulledAgain,
+			"under Always, the restart pulls "+volume.Reference+" again, and may mount other content")
+	}
+	p.noteMemoryVolumes()
+}
+
+// AsksRegistryForDigest reports whether c restarts on the same content and is pulled all the same.
+// The digest in a status is the node's word: the registry may have dropped it, and CRI-O can pair
+// it with a repository that never had it.
+func (c *Container) AsksRegistryForDigest() bool {
+	return c.ByDigest && pullPolicy(c.Container) == corev1.PullAlways
+}
+
+func (p *planner) hasRun(c *Container) bool {
+	ended := c.Status.State.Terminated
+	return p.imagined || ended != nil && ended.ExitCode == 0
+}
+
+// noteSharedImage is for an init container that, like a migration, belongs with another's version.
+func (p *planner) noteSharedImage(init *Container) {
+	i := slices.IndexFunc(p.Containers, func(c *Container) bool {
+		return !c.RunsOnce() && c.GetsNewContent() && c.NewImage == init.NewImage
+	})
+	if i >= 0 {
+		p.note(init.Path(""), reason.InitDoesNotRun,
+			"does not run again, so "+p.Containers[i].Name+" starts on the new image with what the old one prepared")
+	}
+}

@@ -1,0 +1,89 @@
+package plan
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/podupdate/podupdate/internal/imageref"
+	"github.com/podupdate/podupdate/internal/newer"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/quantity"
+	"github.com/podupdate/podupdate/internal/reason"
+)
+
+func volumePath(name string) string { return "spec.volumes[" + name + "]" }
+
+// A PulledVolume is an image volume that a restart has to pull.
+type PulledVolume struct{ Name, Reference string }
+
+// PulledVolumes returns the image volumes under the policy Always that a restarting container
+// mounts. The kubelet pulls them after it has stopped the container.
+func (w *Work) PulledVolumes() (pulled []PulledVolume) {
+	for i := range w.pod.Spec.Volumes {
+		volume := &w.pod.Spec.Volumes[i]
+		image, known := newer.ImageVolumeOf(volume)
+		if !known {
+			// Where the Go types hide the pod's, the template's JSON still has it.
+			image = w.target.ImageVolumes[volume.Name]
+		}
+		if image.Reference == "" || cmp.Or(image.PullPolicy, imageref.DefaultPullPolicy(image.Reference)) != corev1.PullAlways {
+			continue
+		}
+		if slices.ContainsFunc(w.Containers, func(c *Container) bool { return c.Restarts() && c.mounts(volume.Name) }) {
+			pulled = append(pulled, PulledVolume{volume.Name, image.Reference})
+		}
+	}
+	return pulled
+}
+
+func (c *Container) mounts(volume string) bool {
+	return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume })
+}
+
+// noteMemoryVolumes is for the emptyDirs in memory that a new pod would have in another size. The
+// kubelet mounts each once, with the smaller of its sizeLimit and the pod's memory limit.
+func (p *planner) noteMemoryVolumes() {
+	changesLimit := func(c *Container) bool { return c.From[podview.MemoryLimit] != c.To[podview.MemoryLimit] }
+	if !slices.ContainsFunc(p.Containers, changesLimit) || p.hasPodResources() {
+		return
+	}
+	before, after := p.podMemoryLimit(nil), p.podMemoryLimit(p.Resizes())
+	for _, volume := range p.pod.Spec.Volumes {
+		dir := volume.EmptyDir
+		if dir == nil || dir.Medium != corev1.StorageMediumMemory {
+			continue
+		}
+		most := math.Inf(1)
+		if dir.SizeLimit != nil && quantity.Check(*dir.SizeLimit) == nil && dir.SizeLimit.Sign() > 0 {
+			most = dir.SizeLimit.AsApproximateFloat64()
+		}
+		if min(before, most) != min(after, most) {
+			p.note(volumePath(volume.Name), reason.VolumeKeepsSize, "keeps the size that it took from the pod's memory limit when it was mounted")
+		}
+	}
+}
+
+// podMemoryLimit returns the most bytes that the containers may use at any one time, after the
+// resizes. It is infinite if one of them has no limit.
+func (p *planner) podMemoryLimit(resizes []*Container) float64 {
+	var running, peak float64
+	for c := range podview.Containers(&p.pod.Spec) {
+		amounts := c.Amounts()
+		if work := p.Container(c.Name); slices.Contains(resizes, work) {
+			amounts = work.To
+		}
+		limit, err := resource.ParseQuantity(amounts[podview.MemoryLimit])
+		if err != nil || limit.IsZero() {
+			return math.Inf(1)
+		}
+		peak = max(peak, running+limit.AsApproximateFloat64())
+		if !c.RunsOnce() {
+			running += limit.AsApproximateFloat64()
+		}
+	}
+	return peak
+}
