@@ -1,6 +1,7 @@
 package imageref_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,6 +14,7 @@ func TestNamesComeApart(t *testing.T) {
 	for name, want := range map[string]imageref.Ref{
 		"host:5000/app":                  {Repository: "host:5000/app"},
 		"host:5000/app:1@sha256:a":       {Repository: "host:5000/app", Tag: "1", Digest: "sha256:a"},
+		strings.Repeat("0a", 32):         {Digest: "sha256:" + strings.Repeat("0a", 32)},
 		"sha256:a":                       {Digest: "sha256:a"},
 		"docker-pullable://app@sha256:a": {Repository: "app", Digest: "sha256:a"},
 	} {

@@ -1,0 +1,19 @@
+package templates_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/test/internal/rig"
+)
+
+func TestDiscoveryWithAContextFindsTheSame(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	found, err := inplace.DiscoverContext(r.Ctx, r.Clientset.Discovery())
+	require.NoError(t, err)
+	require.Equal(t, r.Capabilities, found)
+	require.Equal(t, r.HasResize(t), found.Resize == inplace.ResizeSubresource)
+}
