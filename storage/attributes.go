@@ -8,14 +8,18 @@ import (
 )
 
 // checkAttributesClass judges a bound claim, and returns the class name to patch in, if any. A
-// template that leaves the field out accepts whichever class the claim has.
+// template that leaves the field out accepts whichever class the claim has, unless the driver has
+// rejected it and none was ever applied: reverting the template must cancel that request.
 func checkAttributesClass(r report, claim *corev1.PersistentVolumeClaim, want *string, cluster Cluster) (*string, error) {
-	if want == nil {
-		return nil, nil
-	}
 	have := ptr.Deref(claim.Spec.VolumeAttributesClassName, "")
 	applied := ptr.Deref(claim.Status.CurrentVolumeAttributesClassName, "")
 
+	if want == nil {
+		if have == "" || applied != "" || !isRejected(claim, have) || !cluster.isKnownToReach(kuberules.AttributesClasses) {
+			return nil, nil
+		}
+		want = ptr.To("")
+	}
 	switch {
 	case *want == have:
 		if have != "" && have != applied {
@@ -58,10 +62,14 @@ func reportAttributesRemoved(r report, class string) {
 	r.addf(AttributesClassRemoved, "attributes class %q can be replaced but not removed", class)
 }
 
-func reportAttributesChange(r report, claim *corev1.PersistentVolumeClaim, class string) {
+func isRejected(claim *corev1.PersistentVolumeClaim, class string) bool {
 	status := claim.Status.ModifyVolumeStatus
+	return status != nil && status.TargetVolumeAttributesClassName == class && status.Status == corev1.PersistentVolumeClaimModifyVolumeInfeasible
+}
+
+func reportAttributesChange(r report, claim *corev1.PersistentVolumeClaim, class string) {
 	cause := conditionMessage(claim, "ModifyVolumeError")
-	if status != nil && status.TargetVolumeAttributesClassName == class && status.Status == corev1.PersistentVolumeClaimModifyVolumeInfeasible {
+	if isRejected(claim, class) {
 		r.addf(AttributesChangeFailed, "the driver has rejected attributes class %q%s", class, cause)
 		return
 	}

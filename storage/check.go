@@ -16,9 +16,16 @@ type Workload struct {
 	Naming NamingRule
 	// Volumes are the pod template's own volumes, which are never reported as left over.
 	Volumes []corev1.Volume
+
+	// AcceptGrown takes a claim that requests more than its template for a match, as is needed where
+	// an autoresizer grows claims. A lowered size then applies to new claims only.
+	AcceptGrown bool
+	// CopyMetadata has a template's labels and annotations patched into its claims. None is removed.
+	CopyMetadata bool
 }
 
-// CheckStatefulSet is [Check] for a pod of a StatefulSet.
+// CheckStatefulSet is [Check] for a pod of a StatefulSet. To set an option of [Workload], call
+// [Check] with [ByOrdinal].
 func CheckStatefulSet(pod *corev1.Pod, set *appsv1.StatefulSet, cluster Cluster) (Result, error) {
 	if set == nil {
 		return Result{}, errors.New("the StatefulSet is nil")
@@ -45,7 +52,7 @@ func Check(pod *corev1.Pod, workload Workload, cluster Cluster) (Result, error) 
 	result := Result{Action: None}
 	for i := range workload.Templates {
 		template := &workload.Templates[i]
-		if err := checkTemplate(&result, pod, template, workload.Naming, cluster); err != nil {
+		if err := checkTemplate(&result, pod, template, workload, cluster); err != nil {
 			return Result{}, fmt.Errorf("claim template %q: %w", template.Name, err)
 		}
 	}
@@ -62,8 +69,8 @@ func Check(pod *corev1.Pod, workload Workload, cluster Cluster) (Result, error) 
 	return result, nil
 }
 
-func checkTemplate(result *Result, pod *corev1.Pod, template *corev1.PersistentVolumeClaim, naming NamingRule, cluster Cluster) error {
-	name, err := naming(template.Name, pod.Name)
+func checkTemplate(result *Result, pod *corev1.Pod, template *corev1.PersistentVolumeClaim, workload Workload, cluster Cluster) error {
+	name, err := workload.Naming(template.Name, pod.Name)
 	if err != nil {
 		return err
 	}
@@ -82,7 +89,7 @@ func checkTemplate(result *Result, pod *corev1.Pod, template *corev1.PersistentV
 	if cluster.Claims == nil {
 		return nil
 	}
-	return checkClaim(r, template, cluster.claim(pod.Namespace, name), cluster)
+	return checkClaim(r, template, cluster.claim(pod.Namespace, name), workload, cluster)
 }
 
 // findLeftOvers knows a former template's claim by its name. Any other claim may have been injected.

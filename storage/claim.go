@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
@@ -13,8 +14,10 @@ import (
 // claimPatch is the body of a [Patch].
 type claimPatch struct {
 	Metadata struct {
-		UID             types.UID `json:"uid,omitempty"`
-		ResourceVersion string    `json:"resourceVersion,omitempty"`
+		UID             types.UID         `json:"uid,omitempty"`
+		ResourceVersion string            `json:"resourceVersion,omitempty"`
+		Labels          map[string]string `json:"labels,omitempty"`
+		Annotations     map[string]string `json:"annotations,omitempty"`
 	} `json:"metadata"`
 	Spec claimChange `json:"spec"`
 }
@@ -24,7 +27,7 @@ type claimChange struct {
 	AttributesClass *string                            `json:"volumeAttributesClassName,omitempty"`
 }
 
-func checkClaim(r report, template, claim *corev1.PersistentVolumeClaim, cluster Cluster) error {
+func checkClaim(r report, template, claim *corev1.PersistentVolumeClaim, workload Workload, cluster Cluster) error {
 	want, err := wantedSize(template)
 	switch {
 	case err != nil:
@@ -37,19 +40,20 @@ func checkClaim(r report, template, claim *corev1.PersistentVolumeClaim, cluster
 		return nil
 	}
 	compareImmutable(r, claim, template)
-	if claim.Status.Phase != corev1.ClaimBound {
-		checkUnbound(r, claim, want)
-		return nil
-	}
 
 	var patch claimPatch
-	if patch.Spec.Resources, err = checkSize(r, claim, want, cluster); err != nil {
+	if workload.CopyMetadata {
+		patch.Metadata.Labels, patch.Metadata.Annotations = checkMetadata(r, claim, template)
+	}
+	if workload.AcceptGrown {
+		want = allowingGrowth(claim, want)
+	}
+	if claim.Status.Phase != corev1.ClaimBound {
+		checkUnbound(r, claim, want)
+	} else if patch.Spec, err = checkBound(r, claim, want, template.Spec.VolumeAttributesClassName, cluster); err != nil {
 		return err
 	}
-	if patch.Spec.AttributesClass, err = checkAttributesClass(r, claim, template.Spec.VolumeAttributesClassName, cluster); err != nil {
-		return err
-	}
-	if patch.Spec == (claimChange{}) {
+	if patch.Spec == (claimChange{}) && len(patch.Metadata.Labels)+len(patch.Metadata.Annotations) == 0 {
 		return nil
 	}
 	patch.Metadata.UID, patch.Metadata.ResourceVersion = claim.UID, claim.ResourceVersion
@@ -59,6 +63,16 @@ func checkClaim(r report, template, claim *corev1.PersistentVolumeClaim, cluster
 	}
 	r.result.Patches = append(r.result.Patches, Patch{Namespace: claim.Namespace, Name: claim.Name, Type: types.MergePatchType, Data: data})
 	return nil
+}
+
+func checkBound(r report, claim *corev1.PersistentVolumeClaim, size *resource.Quantity, class *string, cluster Cluster) (change claimChange, err error) {
+	if size != nil {
+		if change.Resources, err = checkSize(r, claim, size, cluster); err != nil {
+			return change, err
+		}
+	}
+	change.AttributesClass, err = checkAttributesClass(r, claim, class, cluster)
+	return change, err
 }
 
 // compareImmutable reports what no patch can change. It passes over selector, volumeName and the

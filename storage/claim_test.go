@@ -75,6 +75,10 @@ func TestClaimAgainstItsTemplate(t *testing.T) {
 		{name: "claim lost", claim: edits{phase("Lost")}, action: storage.Impossible, reasons: "ClaimLost"},
 
 		{name: "no attributes class named", claim: edits{attrs("gold")}, action: storage.None},
+		{name: "rejected attributes class dropped", claim: edits{attrs("gold"), rejected("gold")}, action: storage.PatchClaims, reasons: "AttributesClassChanged", patch: `{"volumeAttributesClassName":""}`},
+		{name: "dropped on 1.33", claim: edits{attrs("gold"), rejected("gold")}, cluster: on("v1.33.4"), action: storage.None},
+		{name: "dropped on an unknown version", claim: edits{attrs("gold"), rejected("gold")}, cluster: func(c *storage.Cluster) { c.Version = nil }, action: storage.None},
+		{name: "dropped after another was applied", claim: edits{attrs("gold"), rejected("gold"), applied("iron")}, action: storage.None},
 		{name: "attributes class applied", template: edits{attrs("gold")}, claim: edits{attrs("gold"), applied("gold")}, action: storage.None},
 		{
 			name: "size and attributes class in one patch", template: edits{size("3Gi"), attrs("gold")}, action: storage.PatchClaims, reasons: "SizeRaised AttributesClassChanged",

@@ -54,3 +54,8 @@ func (c Cluster) reaches(minor kuberules.Minor, question string) (bool, error) {
 	}
 	return minor.In(c.Version), nil
 }
+
+func (c Cluster) isKnownToReach(minor kuberules.Minor) bool {
+	reaches, err := c.reaches(minor, "")
+	return err == nil && reaches
+}

@@ -16,8 +16,8 @@ const (
 	None Action = "None"
 	// Wait means that something else has to move first. It need not hold up other updates.
 	Wait Action = "Wait"
-	// PatchClaims means that claims need to be expanded or given another attributes class. The pod
-	// stays.
+	// PatchClaims means that claims need to be expanded, or given another attributes class or other
+	// metadata. The pod stays.
 	PatchClaims Action = "PatchClaims"
 	// RecreatePod means that only a new pod can have the right volumes.
 	RecreatePod Action = "RecreatePod"
@@ -60,6 +60,10 @@ const (
 	AccessModesChanged Reason = "AccessModesChanged"
 	// VolumeModeChanged means that the template switches between Filesystem and Block.
 	VolumeModeChanged Reason = "VolumeModeChanged"
+	// LabelsChanged means that the claim lacks a label of the template. See [Workload.CopyMetadata].
+	LabelsChanged Reason = "LabelsChanged"
+	// AnnotationsChanged is the same for annotations.
+	AnnotationsChanged Reason = "AnnotationsChanged"
 )
 
 // Reasons that concern a claim's size.
@@ -100,7 +104,7 @@ func (r Reason) action() Action {
 		return None
 	case ClaimMissing, ClaimTerminating, ClaimNotBound, ExpansionInProgress, FileSystemResizePending, AttributesChangeInProgress:
 		return Wait
-	case SizeRaised, ExpansionLowered, AttributesClassChanged:
+	case SizeRaised, ExpansionLowered, AttributesClassChanged, LabelsChanged, AnnotationsChanged:
 		return PatchClaims
 	case VolumeMissing, VolumeNotAClaim, WrongClaim:
 		return RecreatePod

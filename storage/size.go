@@ -18,6 +18,24 @@ func wantedSize(template *corev1.PersistentVolumeClaim) (*resource.Quantity, err
 	return size, nil
 }
 
+// allowingGrowth returns the size to hold a claim against if others may grow it. That is nil for a
+// bound claim that has all that the template asks for: any further expansion is not ours.
+func allowingGrowth(claim *corev1.PersistentVolumeClaim, want *resource.Quantity) *resource.Quantity {
+	request := claim.Spec.Resources.Requests.Storage()
+	switch {
+	case request.Cmp(*want) <= 0:
+		return want
+	case claim.Status.Phase != corev1.ClaimBound:
+		return request
+	case claim.Status.Capacity.Storage().Cmp(*want) >= 0:
+		return nil
+	case expansionFailed(claim):
+		// The template's smaller size may yet be had.
+		return want
+	}
+	return request
+}
+
 func reportLowered(r report, from, to *resource.Quantity) {
 	r.addf(SizeLowered, "the size cannot shrink from %s to %s", from, to)
 }
@@ -75,19 +93,26 @@ func checkSize(r report, claim *corev1.PersistentVolumeClaim, want *resource.Qua
 	return nil, nil
 }
 
+func expansionFailed(claim *corev1.PersistentVolumeClaim) bool {
+	// The states are spelled out because 1.31 renamed Failed to Infeasible, constants included.
+	switch claim.Status.AllocatedResourceStatuses[corev1.ResourceStorage] {
+	case "NodeResizeFailed", "NodeResizeInfeasible":
+		return true
+	case "ControllerResizeFailed", "ControllerResizeInfeasible":
+		// After the request changes, the controller's verdict on the last one shows until it tries again.
+		tried := claim.Status.AllocatedResources.Storage()
+		return tried.IsZero() || tried.Equal(*claim.Spec.Resources.Requests.Storage())
+	}
+	return false
+}
+
 // reportExpansion says how far a claim that holds less than it requests has come.
 func reportExpansion(r report, claim *corev1.PersistentVolumeClaim) {
 	request := claim.Spec.Resources.Requests.Storage()
 	state := claim.Status.AllocatedResourceStatuses[corev1.ResourceStorage]
-	// After the request changes, the controller's verdict on the last one shows until it tries again.
-	tried := claim.Status.AllocatedResources.Storage()
-	current := tried.IsZero() || tried.Equal(*request)
 	cause := conditionMessage(claim, "ControllerResizeError", "NodeResizeError")
-
-	// The states are spelled out because 1.31 renamed Failed to Infeasible, constants included.
 	switch {
-	case state == "NodeResizeFailed", state == "NodeResizeInfeasible",
-		current && (state == "ControllerResizeFailed" || state == "ControllerResizeInfeasible"):
+	case expansionFailed(claim):
 		r.addf(ExpansionFailed, "the expansion to %s has failed with %s%s", request, state, cause)
 	case state == corev1.PersistentVolumeClaimNodeResizePending,
 		trueCondition(claim, corev1.PersistentVolumeClaimFileSystemResizePending) != nil:

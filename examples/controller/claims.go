@@ -22,10 +22,20 @@ import (
 // claimName follows the default naming rule of package storage.
 func claimName(template, pod string) string { return template + "-" + pod }
 
+// withOwnKeys returns the template with the label and the annotation that lead from a claim to its pod.
+func (ro *rollout) withOwnKeys(template corev1.PersistentVolumeClaim, pod string) corev1.PersistentVolumeClaim {
+	template.Labels = labels.Merge(template.Labels, labels.Set{api.SetLabel: ro.set.Name})
+	template.Annotations = labels.Merge(template.Annotations, labels.Set{api.PodAnnotation: pod})
+	return template
+}
+
 // syncClaims checks a pod's storage, and makes the changes to its claims that the check asks for.
 func (r *reconciler) syncClaims(ctx context.Context, ro *rollout, pod *corev1.Pod) (storage.Result, error) {
 	cluster := storage.Cluster{Claims: &corev1.PersistentVolumeClaimList{}, Classes: &storagev1.StorageClassList{}, Version: r.cluster.Version}
+	// An autoresizer may grow a claim, which is no reason to stop a rollout.
+	workload := storage.Workload{Volumes: ro.workload.Volumes, AcceptGrown: true, CopyMetadata: true}
 	for _, template := range ro.workload.Templates {
+		workload.Templates = append(workload.Templates, ro.withOwnKeys(template, pod.Name))
 		var claim corev1.PersistentVolumeClaim
 		err := r.client.Get(ctx, types.NamespacedName{Namespace: pod.Namespace, Name: claimName(template.Name, pod.Name)}, &claim)
 		if err == nil {
@@ -39,7 +49,7 @@ func (r *reconciler) syncClaims(ctx context.Context, ro *rollout, pod *corev1.Po
 			return storage.Result{}, err
 		}
 	}
-	result, err := storage.Check(pod, ro.workload, cluster)
+	result, err := storage.Check(pod, workload, cluster)
 	if err != nil {
 		return result, err
 	}
@@ -58,11 +68,10 @@ func (r *reconciler) syncClaims(ctx context.Context, ro *rollout, pod *corev1.Po
 // createClaims makes those that are missing. They have no owner, so that nothing ever deletes them.
 func (r *reconciler) createClaims(ctx context.Context, ro *rollout, pod string) error {
 	for _, template := range ro.workload.Templates {
+		template = ro.withOwnKeys(template, pod)
 		claim := &corev1.PersistentVolumeClaim{
 			ObjectMeta: metav1.ObjectMeta{
-				Namespace: ro.set.Namespace, Name: claimName(template.Name, pod),
-				Labels:      labels.Merge(template.Labels, labels.Set{api.SetLabel: ro.set.Name}),
-				Annotations: labels.Merge(template.Annotations, labels.Set{api.PodAnnotation: pod}),
+				Namespace: ro.set.Namespace, Name: claimName(template.Name, pod), Labels: template.Labels, Annotations: template.Annotations,
 			},
 			Spec: *template.Spec.DeepCopy(),
 		}

@@ -184,8 +184,14 @@ func TestClaimsAreAddedExpandedAndKept(t *testing.T) {
 	assert.Equal(t, 1, r.deletes())
 	allow()
 	provision("3Gi")
-	r.edit(edit{size: "1Gi"})
-	assert.Contains(t, r.waitFor("SizeLowered").Message, "Stalled")
+	// Claims that are larger than their template, as after an autoresizer's work, stop nothing.
+	r.edit(edit{size: "1Gi", "claimTemplates/0/metadata/labels": "{backup: daily}"})
+	r.waitFor("Done")
+	var labelled corev1.PersistentVolumeClaimList
+	require.NoError(t, c.List(r.ctx, &labelled, client.MatchingLabels{"backup": "daily"}))
+	assert.Len(t, labelled.Items, replicas)
+	r.edit(edit{"claimTemplates/0/spec/accessModes": "[ReadWriteMany]"})
+	assert.Contains(t, r.waitFor("AccessModesChanged").Message, "Stalled")
 	assert.Zero(t, r.deletes())
 
 	r.edit(edit{"replicas": "0"})

@@ -21,6 +21,8 @@ type fixture struct {
 	*rig.Rig
 	expandable, fixed string
 	hasAttributes     bool
+	// workload has the options for check.
+	workload storage.Workload
 }
 
 const driver = "none.example.test"
@@ -131,8 +133,10 @@ func (f *fixture) check(t *testing.T, claim, template *corev1.PersistentVolumeCl
 	pod.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{
 		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name},
 	}}}
-	result, err := storage.Check(pod,
-		storage.Workload{Templates: []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: template.Spec}}},
+	workload := f.workload
+	workload.Templates = []corev1.PersistentVolumeClaim{*template}
+	workload.Templates[0].Name = "data"
+	result, err := storage.Check(pod, workload,
 		storage.Cluster{
 			Claims:  &corev1.PersistentVolumeClaimList{Items: []corev1.PersistentVolumeClaim{*claim}},
 			Classes: classes,
