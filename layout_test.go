@@ -28,7 +28,7 @@ func goList(t *testing.T, args ...string) (lines [][]string) {
 // A name that ends in a slash stands for all that are under it.
 func mayImport() map[string]string {
 	const (
-		leaves = "internal/digest internal/imageref internal/newer internal/quantity internal/reason internal/outcome internal/kuberules "
+		leaves = "internal/canon internal/digest internal/imageref internal/newer internal/quantity internal/reason internal/outcome internal/kuberules "
 		view   = leaves + "condition internal/podview "
 	)
 	return map[string]string{
@@ -46,6 +46,7 @@ func mayImport() map[string]string {
 		"internal/digest": "", "internal/imageref": "", "internal/newer": "", "internal/quantity": "", "internal/reason": "",
 		"internal/outcome":   "internal/reason",
 		"internal/kuberules": "",
+		"internal/canon":     leaves,
 		"internal/podview":   leaves + "condition",
 		"internal/record":    view + "hashing",
 		"internal/target":    view + "hashing internal/record",

@@ -1,24 +1,14 @@
 package hashing
 
 import (
-	"errors"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	kjson "sigs.k8s.io/json"
 
-	"github.com/podupdate/podupdate/internal/digest"
+	"github.com/podupdate/podupdate/internal/canon"
 )
-
-// algorithm names the rules in fingerprint_rules.go. Pods store what those rules produce, so a
-// change to them needs a new number, and the old rules must stay for the pods that name them.
-const algorithm = 1
-
-// maxTemplateBytes is the most that an API server accepts in one request.
-const maxTemplateBytes = 3 << 20
 
 // A Fingerprint has a digest for each field of a pod template that cannot change in place.
 //
@@ -42,39 +32,30 @@ type ContainerFingerprint struct {
 	Fields map[string]string `json:"fields,omitempty"`
 }
 
-// Template returns the fingerprint of a typed template.
+// Template returns the fingerprint of a typed template. It refuses more than 20,000 list items.
+//
+// It uses algorithm 1 in every release, so that a stored result stays valid. There the order of
+// every list counts. The stamps of package inplace use algorithm 2, which ignores some.
 func Template(template *corev1.PodTemplateSpec) (Fingerprint, error) {
-	if template == nil {
-		return Fingerprint{}, errors.New("the template is nil")
-	}
-	tree, err := treeOf(reflect.ValueOf(template))
-	if err != nil {
-		return Fingerprint{}, err
-	}
-	return fingerprint(tree)
+	return fingerprint(canon.Of(template))
 }
 
-// TemplateJSON returns the fingerprint of a template in JSON, fields that the Go types lack
-// included. It refuses more than 3 MiB, more than 64 levels of nesting, and a repeated key.
+// TemplateJSON is like [Template] for a template in JSON, fields that the Go types lack included.
+// It also refuses more than 3 MiB, more than 64 levels of nesting, and a repeated key.
 func TemplateJSON(template []byte) (Fingerprint, error) {
-	if len(template) > maxTemplateBytes {
-		return Fingerprint{}, fmt.Errorf("the template has %d bytes; the limit is %d", len(template), maxTemplateBytes)
-	}
-	var tree any
-	repeats, err := kjson.UnmarshalStrict(template, &tree, kjson.DisallowDuplicateFields)
-	if err = errors.Join(err, errors.Join(repeats...)); err != nil {
-		return Fingerprint{}, fmt.Errorf("the template is not valid JSON: %w", err)
-	}
-	return fingerprint(tree)
+	return fingerprint(canon.OfJSON(template))
 }
 
 // Diff returns the paths of the fields that differ, such as "spec.containers[db].env". It fails
-// for a fingerprint whose algorithm this release does not have.
+// for an algorithm that this release does not have, and for two different ones.
 func (f Fingerprint) Diff(other Fingerprint) ([]string, error) {
 	for _, n := range [...]int{f.Algorithm, other.Algorithm} {
-		if n != algorithm {
-			return nil, fmt.Errorf("fingerprint algorithm %d is unknown; this release has %d", n, algorithm)
+		if n != canon.Ordered && n != canon.Unordered {
+			return nil, fmt.Errorf("fingerprint algorithm %d is unknown; this release has %d and %d", n, canon.Ordered, canon.Unordered)
 		}
+	}
+	if f.Algorithm != other.Algorithm {
+		return nil, fmt.Errorf("a fingerprint of algorithm %d cannot be compared with one of algorithm %d", f.Algorithm, other.Algorithm)
 	}
 	paths := diffFields("", f.Fields, other.Fields)
 	paths = append(paths, diffContainers("spec.initContainers", f.InitContainers, other.InitContainers)...)
@@ -124,44 +105,16 @@ func diffContainers(list string, a, b []ContainerFingerprint) []string {
 	return paths
 }
 
-func fingerprint(tree any) (Fingerprint, error) {
-	template, ok := tree.(object)
-	if !ok {
-		return Fingerprint{}, errors.New("the template is not a JSON object")
-	}
-	if err := normalize("", template, 0); err != nil {
+func fingerprint(template *canon.Template, err error) (Fingerprint, error) {
+	if err != nil {
 		return Fingerprint{}, err
 	}
-	spec, metadata := child(template, "spec"), child(template, "metadata")
-	dropInPlace(metadata, spec)
-
-	f := Fingerprint{Algorithm: algorithm, Fields: map[string]string{}}
-	f.InitContainers = takeContainers(spec, "initContainers")
-	f.Containers = takeContainers(spec, "containers")
-	for _, name := range [...]string{"spec", "metadata", "$patch"} {
-		delete(template, name)
+	f := Fingerprint{Algorithm: canon.Ordered, Fields: template.Fields.Digests()}
+	for _, c := range template.InitContainers {
+		f.InitContainers = append(f.InitContainers, ContainerFingerprint{c.Name, c.Fields.Digests()})
 	}
-	addDigests(f.Fields, "", template)
-	addDigests(f.Fields, "metadata.", metadata)
-	addDigests(f.Fields, "spec.", spec)
+	for _, c := range template.Containers {
+		f.Containers = append(f.Containers, ContainerFingerprint{c.Name, c.Fields.Digests()})
+	}
 	return f, nil
-}
-
-func takeContainers(spec object, list string) []ContainerFingerprint {
-	var prints []ContainerFingerprint
-	for _, c := range children(spec, list) {
-		name, _ := c["name"].(string)
-		delete(c, "name")
-		fields := map[string]string{}
-		addDigests(fields, "", c)
-		prints = append(prints, ContainerFingerprint{Name: name, Fields: fields})
-	}
-	delete(spec, list)
-	return prints
-}
-
-func addDigests(digests map[string]string, prefix string, fields object) {
-	for name, value := range fields {
-		digests[prefix+name] = digest.Bytes(appendTree(nil, value))
-	}
 }

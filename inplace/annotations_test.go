@@ -34,7 +34,8 @@ func golden(t *testing.T, name, text string) {
 	require.Equal(t, string(want), text+"\n")
 }
 
-func TestTheStampIsPinned(t *testing.T) {
+// pinnedTarget has every field of a stamp.
+func pinnedTarget(t *testing.T) (*corev1.PodTemplateSpec, *inplace.Target) {
 	typed := database(t)
 	typed.Spec.Containers[0].ImagePullPolicy = corev1.PullNever
 	typed.Spec.ActiveDeadlineSeconds = new(int64)
@@ -42,9 +43,14 @@ func TestTheStampIsPinned(t *testing.T) {
 	typed.Spec.Tolerations[0].TolerationSeconds = typed.Spec.ActiveDeadlineSeconds
 	target, err := inplace.NewTarget(typed, inplace.TargetOptions{Restart: inplace.Restart{ID: "first", Containers: list("metrics")}})
 	require.NoError(t, err)
+	return typed, target
+}
+
+func TestTheStampIsPinned(t *testing.T) {
+	_, target := pinnedTarget(t)
 	pod, err := target.Stamp(&corev1.Pod{})
 	require.NoError(t, err)
-	golden(t, "stamp.json", pod.Annotations[stampKey])
+	golden(t, "stamp-algorithm-2.json", pod.Annotations[stampKey])
 }
 
 func TestEveryFieldOfTheProgressRecordIsPinned(t *testing.T) {
@@ -112,7 +118,7 @@ func TestAnUnreadableAnnotationIsAnErrorWithNoWriteAndNoVerdict(t *testing.T) {
 		{"a digest damaged", stampKey, replace(`"restartPolicy":"`, `"restartPolicy":"x`), "no digest"},
 		{"oversized", stampKey, func(text string) string { return text + strings.Repeat(" ", 128<<10) }, "the limit is"},
 		{"newer", stampKey, same(`{"version":2,"fingerprint":[]}`), "newer release"},
-		{"a newer algorithm", stampKey, replace(`"algorithm":1`, `"algorithm":2`), "algorithm 2"},
+		{"a newer algorithm", stampKey, replace(`"algorithm":2`, `"algorithm":3`), "algorithm 3"},
 		{"not JSON", progressKey, same("{"), "corrupt"},
 		{"done and cut short", progressKey, same(`{"version":1,"state":"Done"`), "corrupt"},
 		{"done with a wrong type", progressKey, same(`{"version":1,"state":"Done","containers":7}`), "corrupt"},

@@ -81,6 +81,13 @@ func driveTo(t testing.TB, cluster *stepped.Cluster, updater *inplace.Updater, t
 
 func BenchmarkDecide(b *testing.B) { benchmarkDecide(b, database(b)) }
 
+// BenchmarkDecidePinned names images by digests, in which "e" and digits look like huge quantities.
+func BenchmarkDecidePinned(b *testing.B) {
+	template := database(b)
+	template.Spec.Containers[1].Image += "@sha256:9f2c4e1234567f60819a2b3c4d5e6f708192a3b4c5d6e7f8091a2b3c4d5e6f70"
+	benchmarkDecide(b, template)
+}
+
 // BenchmarkDecideTenfold has ten times the containers, env vars and labels.
 func BenchmarkDecideTenfold(b *testing.B) {
 	template, one := database(b), database(b)
@@ -138,8 +145,12 @@ func benchmarkDecide(b *testing.B, old *corev1.PodTemplateSpec) {
 		return restartsOne(inplace.Compare(from, to, cluster))
 	})
 	run("pod", func() bool { return restartsOne(inplace.PlanPod(pod, newTarget, cluster, now)) })
-	run("settled", func() bool {
-		result, err := updater.Reconcile(ctx, pod, oldTarget)
-		return err == nil && result.Phase == inplace.Done
-	})
+	isSettled := func(target *inplace.Target, err error) bool {
+		result, reconcileErr := updater.Reconcile(ctx, pod, target)
+		return err == nil && reconcileErr == nil && result.Phase == inplace.Done
+	}
+	var cache inplace.TargetCache
+	run("settled", func() bool { return isSettled(oldTarget, nil) })
+	run("cachedRevision", func() bool { return isSettled(cache.ForRevision(oldRevision, options)) })
+	run("cachedTemplate", func() bool { return isSettled(cache.ForTemplate(old, options)) })
 }

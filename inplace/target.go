@@ -9,12 +9,14 @@ import (
 )
 
 // A Target is a pod template, checked and prepared, with its workload's options. Make one for
-// each revision. It never changes, and is safe to share between goroutines.
+// each revision, or let a [TargetCache] do so. It never changes, and is safe to share between
+// goroutines.
 type Target struct {
 	prepared *target.Target
 }
 
-// NewTarget prepares a typed template. It fails for one that is plainly invalid.
+// NewTarget prepares a typed template. It fails for one that is plainly invalid, or whose lists
+// have more than 20,000 items in all.
 //
 // Decoding drops the fields that the Go types lack, so a change to one of those goes unseen.
 // Prefer [NewTargetFromJSON] or [NewTargetFromRevision] where the JSON is at hand.
@@ -24,7 +26,7 @@ func NewTarget(template *corev1.PodTemplateSpec, options TargetOptions) (*Target
 
 // NewTargetFromJSON prepares a template in JSON: an object with metadata and spec. A field that
 // the Go types lack is kept, and a change to it is a reason to recreate. It refuses more than
-// 3 MiB, and more than 64 levels of nesting.
+// 3 MiB, 64 levels of nesting or 20,000 list items.
 func NewTargetFromJSON(template []byte, options TargetOptions) (*Target, error) {
 	return exported(target.FromJSON(template, options.internal()))
 }

@@ -31,7 +31,8 @@ func BaselineOf(pod *corev1.Pod, t *target.Target, stamp *record.Encoded) (b Bas
 	sameFixed := false
 	switch {
 	case t.IsStamped(pod):
-		b.Stamp, sameFixed, err = stamp.ReadStamp(t.Keys.Stamp, pod.Annotations[t.Keys.Stamp])
+		text := pod.Annotations[t.Keys.Stamp]
+		b.Stamp, sameFixed, err = t.StampLike(text, stamp).ReadStamp(t.Keys.Stamp, text)
 	case t.Previous != nil:
 		var previous *record.Encoded
 		if previous, err = t.Previous.StampFor(pod); err == nil {
@@ -43,7 +44,7 @@ func BaselineOf(pod *corev1.Pod, t *target.Target, stamp *record.Encoded) (b Bas
 		err = ErrNoBaseline
 	}
 	if err == nil && !sameFixed {
-		b.immutable, err = b.Fingerprint.Diff(stamp.Fingerprint)
+		b.immutable, err = t.ImmutableChanges(b.Fingerprint, pod)
 	}
 	return b, err
 }
@@ -57,11 +58,10 @@ func baselineOfTemplate(from, to *target.Target) (Baseline, error) {
 	if err != nil {
 		return b, err
 	}
-	after, err := to.Stamp()
-	if err != nil {
-		return b, err
-	}
-	b.immutable, err = before.Fingerprint.Diff(after.Fingerprint)
+	// A pod has the gate of the target that stamped it, as well as its template's.
+	pod := from.ImaginedPod()
+	pod.Spec.ReadinessGates = append(slices.Clip(pod.Spec.ReadinessGates), corev1.PodReadinessGate{ConditionType: from.Options.Gate})
+	b.immutable, err = to.ImmutableChanges(before.Fingerprint, pod)
 	return b, err
 }
 

@@ -61,6 +61,11 @@ func (s Stamp) Encode() *Encoded {
 	return &Encoded{Stamp: s, Text: encode(s), fixedEnd: fixed, valuesEnd: fixed + values}
 }
 
+// HasFirstAlgorithm reports whether text begins as the first release began a stamp.
+func HasFirstAlgorithm(text string) bool {
+	return strings.HasPrefix(text, `{"version":1,"fingerprint":{"algorithm":1,`)
+}
+
 // ReadStamp decodes the annotation key, whose value is text.
 func ReadStamp(key, text string) (*Stamp, error) {
 	var s Stamp

@@ -43,7 +43,7 @@ type State struct {
 // IsSettled is the quick test that nearly every reconcile ends with. Where it says no, [Assess] has
 // the last word. stamp is the target's.
 func IsSettled(pod *corev1.Pod, t *target.Target, stamp *record.Encoded) bool {
-	if pod.Annotations[t.Keys.Stamp] != stamp.Text || len(podview.GatesToOpen(pod, t.Options.Gate)) > 0 {
+	if !t.IsStampOf(pod, stamp) || len(podview.GatesToOpen(pod, t.Options.Gate)) > 0 {
 		return false
 	}
 	for key := range t.Options.Labels {

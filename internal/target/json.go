@@ -10,13 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	kjson "sigs.k8s.io/json"
 
-	"github.com/podupdate/podupdate/hashing"
+	"github.com/podupdate/podupdate/internal/canon"
 	"github.com/podupdate/podupdate/internal/newer"
-	"github.com/podupdate/podupdate/internal/quantity"
 )
-
-// maxInputBytes is the most that an API server accepts in one request.
-const maxInputBytes = 3 << 20
 
 type (
 	// patchedTemplate is a template with the directive that revisions put into it.
@@ -34,14 +30,14 @@ type (
 // FromJSON prepares a template in JSON, and keeps the fields that the Go types lack.
 func FromJSON(template []byte, options Options) (*Target, error) {
 	var typed patchedTemplate
-	if decodeWhole(template, &typed) && typed.ManagedFields == nil {
+	if decodeWhole(template, &typed) {
 		template = bytes.Clone(template)
-		return prepare(&typed.PodTemplateSpec, true, options, func() (hashing.Fingerprint, error) {
-			return hashing.TemplateJSON(template)
+		return prepare(&typed.PodTemplateSpec, true, options, func() (*canon.Template, error) {
+			return canon.OfJSON(template)
 		})
 	}
-	// The fingerprint comes first, because it enforces the limits that make decoding safe.
-	fingerprint, err := hashing.TemplateJSON(template)
+	// This comes first, because it enforces the limits that make decoding safe.
+	fixed, err := canon.OfJSON(template)
 	typed = patchedTemplate{}
 	if err == nil {
 		err = kjson.UnmarshalCaseSensitivePreserveInts(template, &typed)
@@ -49,7 +45,7 @@ func FromJSON(template []byte, options Options) (*Target, error) {
 	if err != nil {
 		return nil, fmt.Errorf("invalid template: %w", err)
 	}
-	t, err := prepare(&typed.PodTemplateSpec, false, options, func() (hashing.Fingerprint, error) { return fingerprint, nil })
+	t, err := prepare(&typed.PodTemplateSpec, false, options, func() (*canon.Template, error) { return fixed, nil })
 	if err != nil {
 		return nil, err
 	}
@@ -72,22 +68,22 @@ func FromRevision(revision *appsv1.ControllerRevision, options Options) (*Target
 }
 
 func fromRevision(revision *appsv1.ControllerRevision, options Options) (*Target, error) {
-	data, err := revision.Data.MarshalJSON()
+	data, err := dataOf(revision)
 	if err != nil {
 		return nil, err
 	}
-	if len(data) > maxInputBytes {
-		return nil, fmt.Errorf("its data has %d bytes; the limit is %d", len(data), maxInputBytes)
+	if err := canon.CheckJSON(data); err != nil {
+		return nil, fmt.Errorf("its data %w", err)
 	}
 	var typed revisionData[patchedTemplate]
-	if decodeWhole(data, &typed) && typed.Spec.Template != nil && typed.Spec.Template.ManagedFields == nil {
+	if decodeWhole(data, &typed) && typed.Spec.Template != nil {
 		data = bytes.Clone(data)
-		return prepare(&typed.Spec.Template.PodTemplateSpec, true, options, func() (hashing.Fingerprint, error) {
+		return prepare(&typed.Spec.Template.PodTemplateSpec, true, options, func() (*canon.Template, error) {
 			template, err := templateIn(data)
 			if err != nil {
-				return hashing.Fingerprint{}, err
+				return nil, err
 			}
-			return hashing.TemplateJSON(template)
+			return canon.OfJSON(template)
 		})
 	}
 	template, err := templateIn(data)
@@ -95,6 +91,14 @@ func fromRevision(revision *appsv1.ControllerRevision, options Options) (*Target
 		return nil, err
 	}
 	return FromJSON(template, options)
+}
+
+// dataOf returns the revision's JSON. Newer versions of apimachinery would scan Raw to marshal it.
+func dataOf(revision *appsv1.ControllerRevision) ([]byte, error) {
+	if raw := revision.Data.Raw; len(raw) > 0 && raw[0] == '{' {
+		return raw, nil
+	}
+	return revision.Data.MarshalJSON()
 }
 
 func templateIn(data []byte) ([]byte, error) {
@@ -106,14 +110,4 @@ func templateIn(data []byte) ([]byte, error) {
 		return nil, errors.New("its data has no spec.template")
 	}
 	return *raw.Spec.Template, nil
-}
-
-// decodeWhole is the one pass that nearly every input needs. It reports whether data is within
-// the limits and the Go types hold all of it.
-func decodeWhole[T patchedTemplate | revisionData[patchedTemplate]](data []byte, into *T) bool {
-	if len(data) > maxInputBytes || quantity.Risky(data) {
-		return false
-	}
-	lost, err := kjson.UnmarshalStrict(data, into)
-	return err == nil && len(lost) == 0
 }

@@ -13,7 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podupdate/podupdate/hashing"
+	"github.com/podupdate/podupdate/internal/canon"
 	"github.com/podupdate/podupdate/internal/digest"
 	"github.com/podupdate/podupdate/internal/kuberules"
 	"github.com/podupdate/podupdate/internal/newer"
@@ -44,6 +44,10 @@ type Target struct {
 	// shape is equal for two complete templates that differ only in what changes in place, which
 	// spares most updates their fingerprints. It is never stored.
 	shape []byte
+	// fixed has the fields that cannot change in place, and firstStamp is Stamp as the first release
+	// wrote it. Both are made on first use.
+	fixed      func() (*canon.Template, error)
+	firstStamp func() (*record.Encoded, error)
 }
 
 // New prepares a typed template. It fails for one that is plainly invalid.
@@ -51,18 +55,21 @@ func New(template *corev1.PodTemplateSpec, options Options) (*Target, error) {
 	if template == nil {
 		return nil, errors.New("invalid template: it is nil")
 	}
+	if err := canon.CheckItems(template); err != nil {
+		return nil, fmt.Errorf("invalid template: %w", err)
+	}
 	template = template.DeepCopy()
-	return prepare(template, true, options, func() (hashing.Fingerprint, error) { return hashing.Template(template) })
+	return prepare(template, true, options, func() (*canon.Template, error) { return canon.Of(template) })
 }
 
 func prepare(template *corev1.PodTemplateSpec, complete bool, options Options,
-	fingerprint func() (hashing.Fingerprint, error),
+	fixed func() (*canon.Template, error),
 ) (*Target, error) {
 	options, err := options.completed()
 	if err != nil {
 		return nil, fmt.Errorf("invalid options: %w", err)
 	}
-	t := &Target{Template: template, complete: complete, Options: options, Keys: record.KeysOf(options.Owner)}
+	t := &Target{Template: template, complete: complete, Options: options, Keys: record.KeysOf(options.Owner), fixed: sync.OnceValues(fixed)}
 	t.readMetadata()
 	if err := t.readSpec(); err != nil {
 		return nil, fmt.Errorf("invalid template: %w", err)
@@ -77,19 +84,7 @@ func prepare(template *corev1.PodTemplateSpec, complete bool, options Options,
 		// fingerprints are compared.
 		t.shape, _ = kuberules.WithoutInPlace(*template).Marshal()
 	}
-	t.Stamp = sync.OnceValues(func() (*record.Encoded, error) {
-		f, err := fingerprint()
-		if err != nil {
-			return nil, fmt.Errorf("invalid template: %w", err)
-		}
-		stamp := record.Stamp{
-			Fixed: record.Fixed{Version: record.Version, Fingerprint: f}, Values: t.Values, Contents: t.Contents,
-		}.Encode()
-		if len(stamp.Text) > record.MaxBytes {
-			return nil, fmt.Errorf("invalid template: its stamp has %d bytes; the limit is %d", len(stamp.Text), record.MaxBytes)
-		}
-		return stamp, nil
-	})
+	t.Stamp, t.firstStamp = t.stampBy(canon.Unordered), t.stampBy(canon.Ordered)
 	return t, nil
 }
 
@@ -120,6 +115,10 @@ func (t *Target) HasUntyped(container, field string) bool {
 
 // ID tells apart targets that would send different writes. stamp is the target's own.
 func (t *Target) ID(stamp *record.Encoded) string {
+	// Refusals store the ID. If an upgrade moved it, the pod would be drained for another try.
+	if first, err := t.firstStamp(); err == nil {
+		stamp = first
+	}
 	parts := []string{stamp.Text}
 	for _, key := range slices.Sorted(maps.Keys(t.Options.Labels)) {
 		parts = append(parts, key, t.Options.Labels[key])

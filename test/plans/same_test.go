@@ -45,6 +45,7 @@ func plain(pod *corev1.Pod) *corev1.PodSpec {
 			makePlain(&list[i])
 		}
 	}
+	sortLists(reflect.ValueOf(spec), "")
 	return spec
 }
 

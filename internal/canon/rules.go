@@ -1,4 +1,4 @@
-package hashing
+package canon
 
 import (
 	"cmp"

@@ -1,0 +1,57 @@
+package inplace
+
+import (
+	"sync"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/internal/target"
+)
+
+const defaultCacheSize = 1024
+
+// A TargetCache prepares each template once, so that a controller can ask for its target in every
+// reconcile. The zero value is ready to use. It is safe for concurrent use, and must not be copied.
+//
+// It goes by the content of the template and of the options, so a change to either is always seen,
+// also one made in place. A target has the functions of the options that it was asked for with.
+// Errors are not kept.
+type TargetCache struct {
+	// Size is how many targets are kept; the least recently used goes first. Each distinct set of
+	// options counts. It is 1024 unless positive, and is read on first use.
+	Size int
+
+	once  sync.Once
+	cache *target.Cache
+}
+
+// ForTemplate is [NewTarget], cached.
+func (c *TargetCache) ForTemplate(template *corev1.PodTemplateSpec, options TargetOptions) (*Target, error) {
+	return exported(c.internal().New(template, options.internal()))
+}
+
+// ForJSON is [NewTargetFromJSON], cached.
+func (c *TargetCache) ForJSON(template []byte, options TargetOptions) (*Target, error) {
+	return exported(c.internal().FromJSON(template, options.internal()))
+}
+
+// ForRevision is [NewTargetFromRevision], cached. Only the revision's data counts.
+func (c *TargetCache) ForRevision(revision *appsv1.ControllerRevision, options TargetOptions) (*Target, error) {
+	return exported(c.internal().FromRevision(revision, options.internal()))
+}
+
+// internal keeps nothing between calls for a nil cache.
+func (c *TargetCache) internal() *target.Cache {
+	if c == nil {
+		return target.NewCache(1)
+	}
+	c.once.Do(func() {
+		size := c.Size
+		if size <= 0 {
+			size = defaultCacheSize
+		}
+		c.cache = target.NewCache(size)
+	})
+	return c.cache
+}

@@ -1,0 +1,102 @@
+package canon
+
+import (
+	"fmt"
+	"reflect"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+const (
+	// MaxBytes is the most that an API server accepts in one request.
+	MaxBytes = 3 << 20
+	// MaxItems bounds the items of all of a template's lists together. An item of three bytes can
+	// take thousands once it is decoded, so MaxBytes alone does not bound the memory.
+	MaxItems = 20_000
+)
+
+// These read as the end of a sentence about the input.
+func tooManyBytes(n int) error { return fmt.Errorf("has %d bytes; the limit is %d", n, MaxBytes) }
+func tooManyItems() error      { return fmt.Errorf("has too many list items; the limit is %d", MaxItems) }
+
+// CheckJSON enforces both limits without decoding anything. Its error lacks a subject.
+func CheckJSON(data []byte) error {
+	if len(data) > MaxBytes {
+		return tooManyBytes(len(data))
+	}
+	// Each item takes at least a byte and a comma or bracket.
+	if len(data) > 2*MaxItems && itemsInJSON(data) > MaxItems {
+		return tooManyItems()
+	}
+	return nil
+}
+
+// itemsInJSON stops counting past the limit. Whether data is valid is for the decoder to say.
+func itemsInJSON(data []byte) (items int) {
+	var open []byte
+	itemDue := false
+	for i := 0; i < len(data) && items <= MaxItems; i++ {
+		c := data[i]
+		if c <= ' ' {
+			continue
+		}
+		if itemDue && c != ']' {
+			items++
+		}
+		switch c {
+		case '[', '{':
+			open = append(open, c)
+		case ']', '}':
+			open = open[:max(len(open)-1, 0)]
+		case '"':
+			i = EndOfString(data, i) - 1
+		}
+		itemDue = c == '[' || c == ',' && len(open) > 0 && open[len(open)-1] == '['
+	}
+	return items
+}
+
+// EndOfString returns the index after the JSON string whose opening quote is at start.
+func EndOfString(data []byte, start int) int {
+	for i := start + 1; i < len(data); i++ {
+		switch data[i] {
+		case '"':
+			return i + 1
+		case '\\':
+			i++
+		}
+	}
+	return len(data)
+}
+
+// CheckItems enforces [MaxItems] on a typed template.
+func CheckItems(template *corev1.PodTemplateSpec) error {
+	if itemsIn(reflect.ValueOf(template), 0) > MaxItems {
+		return fmt.Errorf("the template %w", tooManyItems())
+	}
+	return nil
+}
+
+// itemsIn adds the items in v to those counted so far. No map in a template holds a list.
+func itemsIn(v reflect.Value, items int) int {
+	switch v.Kind() {
+	case reflect.Pointer:
+		return itemsIn(v.Elem(), items)
+	case reflect.Struct:
+		for i := range v.NumField() {
+			// Lists inside a time or a quantity are not the template's.
+			if field := v.Field(i); field.CanInterface() {
+				items = itemsIn(field, items)
+			}
+		}
+	case reflect.Slice:
+		if v.Len() == 0 || v.Index(0).Kind() == reflect.Uint8 {
+			break
+		}
+		items += v.Len()
+		for i := 0; i < v.Len() && items <= MaxItems; i++ {
+			items = itemsIn(v.Index(i), items)
+		}
+	}
+	return items
+}
