@@ -25,16 +25,17 @@ var imageField = sync.OnceValue(func() []int {
 })
 
 // ImageVolumeOf returns the volume's image, if it is known to have one.
-func ImageVolumeOf(volume *corev1.Volume) (image ImageVolume, known bool) {
+func ImageVolumeOf(volume *corev1.Volume) (ImageVolume, bool) {
 	if imageField() == nil {
-		return image, false
+		return ImageVolume{}, false
 	}
 	source := reflect.ValueOf(&volume.VolumeSource).Elem().FieldByIndex(imageField())
 	if source.IsNil() {
-		return image, false
+		return ImageVolume{}, false
 	}
+	var image ImageVolume
 	data, err := json.Marshal(source.Interface())
-	known = err == nil && json.Unmarshal(data, &image) == nil
+	known := err == nil && json.Unmarshal(data, &image) == nil
 	return image, known
 }
 
