@@ -182,9 +182,34 @@ func TestTheKubeletsOwnVersionDecides(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, inplace.InPlace, plan.Verdict)
 	})
+	t.Run("a memory request restarts nothing on an old kubelet", func(t *testing.T) {
+		const policy = "resizePolicy: [{resourceName: memory, restartPolicy: RestartContainer}]"
+		from, to := newTarget(t, inplace.TargetOptions{}, a(policy)), newTarget(t, inplace.TargetOptions{}, a(policy), a("resources: {requests: {memory: 96Mi}}"))
+		for kubelet, restarts := range map[string]bool{"1.32": false, "1.33": true} {
+			cluster := clusterOf(t, "1.34")
+			cluster.Kubelet = clusterOf(t, kubelet).Kubelet
+			plan, err := inplace.Compare(from, to, cluster)
+			require.NoError(t, err)
+			require.Equal(t, restarts, plan.Disrupts())
+		}
+	})
 	t.Run("nothing is written", func(t *testing.T) {
 		r := newRig(t, fake.Options{Kubelet: fake.KubeletOptions{Version: "1.33"}}).start()
 		r.aim(lower...).expect(inplace.NeedsRecreate, inplace.ReasonMemoryLimitLowered)
 		require.Equal(t, list("get/"), r.requests())
 	})
+}
+
+// The kubelet makes a start wait if the container had the same image name a short while ago.
+func TestFiveRestartsInARowMeetNoBackOff(t *testing.T) {
+	r := newRig(t, fake.Options{Kubelet: fake.KubeletOptions{Backoff: time.Minute}}).start()
+	for n := 1; n <= 5; n++ {
+		r.options.Restart = inplace.Restart{ID: fmt.Sprint(n), Containers: list("b")}
+		r.aim().write()
+		r.settle()
+		require.True(t, r.truth("b").Running, "restart %d waits", n)
+		r.finish()
+	}
+	require.Len(t, r.restarted(), 5)
+	require.Equal(t, "1", r.truth("b").Content)
 }

@@ -54,7 +54,7 @@ func (p *planner) planResize(c podview.Container, changed []podview.Slot) {
 		switch code, why := p.resizeObstacle(c, s, from, to); {
 		case code != "":
 			p.add(path, EffectRecreate, code, message+"; "+why)
-		case p.restartsFor(c, s) && !undoes && p.scheduled():
+		case !undoes && p.scheduled() && p.restartsFor(c, s):
 			p.addRestart(c, path, reason.ResourcesChanged, message, false)
 			restarts = true
 		default:
@@ -71,7 +71,13 @@ func (p *planner) planResize(c podview.Container, changed []podview.Slot) {
 }
 
 func (p *planner) restartsFor(c podview.Container, s podview.Slot) bool {
-	return c.RestartsToResize(s.Resource()) && (s != podview.MemoryRequest || !p.kubeletLacks(kuberules.RestartForMemoryRequest))
+	restarts := c.RestartsToResize(s.Resource())
+	if !restarts || s != podview.MemoryRequest {
+		return restarts
+	}
+	// In doubt, drain: at worst that was needless.
+	has, err := p.askKubelet(kuberules.RestartForMemoryRequest)
+	return has || err != nil
 }
 
 // resizeObstacle returns why the server would refuse the change, or the kubelet not make it.
