@@ -14,6 +14,7 @@ func TestDiscoveryWithAContextFindsTheSame(t *testing.T) {
 	r := rig.New(t)
 	found, err := inplace.DiscoverContext(r.Ctx, r.Clientset.Discovery())
 	require.NoError(t, err)
+	t.Log("the server behaves as", found.Version, "and is", r.Version)
 	require.Equal(t, r.Capabilities, found)
 	require.Equal(t, r.HasResize(t), found.Resize == inplace.ResizeSubresource)
 }
