@@ -27,6 +27,9 @@ type Image struct {
 	CrashAfter time.Duration
 	// NeverReady keeps containers running but not ready.
 	NeverReady bool
+	// MemoryBytes is how much memory a container uses from its start. Under a lower limit it is
+	// OOMKilled, and a resize to a lower limit without a restart stays in progress with an error.
+	MemoryBytes int64
 }
 
 // SetImage says how an image name behaves from its next pull or start. If it changes the Content,
@@ -45,3 +48,12 @@ func (k *Kubelet) Crash(pod types.NamespacedName, name string) error {
 func (k *Kubelet) FailNextResize(pod types.NamespacedName, message string) error {
 	return k.node.FailNextResize(pod, message)
 }
+
+// KillSandbox kills the pod's sandbox. In later steps the kubelet stops every container and starts
+// the pod again at a new address, init containers included. Under restartPolicy Never the pod ends.
+func (k *Kubelet) KillSandbox(pod types.NamespacedName) error { return k.node.KillSandbox(pod) }
+
+// Restart is a restart of the kubelet's process. Containers run on, and one that was told to stop
+// goes on stopping. The kubelet forgets the syncs under way, its backoffs and the results of probes,
+// and starts again from the pods as it next observes them.
+func (k *Kubelet) Restart() { k.node.Restart() }

@@ -29,8 +29,9 @@ type KubeletOptions struct {
 	Images map[string]Image
 	// ResizeTime is how long a resize stays in progress before it takes effect.
 	ResizeTime time.Duration
-	// Backoff is the first wait after a failed pull, a failed resize or a second crash. It doubles
-	// with each failure, up to 30 times its value. It defaults to 10 seconds, as on a node.
+	// Backoff is the first wait after a failed pull, a failed resize or a second restart with
+	// one image name and size. It doubles each time, up to 30 times its value. It defaults to
+	// 10 seconds, as on a node.
 	Backoff time.Duration
 	// Clock times everything that takes time. Nil is the real clock.
 	Clock clock.PassiveClock
@@ -42,6 +43,10 @@ type KubeletOptions struct {
 //
 // It keeps three things apart, as a real kubelet does: the pod as it last saw it, the containers
 // that truly run, and the status that it has published. Each Move brings one of them up to date.
+//
+// It works in syncs. A sync takes the pod as last seen, works out the status from the containers as
+// they then are, and only then stops, resizes, pulls and starts. Until it has finished, the kubelet
+// sees no newer version of the pod, and only a readiness probe can change the status.
 type Kubelet struct{ node *kubelet.Kubelet }
 
 // Move is one kind of small step that a kubelet takes for a pod.
@@ -53,8 +58,8 @@ const (
 	// Act makes one change on the node towards the pod as last observed, which may be out of
 	// date: it binds or admits the pod, stops or starts a container, or advances a resize.
 	Act Move = kubelet.Act
-	// Observe reads the pod. In the middle of a restart it notices only a deletion, because a
-	// kubelet finishes what it has begun.
+	// Observe reads the pod. Once Publish or Act has begun a sync that has work to do, what
+	// Observe reads waits until Act has finished that work, unless it is a deletion.
 	Observe Move = kubelet.Observe
 )
 

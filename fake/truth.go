@@ -20,10 +20,19 @@ type Container struct {
 	// Running is false once the container has exited. Stopping is true from the signal until then.
 	Running, Stopping bool
 	RestartCount      int32
-	// Resources are those in force.
+	// Resources are those of the container's own cgroup.
 	Resources corev1.ResourceRequirements
+	// LimitsInForce are the CPU and memory limits that bind the container: its own, or the pod's
+	// where that is lower. The pod's cgroup misses a limit that is raised while the container is
+	// down, or in the same sync as a new image.
+	LimitsInForce corev1.ResourceList
 	// Env has the values that the container started with: literal, fieldRef and resourceFieldRef.
 	Env map[string]string
+	// Files has, by path in the container, the downward API files that come from a fieldRef. They
+	// follow the pod, except those mounted by subPath, which are as old as the container.
+	Files map[string]string
+	// MemoryVolumes has, by mount path, the size in bytes of each memory-backed emptyDir. No resize changes it.
+	MemoryVolumes map[string]int64
 }
 
 // Event is the start or the stop of a container. A slow stop is recorded when it begins.
@@ -50,7 +59,7 @@ const (
 	CauseCreation    Cause = kubelet.CauseCreation    // the first start
 	CauseSpecChange  Cause = kubelet.CauseSpecChange  // the image changed
 	CauseResize      Cause = kubelet.CauseResize      // a resize under the RestartContainer policy
-	CauseCrash       Cause = kubelet.CauseCrash       // the container failed, or could not start
+	CauseCrash       Cause = kubelet.CauseCrash       // the container failed, could not start, or lost its sandbox
 	CauseCompletion  Cause = kubelet.CauseCompletion  // an init container finished
 	CauseTermination Cause = kubelet.CauseTermination // the pod was deleted, passed its deadline or ended
 )

@@ -15,7 +15,7 @@ func (k *Kubelet) environment(p *podState, c *containerState) map[string]string 
 		case from == nil:
 			env[v.Name] = v.Value
 		case from.FieldRef != nil:
-			env[v.Name] = p.fieldValue(from.FieldRef.FieldPath)
+			env[v.Name] = p.fieldValue(p.seen, from.FieldRef.FieldPath)
 		case from.ResourceFieldRef != nil:
 			env[v.Name] = k.resourceValue(p, c, from.ResourceFieldRef)
 		}
@@ -23,13 +23,13 @@ func (k *Kubelet) environment(p *podState, c *containerState) map[string]string 
 	return env
 }
 
-func (p *podState) fieldValue(path string) string {
+func (p *podState) fieldValue(pod *corev1.Pod, path string) string {
 	name, key, _ := strings.Cut(strings.TrimSuffix(path, "']"), "['")
-	switch pod := p.seen; name {
+	switch name {
 	case "metadata.labels":
-		return pod.Labels[key]
+		return entryOrAll(pod.Labels, key)
 	case "metadata.annotations":
-		return pod.Annotations[key]
+		return entryOrAll(pod.Annotations, key)
 	case "metadata.name":
 		return pod.Name
 	case "metadata.namespace":

@@ -14,14 +14,15 @@ import (
 
 // Image has the fields of fake.Image, which documents them.
 type Image struct {
-	Content    string
-	SideLoaded bool
-	Unpullable bool
-	PullTime   time.Duration
-	StopTime   time.Duration
-	Crashes    bool
-	CrashAfter time.Duration
-	NeverReady bool
+	Content     string
+	SideLoaded  bool
+	Unpullable  bool
+	PullTime    time.Duration
+	StopTime    time.Duration
+	Crashes     bool
+	CrashAfter  time.Duration
+	NeverReady  bool
+	MemoryBytes int64
 }
 
 // SetImage says how an image name behaves from its next pull or start.
@@ -32,6 +33,9 @@ func (k *Kubelet) SetImage(name string, image Image) error {
 	}
 	if image.PullTime < 0 || image.StopTime < 0 || image.CrashAfter < 0 {
 		return fmt.Errorf("kubelet: image %s has a negative duration", name)
+	}
+	if image.MemoryBytes < 0 {
+		return fmt.Errorf("kubelet: image %s has a negative MemoryBytes", name)
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -96,7 +100,9 @@ func (s *imageStore) pull(ref kube.ImageName) (Image, bool) {
 	s.digests[digest], s.cached[ref.String()], s.cached[byDigest] = image, image, image
 	reported := s.reported[image.Content]
 	kube.SetDefault(&reported.name, ref.String())
-	if !strings.Contains(reported.id, "@") {
+	// Of two digests for one content the runtime reports the one that sorts first, whichever was asked for.
+	_, known, pulledBefore := strings.Cut(reported.id, "@")
+	if !pulledBefore || (known != digest && byDigest < reported.id) {
 		reported.id = byDigest
 	}
 	s.reported[image.Content] = reported

@@ -1,6 +1,7 @@
 // Package kubelet simulates a node. It keeps three things apart, as a real kubelet does: the pod
-// as it last saw it (observe.go), the containers that truly run (pod.go, container.go, resize.go)
-// and the status that it has published (status.go, publish.go). It works through the API alone.
+// as it last saw it (observe.go), the containers that truly run (container.go, cgroup.go) and the
+// status that it has published (status.go, publish.go). A sync (sync.go) ties them together. It
+// works through the API alone.
 package kubelet
 
 import (
@@ -214,10 +215,3 @@ func keyOf(pod *corev1.Pod) types.NamespacedName {
 }
 
 func (k *Kubelet) now() time.Time { return k.opts.Clock.Now() }
-
-// backoff is the wait after the given number of failures in a row, counted from 1.
-func (k *Kubelet) backoff(failures int) time.Duration {
-	const longest = 30 // times the first wait; five doublings pass it
-	doublings := min(failures-1, 5)
-	return k.opts.Backoff * time.Duration(min(1<<doublings, longest))
-}

@@ -64,10 +64,19 @@ func (k *Kubelet) observe(ctx context.Context, key types.NamespacedName, read po
 	case pod == nil || pod.UID != p.seen.UID:
 		k.forget(p)
 		return true, nil
-	case pod == p.seen, p.isRestarting() && pod.DeletionTimestamp == nil:
+	case pod == p.seen && !p.outdated:
+		return false, nil
+	case p.sync != nil && pod.DeletionTimestamp == nil:
+		p.queued = pod
 		return false, nil
 	}
-	changed := !sameDemands(p.seen, pod)
+	return p.takeUp(pod), nil
+}
+
+// takeUp makes pod the version to work on, and reports whether it calls for anything.
+func (p *podState) takeUp(pod *corev1.Pod) bool {
+	changed := p.outdated || !sameDemands(p.seen, pod)
+	p.outdated, p.queued = false, nil
 	if kube.IsTerminal(pod.Status.Phase) && !kube.IsTerminal(p.phase()) {
 		p.end(pod.Status.Phase, pod.Status.Reason, pod.Status.Message)
 		changed = true
@@ -76,7 +85,7 @@ func (k *Kubelet) observe(ctx context.Context, key types.NamespacedName, read po
 		p.overwritten, changed = true, true
 	}
 	p.see(pod)
-	return changed, nil
+	return changed
 }
 
 // isNewer relies on resourceVersions being numbers, which holds for every server backed by etcd.

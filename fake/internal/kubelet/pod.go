@@ -16,17 +16,24 @@ import (
 
 // podState is all that the node knows of one pod.
 type podState struct {
-	seen       *corev1.Pod       // as last observed; never modified
-	containers []*containerState // init containers first
-	bound      bool
-	unfit      *shortage // why the pod cannot be bound
-	admitted   bool
-	reserved   usage
-	startTime  time.Time
-	address    string
-	resize     resizeState
-	ending     *ending
-	removed    bool // the final delete has been sent
+	seen          *corev1.Pod       // the version being worked on; never modified
+	containers    []*containerState // init containers first
+	queued        *corev1.Pod       // observed during a sync, and taken up when that ends
+	bound         bool
+	unfit         *shortage // why the pod cannot be bound
+	admitted      bool
+	reserved      usage
+	startTime     time.Time
+	address       string
+	cgroup        corev1.ResourceList // the pod's own limits; zero is none
+	memoryVolumes map[string]int64    // sizes by name
+	sandboxDead   bool
+	sync          *podSync    // under way
+	synced        *corev1.Pod // the version of the latest sync
+	outdated      bool        // the kubelet has restarted, and does nothing until it has read the pod
+	resize        resizeState
+	ending        *ending
+	removed       bool // the final delete has been sent
 
 	published      *podStatus
 	writtenVersion string
@@ -47,10 +54,10 @@ type ending struct {
 }
 
 func newPodState(pod *corev1.Pod) *podState {
-	p := &podState{}
+	p := &podState{cgroup: corev1.ResourceList{}}
 	for c := range kube.AllContainers(&pod.Spec) {
 		init := len(p.containers) < len(pod.Spec.InitContainers)
-		p.containers = append(p.containers, &containerState{sidecar: init && kube.IsSidecar(c), init: init, cause: CauseCreation})
+		p.containers = append(p.containers, &containerState{sidecar: init && kube.IsSidecar(c), init: init, cause: CauseCreation, attempts: noAttempts()})
 	}
 	p.see(pod)
 	if kube.IsTerminal(pod.Status.Phase) {
@@ -63,20 +70,13 @@ func (p *podState) see(pod *corev1.Pod) {
 	p.seen, p.bound = pod, p.bound || pod.Spec.NodeName != ""
 	i := 0
 	for spec := range kube.AllContainers(&pod.Spec) {
-		c := p.containers[i]
-		if c.spec != nil && c.spec.Image != spec.Image {
-			c.failures, c.retryAt = 0, time.Time{} // Backoff is kept per image.
-		}
-		c.spec = spec
+		p.containers[i].spec = spec
 		i++
 	}
 }
 
 func (p *podState) end(phase corev1.PodPhase, reason, message string) {
-	p.ending = &ending{phase, reason, message}
-	for _, c := range p.containers {
-		c.replacing, c.pullDone = false, nil
-	}
+	p.ending, p.sync = &ending{phase, reason, message}, nil
 }
 
 func (p *podState) wakeAt(t time.Time) {
@@ -94,16 +94,12 @@ func (k *Kubelet) isDue(p *podState, t time.Time) bool {
 	return true
 }
 
-func (p *podState) isRestarting() bool {
-	return slices.ContainsFunc(p.containers, func(c *containerState) bool { return c.replacing || c.pullDone != nil })
-}
-
 func (p *podState) anyRunning() bool {
 	return slices.ContainsFunc(p.containers, (*containerState).isRunning)
 }
 
 func (k *Kubelet) act(ctx context.Context, p *podState) (bool, error) {
-	if p == nil {
+	if p == nil || p.outdated {
 		return false, nil
 	}
 	p.wake = nil
@@ -115,7 +111,12 @@ func (k *Kubelet) act(ctx context.Context, p *podState) (bool, error) {
 	case p.ending != nil:
 		return k.windDown(ctx, p)
 	}
-	return k.decideToEnd(p) || k.admit(p) || k.advanceContainers(p), nil
+	if why := k.reasonToEnd(p); why != nil {
+		p.end(why.phase, why.reason, why.message)
+		return true, nil
+	}
+	ranOnItsOwn := func(c *containerState) bool { return k.runProcess(p, c) }
+	return k.admit(p) || slices.ContainsFunc(p.containers, ranOnItsOwn) || k.advanceSync(p), nil
 }
 
 // schedule checks room and scheduling gates only: no selectors, affinity or taints.
@@ -161,33 +162,34 @@ func (k *Kubelet) admit(p *podState) bool {
 	k.serial++
 	p.admitted, p.address = true, podAddress(k.serial)
 	p.allocate(want)
+	k.resizePodCgroup(p, nil)
+	k.mountMemoryVolumes(p)
 	return true
 }
 
 // podAddress spells a number as an address in 10.0.0.0/8.
 func podAddress(n int) string { return fmt.Sprintf("10.%d.%d.%d", n/256/256%256, n/256%256, n%256) }
 
-func (k *Kubelet) decideToEnd(p *podState) bool {
+// reasonToEnd returns nil for a pod that goes on. Only a deletion cuts a sync short.
+func (k *Kubelet) reasonToEnd(p *podState) *ending {
 	deadline := p.seen.Spec.ActiveDeadlineSeconds
 	switch {
 	case p.seen.DeletionTimestamp != nil:
-		p.end("", "", "")
-	case !p.admitted:
-		return false
+		return &ending{}
+	case !p.admitted, p.sync != nil:
+		return nil
 	case deadline != nil && k.isDue(p, p.startTime.Add(kube.Seconds(*deadline))):
-		p.end(corev1.PodFailed, "DeadlineExceeded", "Pod was active on the node longer than the specified deadline")
-	case p.hasRunItsCourse():
-		p.end("", "", "")
-	default:
-		return false
+		return &ending{corev1.PodFailed, "DeadlineExceeded", "Pod was active on the node longer than the specified deadline"}
+	case p.hasRunItsCourse(), p.sandboxDead && p.seen.Spec.RestartPolicy == corev1.RestartPolicyNever:
+		return &ending{}
 	}
-	return true
+	return nil
 }
 
 // hasRunItsCourse reports whether no container is left to run but sidecars.
 func (p *podState) hasRunItsCourse() bool {
 	for _, c := range p.containers {
-		over := c.hasExited() && !c.replacing && !c.shouldRestart(p)
+		over := c.hasExited() && !c.wantsStart(p)
 		switch {
 		case c.sidecar:
 		case c.init && over && c.run.exit.ExitCode != 0:
@@ -207,11 +209,7 @@ func (k *Kubelet) windDown(ctx context.Context, p *podState) (bool, error) {
 			if c.sidecar != sidecars || !c.isRunning() {
 				continue
 			}
-			if !c.run.stopping {
-				k.beginStop(p, c, CauseTermination)
-				return true, nil
-			}
-			if k.finishStop(p, c) {
+			if stopFor(CauseTermination)(k, p, c) != blocked {
 				return true, nil
 			}
 			waiting = true

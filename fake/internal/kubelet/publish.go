@@ -22,10 +22,11 @@ type identity struct {
 
 // publish patches, so that other writers' conditions and fields stay.
 func (k *Kubelet) publish(ctx context.Context, p *podState) (bool, error) {
-	if p == nil || p.gone {
+	if p == nil || p.gone || p.outdated {
 		return false, nil
 	}
-	status := k.currentStatus(p)
+	k.beginSync(p)
+	status := k.statusToPublish(p)
 	if status == nil || (!p.overwritten && reflect.DeepEqual(status, p.published)) {
 		return false, nil
 	}

@@ -40,13 +40,19 @@ func (p *podState) allocate(want usage) {
 	}
 }
 
-func (k *Kubelet) allocateResize(p *podState) bool {
+// resizeVerdict is the node's answer to what the spec asks for.
+type resizeVerdict struct {
+	want    usage
+	fits    bool
+	pending *resizeNotice // why it does not fit; nil too if nothing is asked
+	isNews  bool          // it differs from the answer last given
+}
+
+func (k *Kubelet) judgeResize(p *podState) resizeVerdict {
 	r := &p.resize
 	asked := slices.ContainsFunc(p.containers, func(c *containerState) bool { return !kube.SameResources(c.allocated, c.spec.Resources) })
 	if !asked || !k.release.Resize {
-		cleared := r.pending != nil
-		r.pending = nil
-		return cleared
+		return resizeVerdict{isNews: r.pending != nil}
 	}
 	want := podUsage(&p.seen.Spec)
 	notice := &resizeNotice{generation: p.seen.Generation}
@@ -57,15 +63,23 @@ func (k *Kubelet) allocateResize(p *podState) bool {
 		notice.reason, notice.message = reasonDeferred, short.String()
 		p.wakeAt(k.now())
 	} else {
-		p.allocate(want)
-		r.pending, r.inProgress, r.due = nil, notice, k.now().Add(k.opts.ResizeTime)
-		return true
+		return resizeVerdict{want: want, fits: true, isNews: true}
 	}
-	if r.pending != nil && r.pending.reason == notice.reason && r.judged == want {
-		return false
+	known := r.pending != nil && r.pending.reason == notice.reason && r.judged == want
+	return resizeVerdict{want: want, pending: notice, isNews: !known}
+}
+
+// allocateResize records the verdict and plans the sync again, still for the same version of the pod.
+func (k *Kubelet) allocateResize(p *podState, _ *containerState) progress {
+	r, verdict := &p.resize, k.judgeResize(p)
+	r.pending, r.judged = verdict.pending, verdict.want
+	if verdict.fits {
+		p.allocate(verdict.want)
+		r.inProgress, r.due = &resizeNotice{generation: p.seen.Generation}, k.now().Add(k.opts.ResizeTime)
 	}
-	r.pending, r.judged = notice, want
-	return true
+	p.sync = nil
+	k.beginSync(p)
+	return finished
 }
 
 // A kubelet before 1.33 does not look at the memory request, which is in no cgroup.
@@ -77,26 +91,53 @@ func (c *containerState) mustRestartToResize(seesMemoryRequest bool) bool {
 	})
 }
 
-func (k *Kubelet) actuateResize(p *podState) bool {
-	r := &p.resize
-	if r.inProgress == nil {
-		return false
-	}
-	i := slices.IndexFunc(p.containers, func(c *containerState) bool {
-		return c.isRunning() && !kube.SameResources(c.run.resources, c.allocated)
-	})
+func (c *containerState) awaitsResize() bool {
+	return c.isRunning() && !kube.SameResources(c.run.resources, c.allocated)
+}
+
+// planResize passes over containers that are down or being replaced: they start at the new size.
+func (k *Kubelet) planResize(p *podState, replaced []*containerState) []task {
+	staysUp := func(c *containerState) bool { return c.awaitsResize() && !slices.Contains(replaced, c) }
 	switch {
-	case i < 0:
-		r.inProgress = nil
-	case !k.isDue(p, r.due):
-		return false
-	case len(r.faults) > 0:
-		r.inProgress = &resizeNotice{reason: "Error", message: r.faults[0], generation: r.inProgress.generation}
-		r.faults, r.due = r.faults[1:], k.now().Add(k.backoff(1))
-	default:
-		p.containers[i].run.resources = p.containers[i].allocated
+	case p.resize.inProgress == nil:
+		return nil
+	case !slices.ContainsFunc(p.containers, (*containerState).awaitsResize):
+		return []task{{do: (*Kubelet).finishResize}}
+	case slices.ContainsFunc(p.containers, staysUp) && k.isDue(p, p.resize.due):
+		return []task{{do: (*Kubelet).actuateResize}}
 	}
-	return true
+	return nil
+}
+
+func (*Kubelet) finishResize(p *podState, _ *containerState) progress {
+	p.resize.inProgress = nil
+	return finished
+}
+
+// actuateResize resizes the running containers, and the pod's cgroup for each resource that changes.
+func (k *Kubelet) actuateResize(p *podState, _ *containerState) progress {
+	r, problem := &p.resize, p.shrinkProblem()
+	if injected := len(r.faults) > 0; injected || problem != "" {
+		if injected {
+			problem, r.faults = r.faults[0], r.faults[1:]
+		}
+		r.inProgress = &resizeNotice{reason: "Error", message: problem, generation: r.inProgress.generation}
+		r.due = k.now().Add(k.opts.Backoff)
+		return finished
+	}
+	for _, c := range p.containers {
+		if !c.awaitsResize() {
+			continue
+		}
+		now, want := c.run.resources, c.allocated
+		for _, name := range kube.Resizable() {
+			if !now.Requests[name].Equal(want.Requests[name]) || !now.Limits[name].Equal(want.Limits[name]) {
+				p.cgroup[name] = p.podLimit(name)
+			}
+		}
+		c.run.resources = want
+	}
+	return finished
 }
 
 // statusField is the form of resize progress up to 1.32.

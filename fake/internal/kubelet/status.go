@@ -54,14 +54,35 @@ func (s *podStatus) isReady() bool {
 	return ready != nil && ready.Status == corev1.ConditionTrue
 }
 
-// currentStatus returns what the kubelet would publish now, or nil if it has nothing to say.
+// statusToPublish returns nil if the kubelet has nothing to say. During a sync that is the status
+// from its start, which only readiness probes can amend.
+func (k *Kubelet) statusToPublish(p *podState) *podStatus {
+	if p.sync == nil {
+		return k.stamp(p, k.currentStatus(p))
+	}
+	s := *p.sync.status
+	statuses, inits := slices.Concat(s.InitContainerStatuses, s.ContainerStatuses), len(s.InitContainerStatuses)
+	for i, run := range p.sync.runs {
+		if statuses[i].State.Running != nil && p.containers[i].spec.ReadinessProbe != nil {
+			statuses[i].Ready = run.ready && run.exit == nil
+		}
+	}
+	if s.ContainerStatuses = statuses[inits:]; inits > 0 {
+		s.InitContainerStatuses = statuses[:inits]
+	}
+	s.Conditions = slices.Clone(s.Conditions)
+	*s.condition(corev1.PodReady), *s.condition(corev1.ContainersReady) = readyConditions(p, &s)
+	return k.stamp(p, &s)
+}
+
+// currentStatus describes the pod as last observed and its containers as they are now.
 func (k *Kubelet) currentStatus(p *podState) *podStatus {
 	s := &podStatus{Phase: p.phase()}
 	switch {
 	case p.unfit != nil:
 		s.Conditions = []podCondition{falseCondition(corev1.PodScheduled, corev1.PodReasonUnschedulable,
 			fmt.Sprintf("0/1 nodes are available: 1 Insufficient %s.", p.unfit.resource))}
-		return k.stamp(p, s)
+		return s
 	case p.startTime.IsZero():
 		return nil
 	}
@@ -90,10 +111,13 @@ func (k *Kubelet) currentStatus(p *podState) *podStatus {
 		s.Conditions = append(s.Conditions, k.resizeCondition("PodResizePending", p.resize.pending)...)
 		s.Conditions = append(s.Conditions, k.resizeCondition("PodResizeInProgress", p.resize.inProgress)...)
 	}
-	return k.stamp(p, s)
+	return s
 }
 
 func (k *Kubelet) stamp(p *podState, s *podStatus) *podStatus {
+	if s == nil {
+		return nil
+	}
 	for i := range s.Conditions {
 		c := &s.Conditions[i]
 		kube.SetDefault(&c.ObservedGeneration, s.ObservedGeneration)
@@ -125,34 +149,45 @@ func falseCondition(kind corev1.PodConditionType, reason, message string) podCon
 }
 
 func lifecycleConditions(p *podState, s *podStatus) []podCondition {
-	var unready, incomplete []string
+	sandbox, initialized := trueCondition(corev1.PodReadyToStartContainers), trueCondition(corev1.PodInitialized)
+	if p.sandboxDead || kube.IsTerminal(s.Phase) {
+		sandbox.Status = corev1.ConditionFalse
+	}
+	if !p.isInitialized() {
+		var incomplete []string
+		for _, c := range p.containers {
+			if c.holdsUpInit() {
+				incomplete = append(incomplete, c.spec.Name)
+			}
+		}
+		initialized = falseCondition(corev1.PodInitialized, "ContainersNotInitialized", fmt.Sprintf("containers with incomplete status: %v", incomplete))
+	}
+	ready, containers := readyConditions(p, s)
+	return []podCondition{sandbox, initialized, ready, containers, trueCondition(corev1.PodScheduled)}
+}
+
+func readyConditions(p *podState, s *podStatus) (ready, containers podCondition) {
+	var unready []string
 	for i, status := range slices.Concat(s.InitContainerStatuses, s.ContainerStatuses) {
 		if !status.Ready && !p.containers[i].isPlainInit() {
 			unready = append(unready, status.Name)
 		}
-		if p.containers[i].holdsUpInit() {
-			incomplete = append(incomplete, status.Name)
-		}
 	}
-	sandbox, initialized := trueCondition(corev1.PodReadyToStartContainers), trueCondition(corev1.PodInitialized)
-	if !p.isInitialized() {
-		initialized = falseCondition(corev1.PodInitialized, "ContainersNotInitialized", fmt.Sprintf("containers with incomplete status: %v", incomplete))
-	}
-	containers := trueCondition(corev1.ContainersReady)
+	containers = trueCondition(corev1.ContainersReady)
 	switch {
 	case s.Phase == corev1.PodSucceeded:
-		containers, sandbox.Status = falseCondition(corev1.ContainersReady, "PodCompleted", ""), corev1.ConditionFalse
+		containers = falseCondition(corev1.ContainersReady, "PodCompleted", "")
 	case s.Phase == corev1.PodFailed:
-		containers, sandbox.Status = falseCondition(corev1.ContainersReady, "PodFailed", ""), corev1.ConditionFalse
+		containers = falseCondition(corev1.ContainersReady, "PodFailed", "")
 	case len(unready) > 0:
 		containers = falseCondition(corev1.ContainersReady, "ContainersNotReady", fmt.Sprintf("containers with unready status: %v", unready))
 	}
-	ready := containers
+	ready = containers
 	ready.Type = corev1.PodReady
 	if closed := closedGates(p.seen); ready.Status == corev1.ConditionTrue && len(closed) > 0 {
 		ready = falseCondition(corev1.PodReady, "ReadinessGatesNotReady", strings.Join(closed, ", "))
 	}
-	return []podCondition{sandbox, initialized, ready, containers, trueCondition(corev1.PodScheduled)}
+	return ready, containers
 }
 
 // closedGates returns a message for each readiness gate that is not open.
@@ -176,11 +211,9 @@ func (k *Kubelet) containerStatus(p *podState, c *containerState) corev1.Contain
 		s.LastTerminationState.Terminated = c.previous
 	}
 	switch {
-	case c.isRunning() || c.replacing:
-		// A kubelet that is replacing a container does not look at it again until it has finished.
-		// Only a readiness probe notices that the old one has gone.
+	case c.isRunning():
 		s.State.Running = &corev1.ContainerStateRunning{StartedAt: kube.APITime(c.run.startedAt)}
-		s.Ready, s.Started = c.run.ready && (c.isRunning() || c.spec.ReadinessProbe == nil), ptr.To(true)
+		s.Ready, s.Started = c.run.ready, ptr.To(true)
 		resources = c.run.resources
 	case c.run != nil && (c.waiting == nil || kube.IsTerminal(p.phase())):
 		s.State.Terminated, s.Ready = c.run.exit, c.isPlainInit() && c.hasCompleted()

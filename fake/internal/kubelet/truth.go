@@ -1,7 +1,6 @@
 package kubelet
 
 import (
-	"fmt"
 	"maps"
 	"time"
 
@@ -17,7 +16,10 @@ type Container struct {
 	Running, Stopping bool
 	RestartCount      int32
 	Resources         corev1.ResourceRequirements
+	LimitsInForce     corev1.ResourceList
 	Env               map[string]string
+	Files             map[string]string
+	MemoryVolumes     map[string]int64
 }
 
 // Event has the fields of fake.Event, which documents them.
@@ -53,38 +55,13 @@ func (k *Kubelet) Container(pod types.NamespacedName, name string) (Container, b
 	return Container{
 		PodUID: p.seen.UID, ID: c.run.id, Image: c.run.imageName, Content: c.run.image.Content,
 		Running: c.isRunning(), Stopping: c.isRunning() && c.run.stopping, RestartCount: c.restarts,
-		Resources: *c.run.resources.DeepCopy(), Env: maps.Clone(c.run.env),
+		Resources: *c.run.resources.DeepCopy(), LimitsInForce: p.limitsInForce(c),
+		Env: maps.Clone(c.run.env), Files: p.downwardFiles(c), MemoryVolumes: p.memoryVolumesOf(c),
 	}, true
 }
 
 // TakeEvents returns the starts and stops since the last call, oldest first.
 func (k *Kubelet) TakeEvents() []Event { return k.events.Take() }
-
-// Crash makes a running container exit with code 1. Status and any restart follow in later steps.
-func (k *Kubelet) Crash(pod types.NamespacedName, name string) error {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	p, c := k.find(pod, name)
-	if c == nil || !c.isRunning() {
-		return fmt.Errorf("kubelet: pod %s has no running container %q", pod, name)
-	}
-	k.crash(p, c)
-	p.wakeAt(k.now())
-	return nil
-}
-
-// FailNextResize makes the next attempt to resize one of the pod's containers without a restart
-// fail with the message. The kubelet reports the error and tries again after a backoff.
-func (k *Kubelet) FailNextResize(pod types.NamespacedName, message string) error {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	p := k.pods[pod]
-	if p == nil {
-		return fmt.Errorf("kubelet: pod %s has not been observed", pod)
-	}
-	p.resize.faults = append(p.resize.faults, message)
-	return nil
-}
 
 func (k *Kubelet) find(pod types.NamespacedName, name string) (*podState, *containerState) {
 	if p := k.pods[pod]; p != nil {
@@ -98,6 +75,12 @@ func (k *Kubelet) find(pod types.NamespacedName, name string) (*podState, *conta
 }
 
 func (k *Kubelet) record(p *podState, c *containerState, started bool) {
+	// A start or a stop makes the kubelet ask the runtime about all of the pod's containers again.
+	for _, each := range p.containers {
+		if each.run != nil {
+			each.run.reported = k.images.reported[each.run.image.Content]
+		}
+	}
 	k.events.Add(Event{
 		Time: k.now(), Pod: keyOf(p.seen), PodUID: p.seen.UID, Container: c.spec.Name,
 		Started: started, Cause: c.cause, Image: c.run.imageName, PodReady: p.published.isReady(),

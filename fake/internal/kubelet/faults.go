@@ -1,0 +1,62 @@
+package kubelet
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Crash makes a running container exit with code 1. Status and any restart follow in later steps.
+func (k *Kubelet) Crash(pod types.NamespacedName, name string) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	p, c := k.find(pod, name)
+	if c == nil || !c.isRunning() {
+		return fmt.Errorf("kubelet: pod %s has no running container %q", pod, name)
+	}
+	k.crash(p, c, 1, "Error")
+	p.wakeAt(k.now())
+	return nil
+}
+
+// FailNextResize makes the next attempt to resize one of the pod's containers without a restart
+// fail with the message. The kubelet reports the error and tries again after a backoff.
+func (k *Kubelet) FailNextResize(pod types.NamespacedName, message string) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	p := k.pods[pod]
+	if p == nil {
+		return fmt.Errorf("kubelet: pod %s has not been observed", pod)
+	}
+	p.resize.faults = append(p.resize.faults, message)
+	return nil
+}
+
+// KillSandbox ends the process that holds the pod's namespaces. Its containers run on until the next sync.
+func (k *Kubelet) KillSandbox(pod types.NamespacedName) error {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	p := k.pods[pod]
+	if p == nil || !p.admitted || p.ending != nil {
+		return fmt.Errorf("kubelet: pod %s has no sandbox", pod)
+	}
+	p.sandboxDead = true
+	p.wakeAt(k.now())
+	return nil
+}
+
+// Restart drops all that a kubelet holds only in memory.
+func (k *Kubelet) Restart() {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, p := range k.pods {
+		p.sync, p.outdated = nil, true
+		p.wakeAt(k.now())
+		for _, c := range p.containers {
+			c.attempts = noAttempts()
+			if c.isRunning() {
+				c.run.graceBegan, c.run.ready = nil, c.run.ready && !c.isProbed()
+			}
+		}
+	}
+}

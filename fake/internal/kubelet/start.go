@@ -1,0 +1,200 @@
+package kubelet
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/podupdate/podupdate/fake/internal/kube"
+)
+
+const (
+	reasonErrImagePull = "ErrImagePull"
+	reasonPullBackOff  = "ImagePullBackOff"
+	reasonCrashLoop    = "CrashLoopBackOff"
+)
+
+// attempts is what the kubelet remembers of its tries to start a container. It is in memory only.
+type attempts struct {
+	waiting  *corev1.ContainerStateWaiting // why the last try failed; shown until one succeeds
+	failed   startKey                      // what that try was for
+	retryAt  time.Time
+	pullDone *time.Time // set during a slow pull
+	starts   map[startKey]backoff
+	pulls    map[string]backoff // by image name
+}
+
+func noAttempts() attempts {
+	return attempts{starts: map[startKey]backoff{}, pulls: map[string]backoff{}}
+}
+
+// startKey is what a back-off is kept for: a container with another image name or size starts at once.
+type startKey struct{ image, resources string }
+
+func (c *containerState) startKey() startKey { return startKey{c.spec.Image, c.allocated.String()} }
+
+// backoff is a wait that doubles each time that it is armed.
+type backoff struct {
+	wait    time.Duration
+	armedAt time.Time
+}
+
+// until returns the end of the wait that follows an event. Ten quiet minutes clear a back-off.
+func (b backoff) until(event time.Time) time.Time {
+	if event.Sub(b.armedAt) > 10*time.Minute {
+		return event
+	}
+	return event.Add(b.wait)
+}
+
+func (k *Kubelet) longestBackoff() time.Duration { return 30 * k.opts.Backoff }
+
+func (k *Kubelet) arm(b backoff, event time.Time) backoff {
+	doubled := 2 * b.until(event).Sub(event)
+	return backoff{wait: min(max(doubled, k.opts.Backoff), k.longestBackoff()), armedAt: k.now()}
+}
+
+func (k *Kubelet) isAttemptDue(p *podState, c *containerState) bool {
+	return c.waiting == nil || c.failed != c.startKey() || c.waiting.Reason == reasonErrImagePull || k.isDue(p, c.retryAt)
+}
+
+// tryStart checks the back-off, gets the image and starts the container.
+func (k *Kubelet) tryStart(p *podState, c *containerState) progress {
+	if c.pullDone == nil && (k.showPullBackOff(c) || k.holdBack(p, c)) {
+		return finished
+	}
+	ref, valid := kube.ParseImageName(c.spec.Image)
+	if !valid {
+		return k.failImage(c, "InvalidImageName", fmt.Sprintf("Failed to apply default image tag %q: invalid reference format", c.spec.Image))
+	}
+	if image, present := k.images.local(ref, c.spec.ImagePullPolicy); present {
+		return k.start(p, c, image)
+	}
+	if c.spec.ImagePullPolicy == corev1.PullNever {
+		return k.failImage(c, "ErrImageNeverPull", fmt.Sprintf("Container image %q is not present with pull policy of Never", c.spec.Image))
+	}
+	return k.pullAndStart(p, c, ref)
+}
+
+// showPullBackOff is the try that follows a failed pull at once, and only changes the reason.
+func (k *Kubelet) showPullBackOff(c *containerState) bool {
+	justFailed := c.waiting != nil && c.waiting.Reason == reasonErrImagePull && c.failed == c.startKey() && k.now().Before(c.retryAt)
+	if justFailed {
+		c.waiting = &corev1.ContainerStateWaiting{Reason: reasonPullBackOff, Message: pullBackOffMessage(c.spec.Image)}
+	}
+	return justFailed
+}
+
+// holdBack applies the back-off for restarts. Every try arms it, crash or no crash, if the container
+// had an exited run when the sync began. The wait counts from that exit.
+func (k *Kubelet) holdBack(p *podState, c *containerState) bool {
+	if c.exitAtSync.IsZero() {
+		return false
+	}
+	key := c.startKey()
+	b := c.starts[key]
+	if !k.now().Before(b.until(c.exitAtSync)) {
+		c.starts[key] = k.arm(b, c.exitAtSync)
+		return false
+	}
+	c.fail(reasonCrashLoop, fmt.Sprintf("back-off %s restarting failed container=%s pod=%s_%s(%s)",
+		b.wait, c.spec.Name, p.seen.Name, p.seen.Namespace, p.seen.UID), b.until(c.lastExit()))
+	return true
+}
+
+func (k *Kubelet) pullAndStart(p *podState, c *containerState, ref kube.ImageName) progress {
+	b := c.pulls[c.spec.Image]
+	switch wait := k.images.lookUp(ref).PullTime; {
+	case c.pullDone != nil && !k.isDue(p, *c.pullDone):
+		return blocked
+	case c.pullDone != nil:
+	case k.now().Before(b.until(b.armedAt)):
+		return k.failImage(c, reasonPullBackOff, pullBackOffMessage(c.spec.Image))
+	case wait > 0:
+		c.pullDone = ptr.To(k.now().Add(wait))
+		return advanced
+	}
+	image, pulled := k.images.pull(ref)
+	if !pulled {
+		c.pulls[c.spec.Image] = k.arm(b, k.now())
+		return k.failImage(c, reasonErrImagePull, pullMessage(ref))
+	}
+	return k.start(p, c, image)
+}
+
+func pullMessage(ref kube.ImageName) string {
+	return fmt.Sprintf("failed to pull and unpack image %q: not found", ref)
+}
+
+func pullBackOffMessage(image string) string {
+	ref, _ := kube.ParseImageName(image)
+	return fmt.Sprintf("Back-off pulling image %q: ErrImagePull: %s", image, pullMessage(ref))
+}
+
+// failImage ends a try that got no image. A kubelet tries again every few seconds, and each try
+// doubles the back-off for restarts, so that it outgrows the time since the exit and the reason
+// turns to CrashLoopBackOff. The loop makes up for tries that a jump of the clock has skipped.
+func (k *Kubelet) failImage(c *containerState, reason, message string) progress {
+	if exit, key := c.lastExit(), c.startKey(); !exit.IsZero() {
+		for c.starts[key].wait < k.longestBackoff() && !k.now().Before(c.starts[key].until(exit)) {
+			c.starts[key] = k.arm(c.starts[key], exit)
+		}
+	}
+	c.fail(reason, message, k.now().Add(k.opts.Backoff))
+	return finished
+}
+
+func (c *containerState) fail(reason, message string, retryAt time.Time) {
+	c.waiting = &corev1.ContainerStateWaiting{Reason: reason, Message: message}
+	c.failed, c.retryAt, c.pullDone = c.startKey(), retryAt, nil
+}
+
+func (k *Kubelet) start(p *podState, c *containerState, image Image) progress {
+	if c.run != nil {
+		c.previous = c.run.exit
+		c.previousExit = c.run.exitedAt
+		c.restarts++
+	}
+	k.serial++
+	c.rerun, c.pullDone, c.waiting = false, nil, nil
+	c.run = &containerRun{
+		id:        "containerd://" + strings.TrimPrefix(digestOf(fmt.Sprint(p.seen.UID, "/", k.serial)), "sha256:"),
+		imageName: c.spec.Image, image: image, pod: p.seen,
+		resources: c.allocated, env: k.environment(p, c), startedAt: k.now(),
+		ready: !image.NeverReady && !c.isPlainInit() && !c.isProbed(),
+	}
+	k.record(p, c, true)
+	switch problem := p.startProblem(c); {
+	case problem != "":
+		k.crash(p, c, 128, "StartError")
+		c.run.exit.StartedAt, c.run.exit.Message = metav1.Unix(0, 0), problem
+		if c.shouldRestart(p) {
+			c.fail("RunContainerError", problem, k.now())
+		}
+	case p.isOutOfMemory(c):
+		k.crash(p, c, 137, "OOMKilled")
+	case image.Crashes && image.CrashAfter == 0:
+		k.crash(p, c, 1, "Error")
+	}
+	return finished
+}
+
+// startProblem returns the runtime's message if it cannot start the container's process.
+func (p *podState) startProblem(c *containerState) string {
+	const prefix = "failed to create containerd task: failed to create shim task: OCI runtime create failed: " +
+		"runc create failed: unable to start container process: "
+	// No image can hold a file there, so this is the one command known not to exist.
+	if len(c.spec.Command) > 0 && strings.HasPrefix(c.spec.Command[0], "/dev/null/") {
+		return prefix + fmt.Sprintf("exec: %q: not a directory", c.spec.Command[0])
+	}
+	if limit := c.run.resources.Limits.Cpu(); exceeds(*limit, p.cgroup[corev1.ResourceCPU]) {
+		return prefix + fmt.Sprintf("error during container init: error setting cgroup config for procHooks process: "+
+			`failed to write "%d": write /sys/fs/cgroup/cpu/kubepods/pod%s/%s/cpu.cfs_quota_us: invalid argument: unknown`,
+			limit.MilliValue()*100, p.seen.UID, strings.TrimPrefix(c.run.id, "containerd://"))
+	}
+	return ""
+}
