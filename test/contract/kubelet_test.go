@@ -20,9 +20,8 @@ import (
 	"github.com/podupdate/podupdate/test/internal/cluster"
 )
 
-// node returns the name of a real node if the server has one. Otherwise it runs a simulated kubelet,
-// with the images that hack/real-node provides, until the test ends.
-func (s *server) node(t testing.TB) string {
+// realNode returns "" if the server has none.
+func (s *server) realNode(t testing.TB) string {
 	t.Helper()
 	nodes, err := s.clientset.CoreV1().Nodes().List(s.ctx, metav1.ListOptions{})
 	require.NoError(t, err)
@@ -30,6 +29,16 @@ func (s *server) node(t testing.TB) string {
 		if !strings.Contains(node.Status.NodeInfo.ContainerRuntimeVersion, "fake") {
 			return node.Name
 		}
+	}
+	return ""
+}
+
+// node returns the name of a real node if the server has one. Otherwise it runs a simulated kubelet,
+// with the images that hack/real-node provides, until the test ends.
+func (s *server) node(t testing.TB) string {
+	t.Helper()
+	if name := s.realNode(t); name != "" {
+		return name
 	}
 	kubelet, err := fake.NewKubelet(s.ctx, s.config, fake.KubeletOptions{
 		NodeName: s.namespace, Namespace: s.namespace, ResizeGate: &s.gate,

@@ -39,7 +39,7 @@ func (r release) String() string {
 
 func (r release) hasResizeEndpoint() bool { return r.gate && r.minor >= 32 }
 
-// server is one namespace of an API server. Nothing in it tells a real server from the fake.
+// server is one namespace of an API server.
 type server struct {
 	release
 	ctx       context.Context
@@ -47,6 +47,9 @@ type server struct {
 	config    *rest.Config
 	clientset kubernetes.Interface
 	client    client.WithWatch
+	// One of these is set, for arranging what the API cannot.
+	fake *fake.Cluster
+	real *cluster.Cluster
 }
 
 func (s *server) pods() corev1client.PodInterface { return s.clientset.CoreV1().Pods(s.namespace) }
@@ -54,14 +57,14 @@ func (s *server) pods() corev1client.PodInterface { return s.clientset.CoreV1().
 func fakeServer(t *testing.T, r release) *server {
 	t.Helper()
 	c := fake.New(t, fake.Options{Version: fmt.Sprintf("1.%d", r.minor), ResizeGate: &r.gate})
-	return &server{r, cluster.Context(t), "default", c.Config(), c.Clientset(), c.Client()}
+	return &server{r, cluster.Context(t), "default", c.Config(), c.Clientset(), c.Client(), c, nil}
 }
 
 func realServer(t testing.TB) *server {
 	t.Helper()
 	rest.SetDefaultWarningHandler(rest.NoWarnings{})
 	c := cluster.Connect(t)
-	s := &server{release{minor: c.Minor}, cluster.Context(t), c.Namespace(t), c.Config, c.Clientset, c.Client}
+	s := &server{release{minor: c.Minor}, cluster.Context(t), c.Namespace(t), c.Config, c.Clientset, c.Client, nil, c}
 	// Up to 1.31 discovery does not show the gate, but a server with it off drops resizePolicy.
 	probe, err := s.pods().Create(s.ctx, parsePod(t, `{containers: [{name: app, image: app,
 		resizePolicy: [{resourceName: cpu, restartPolicy: NotRequired}]}]}`), metav1.CreateOptions{DryRun: dryRun()})

@@ -1,0 +1,185 @@
+package contract
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/podupdate/podupdate/fake"
+)
+
+const (
+	slow   = 10 * time.Second
+	moment = 2 * time.Second
+	gated  = `readinessGates: [{conditionType: a/gate}],`
+)
+
+func TestKubeletsMisleadInTheSameWays(t *testing.T) {
+	playOnEachNode(t, map[string]func(*testing.T, *stage){
+		"a superseded version shows as ready all through its shutdown": supersededVersion,
+		"a slow pull hides the stop and the rollback":                  slowPull,
+		"an opened gate is followed only after the restart":            gateOpensInASync,
+		"a closed gate is followed only after the restart":             gateClosesInASync,
+		"containers stop one after another":                            stopsInTurn,
+		"a killed sandbox restarts the whole pod":                      killedSandbox,
+		"failed pulls alternate with a crash loop":                     failedPulls,
+		"the reason of a failed pull outlasts the bad name":            lingeringReason,
+		"a quick return to a name waits":                               quickReturn,
+		"a return to a name after a long run does not wait":            slowReturn,
+		"a moved tag reaches the pods that pull":                       movedTag,
+		"the image ID is the first of two digests":                     twoDigests,
+		"a limit raised in an OOM loop does not end it":                oomLoop,
+		"a memory limit raised while down waits for the next resize":   memoryRaisedWhileDown,
+		"a CPU limit raised while down prevents the start":             cpuRaisedWhileDown,
+		"a limit raised in the same sync as an image is not in force":  raisedWithAnImage,
+		"a limit raised by a restart is in force":                      raisedByARestart,
+		"a container with no limit leaves the pod with none":           noPodLimit,
+		"a limit below the usage is an error":                          limitBelowUsage,
+		"volumes keep their size, and files mounted by subPath":        volumes,
+	})
+}
+
+func supersededVersion(t *testing.T, s *stage) {
+	pod := s.start("", s.image("v1", fake.Image{StopTime: slow}), "").await(`Ready restarts=0`)
+	pod.setImage(s.image("v2", fake.Image{StopTime: slow})).awaitSync()
+	pod.setImage(s.image("v3", fake.Image{})).stays(`Ready restarts=0 cpu`, moment).assertBehind(1)
+
+	pod.await(`restarts=1`).assertBehind(0)
+	pod.stays(`Ready restarts=1 cpu`, moment)
+	assert.Equal(t, "v2", s.content(pod.Pod))
+	assert.Equal(t, "v3", s.content(pod.await(`Ready restarts=2`).Pod))
+}
+
+func slowPull(t *testing.T, s *stage) {
+	v1 := s.image("v1", fake.Image{})
+	pod := s.start("", v1, "").await(`Ready restarts=0`)
+	pod.setImage(s.image("v2", fake.Image{PullTime: slow})).awaitSync()
+	pod.setImage(v1).stays(`Ready restarts=0 cpu`, moment).assertBehind(1)
+	assert.Equal(t, "v1", s.content(pod.await(`Ready restarts=2`).Pod))
+}
+
+func gateOpensInASync(t *testing.T, s *stage) {
+	pod := s.start(gated, s.image("v1", fake.Image{StopTime: slow}), "").await(`^Running restarts=0 cpu`)
+	pod.setImage(s.image("v2", fake.Image{})).awaitSync().setGate("True").await(`Ready`)
+	assert.Regexp(t, `^Running Ready restarts=1`, summary(pod.Pod))
+	assert.Equal(t, "v2", s.content(pod.Pod))
+}
+
+func gateClosesInASync(t *testing.T, s *stage) {
+	pod := s.start(gated, s.image("v1", fake.Image{StopTime: slow}), "").setGate("True").await(`Ready restarts=0`)
+	pod.setImage(s.image("v2", fake.Image{})).awaitSync().setGate("False").await(`^Running restarts`)
+	assert.EqualValues(t, 1, pod.app().RestartCount)
+}
+
+func stopsInTurn(t *testing.T, s *stage) {
+	v1, v2 := s.image("v1", fake.Image{StopTime: slow}), s.image("v2", fake.Image{})
+	pod := s.start("", v1, "", `{name: other, image: "`+v1+`"}`).await(`Ready restarts=0`)
+	pod.patch(`spec: {containers: [{name: app, image: "` + v2 + `"}, {name: other, image: "` + v2 + `"}]}`).await(`Ready restarts=1`)
+	first, second := pod.app().LastTerminationState.Terminated, pod.Status.ContainerStatuses[1].LastTerminationState.Terminated
+	assert.GreaterOrEqual(t, first.FinishedAt.Sub(second.FinishedAt.Time).Abs(), slow)
+}
+
+func killedSandbox(t *testing.T, s *stage) {
+	pod := s.start(s.initContainer(), s.image("v1", fake.Image{StopTime: slow}), "").await(`Ready restarts=0`)
+	address := pod.Status.PodIP
+	s.killSandbox(pod.Pod)
+	pod.until("the sandbox to be missed", func() bool { return conditionOf(pod, "PodReadyToStartContainers").Status == "False" })
+	pod.stays(`Ready restarts=0 cpu`, moment).await(`Ready restarts=1`)
+	assert.NotEqual(t, address, pod.Status.PodIP)
+	assert.EqualValues(t, 1, pod.Status.InitContainerStatuses[0].RestartCount)
+}
+
+func (s *stage) initContainer() string {
+	return `initContainers: [{name: init, image: "` + s.image("init", fake.Image{}) + `", command: [sleep, "0"]}],`
+}
+
+func failedPulls(t *testing.T, s *stage) {
+	pod := s.start("", s.image("v1", fake.Image{}), "").await(`Ready restarts=0`)
+	pod.setImage(s.image("missing", fake.Image{Unpullable: true})).await(`ErrImagePull|ImagePullBackOff`).await(`CrashLoopBackOff`)
+	assert.Zero(t, pod.app().LastTerminationState.Terminated.ExitCode)
+	pod.await(`ErrImagePull|ImagePullBackOff`)
+}
+
+func lingeringReason(_ *testing.T, s *stage) {
+	const failed = `ErrImagePull|ImagePullBackOff`
+	pod := s.start("", s.image("v1", fake.Image{}), "").await(`Ready restarts=0`)
+	pod.setImage(s.image("missing", fake.Image{Unpullable: true})).await(failed)
+	pod.setImage(s.image("v2", fake.Image{PullTime: slow})).awaitSync().stays(failed, moment).await(`Ready restarts=1`)
+}
+
+// returnToAName restarts a container three times, and sets a name whose back-off that has armed.
+func returnToAName(s *stage, lastRun time.Duration) *actor {
+	v1, v2 := s.image("v1", fake.Image{}), s.image("v2", fake.Image{})
+	pod := s.start("", v1, "").await(`Ready restarts=0`)
+	pod.setImage(v2).await(`Ready restarts=1`)
+	pod.setImage(v1).await(`Ready restarts=2`)
+	pod.setImage(v2).await(`Ready restarts=3`)
+	return pod.stays(`Ready`, lastRun).setImage(v1).await(`CrashLoopBackOff|restarts=4`)
+}
+
+func quickReturn(t *testing.T, s *stage) {
+	pod := returnToAName(s, 0)
+	assert.Regexp(t, `^Running restarts=3 CrashLoopBackOff`, summary(pod.Pod))
+	app := pod.await(`Ready restarts=4`).app()
+	assert.GreaterOrEqual(t, app.State.Running.StartedAt.Sub(app.LastTerminationState.Terminated.FinishedAt.Time), 10*time.Second)
+}
+
+func slowReturn(t *testing.T, s *stage) {
+	assert.Regexp(t, `^Running Ready restarts=4`, summary(returnToAName(s, 11*time.Second).Pod))
+}
+
+func movedTag(t *testing.T, s *stage) {
+	name := s.push("moving", fake.Image{Content: "old"})
+	pulling := s.start("", name, "imagePullPolicy: Always").await(`Ready`)
+	cached := s.start("", name, "imagePullPolicy: IfNotPresent").await(`Ready`)
+	before := cached.app().ImageID
+	s.push("moving", fake.Image{Content: "new"})
+	awayAndBack := func(pod *actor) string {
+		pod.setImage(s.image("missing", fake.Image{Unpullable: true})).await(`ErrImagePull|ImagePullBackOff`)
+		return s.content(pod.setImage(name).await(`Ready restarts=1`).Pod)
+	}
+
+	assert.Equal(t, "old", awayAndBack(cached))
+	assert.Equal(t, before, cached.app().ImageID)
+	assert.Equal(t, "new", awayAndBack(pulling))
+	assert.NotEqual(t, before, pulling.app().ImageID)
+	assert.Equal(t, "new", s.content(s.start("", name, "imagePullPolicy: IfNotPresent").await(`Ready`).Pod), "the pull moved the node's tag")
+}
+
+func twoDigests(t *testing.T, s *stage) {
+	first, second := s.pushTwice(fake.Image{Content: "v1"})
+	digest := func(name string) string { return name[strings.Index(name, "@")+1:] }
+	pod := s.start("", second, "").await(`Ready`)
+	assert.Equal(t, digest(second), digest(pod.app().ImageID))
+	assert.Equal(t, digest(first), digest(pod.setImage(first).await(`Ready restarts=1`).app().ImageID))
+	assert.Equal(t, digest(first), digest(pod.setImage(second).await(`Ready restarts=2`).app().ImageID))
+}
+
+// A restart disturbs every pod on the node, so this cannot play beside the other scenarios.
+func TestKubeletsForgetTheSameThingsInARestart(t *testing.T) {
+	playOnEachNode(t, map[string]func(*testing.T, *stage){"in the middle of a shutdown": func(t *testing.T, s *stage) {
+		v1, v2 := s.image("v1", fake.Image{StopTime: 2 * slow}), s.image("v2", fake.Image{})
+		probed := s.start("", v2, `readinessProbe: {exec: {command: [sleep, "0"]}, periodSeconds: 1, successThreshold: 3, timeoutSeconds: 9}`)
+		forward, back := s.start(gated, v1, ""), s.start("", v1, "")
+		probed.await(`Ready`)
+		forward.await(`^Running restarts=0 cpu`)
+		back.await(`Ready`)
+		forward.setImage(v2).awaitSync().stays("", moment).setGate("True")
+		back.setImage(v2).awaitSync().stays("", moment).setImage(v1)
+
+		s.restartKubelet()
+
+		probed.await(`^Running restarts=0 cpu`)
+		assert.Regexp(t, `^Running Ready restarts=0`, summary(forward.await(`Ready`).Pod), "the gate no longer waits for the restart")
+		forward.assertBehind(0)
+		assert.Equal(t, "v1", s.content(forward.Pod))
+		back.awaitSync()
+		assert.Regexp(t, `^Running Ready restarts=0`, summary(back.Pod), "nothing shows that the container is about to exit")
+
+		probed.await(`Ready restarts=0`)
+		assert.Equal(t, "v2", s.content(forward.await(`Ready restarts=1`).Pod))
+		assert.Equal(t, "v1", s.content(back.await(`Ready restarts=1`).Pod))
+	}})
+}
