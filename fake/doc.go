@@ -8,7 +8,7 @@
 //
 // The [Kubelet] moves only when told to. [Kubelet.Settle] brings every pod up to date,
 // [Kubelet.Step] makes one small move, and [Kubelet.Run] keeps it going. [Image] makes an image
-// slow, unpullable or crashing. [Kubelet.Container] and [Kubelet.TakeEvents] tell what truly ran.
+// slow, hungry, unpullable or crashing. [Kubelet.Container] and [Kubelet.TakeEvents] tell what truly ran.
 // [NewKubelet] attaches a kubelet to any API server, envtest's included.
 //
 // To make things go wrong, see [Cluster.Admit], [Cluster.Intercept], [Cluster.FailNextWrite] and

@@ -27,8 +27,8 @@ type Image struct {
 	CrashAfter time.Duration
 	// NeverReady keeps containers running but not ready.
 	NeverReady bool
-	// MemoryBytes is how much memory a container uses from its start. Under a lower limit it is
-	// OOMKilled, and a resize to a lower limit without a restart stays in progress with an error.
+	// MemoryBytes is how much memory a container uses. Under a lower limit it is OOMKilled once it
+	// has run for CrashAfter. A resize to a lower limit without a restart stays in progress with an error.
 	MemoryBytes int64
 }
 

@@ -227,6 +227,8 @@ func TestKubeletMistakesAreNamed(t *testing.T) {
 	assert.ErrorContains(t, second(k.Step(p.ctx, p.key, "Jump")), "Jump for pod default/p: no such move")
 	assert.ErrorContains(t, second(k.Step(p.ctx, types.NamespacedName{Name: "p"})), "needs a namespace")
 	assert.ErrorContains(t, k.Crash(p.key, "other"), `no running container "other"`)
+	assert.ErrorContains(t, k.KillSandbox(missing), "has no sandbox")
+	assert.ErrorContains(t, k.SetImage("app", fake.Image{MemoryBytes: -1}), "negative MemoryBytes")
 	assert.ErrorContains(t, k.FailNextResize(missing, "a"), "has not been observed")
 	assert.ErrorContains(t, k.SetImage("app", fake.Image{PullTime: -1}), "negative duration")
 	assert.ErrorContains(t, second(fake.NewKubelet(p.ctx, nil, fake.KubeletOptions{})), "config is nil")

@@ -38,9 +38,13 @@ func TestWhateverHappensTheKubeletEndsOnTheSpecAndSaysSo(t *testing.T) {
 				p.patch(`spec: {containers: [{name: app, resources: {requests: {`+pick("cpu: 1", "cpu: 2", "cpu: 9", "memory: 2Gi", "memory: 1Gi")+`}}}]}`, "resize")
 			case n < 10:
 				_ = p.Kubelet().Crash(p.key, pick("app", "side")) // It may be down already.
-			case n < 13:
-				p.clock.Step(20 * time.Second)
+			case n < 11 && random.IntN(2) == 0:
+				p.Kubelet().Restart()
+			case n < 11:
+				_ = p.Kubelet().KillSandbox(p.key) // The pod may have none yet.
 			case n < 14:
+				p.clock.Step(20 * time.Second)
+			case n < 15:
 				require.NoError(t, p.Client().Delete(p.ctx, p.get(), client.GracePeriodSeconds(0)))
 				p.create("p", spec)
 			default:

@@ -39,8 +39,10 @@ func (a *actor) awaitLimit(name corev1.ResourceName, want string) *actor {
 // raiseWhileDown takes the container down with a bad image name, raises limits, and mends the image.
 func raiseWhileDown(s *stage, limits string, others ...string) *actor {
 	pod := s.start("", s.image("v1", fake.Image{}), limited, others...).await(`Ready restarts=0`)
-	pod.setImage(s.image("missing", fake.Image{Unpullable: true})).await(`ErrImagePull|ImagePullBackOff`)
-	return pod.setLimits(limits).awaitSync().setImage(s.image("v2", fake.Image{}))
+	pod.setImage(s.image("missing", fake.Image{Unpullable: true})).prod(`ErrImagePull|ImagePullBackOff`)
+	pod.setLimits(limits).awaitSync()
+	pod.stays(`^Running restarts=0`, moment) // No condition tells of this resize.
+	return pod.setImage(s.image("v2", fake.Image{}))
 }
 
 func oomLoop(t *testing.T, s *stage) {
@@ -92,7 +94,7 @@ func limitBelowUsage(t *testing.T, s *stage) {
 	pod := s.start("", s.image("hungry", fake.Image{MemoryBytes: 64 * mebibyte}), `resources: {requests: {memory: 16Mi}, limits: {memory: 128Mi}}`)
 	// The kubelet goes by statistics that it gathers only every so often.
 	pod.await(`Ready`).stays(`Ready`, 20*time.Second)
-	pod.setLimits("memory: 32Mi").await(`PodResizeInProgress Error`).stays(`PodResizeInProgress Error.* restarts=0`, 12*time.Second)
+	pod.setLimits("memory: 32Mi").await(`PodResizeInProgress Error`).stays(`PodResizeInProgress Error.* restarts=0`, moment)
 	assert.Contains(t, conditionOf(pod, "PodResizeInProgress").Message, `attempting to set container "app" memory limit (33554432) below current usage`)
 	assert.Equal(t, 128*mebibyte, s.memoryLimit(pod.Pod))
 	pod.setLimits("memory: 96Mi").awaitLimit(corev1.ResourceMemory, "96Mi")

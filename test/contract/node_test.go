@@ -146,6 +146,20 @@ func (a *actor) await(pattern string) *actor {
 	return a.until(pattern, func() bool { return want.MatchString(summary(a.Pod)) })
 }
 
+// prod is like await, but brings on a sync every moment by changing a label.
+func (a *actor) prod(pattern string) *actor {
+	a.stage.t.Helper()
+	want, last := regexp.MustCompile(pattern), a.stage.Now()
+	return a.until(pattern, func() bool {
+		matched := want.MatchString(summary(a.Pod))
+		if !matched && a.stage.Since(last) >= moment {
+			last = a.stage.Now()
+			a.patch(fmt.Sprintf(`metadata: {labels: {prod: "%d"}}`, last.Unix()))
+		}
+		return matched
+	})
+}
+
 // stays requires the pod's summary to match the pattern for a while.
 func (a *actor) stays(pattern string, d time.Duration) *actor {
 	a.stage.t.Helper()

@@ -95,17 +95,18 @@ func (s *stage) initContainer() string {
 	return `initContainers: [{name: init, image: "` + s.image("init", fake.Image{}) + `", command: [sleep, "0"]}],`
 }
 
+// Left alone, a kubelet takes two minutes to go round. A change to the pod makes it try sooner.
 func failedPulls(t *testing.T, s *stage) {
 	pod := s.start("", s.image("v1", fake.Image{}), "").await(`Ready restarts=0`)
-	pod.setImage(s.image("missing", fake.Image{Unpullable: true})).await(`ErrImagePull|ImagePullBackOff`).await(`CrashLoopBackOff`)
+	pod.setImage(s.image("missing", fake.Image{Unpullable: true})).prod(`ErrImagePull|ImagePullBackOff`).prod(`CrashLoopBackOff`)
 	assert.Zero(t, pod.app().LastTerminationState.Terminated.ExitCode)
-	pod.await(`ErrImagePull|ImagePullBackOff`)
+	pod.prod(`ErrImagePull|ImagePullBackOff`)
 }
 
 func lingeringReason(_ *testing.T, s *stage) {
-	const failed = `ErrImagePull|ImagePullBackOff`
+	const failed = `ErrImagePull|ImagePullBackOff|CrashLoopBackOff`
 	pod := s.start("", s.image("v1", fake.Image{}), "").await(`Ready restarts=0`)
-	pod.setImage(s.image("missing", fake.Image{Unpullable: true})).await(failed)
+	pod.setImage(s.image("missing", fake.Image{Unpullable: true})).prod(failed)
 	pod.setImage(s.image("v2", fake.Image{PullTime: slow})).awaitSync().stays(failed, moment).await(`Ready restarts=1`)
 }
 
@@ -137,7 +138,7 @@ func movedTag(t *testing.T, s *stage) {
 	before := cached.app().ImageID
 	s.push("moving", fake.Image{Content: "new"})
 	awayAndBack := func(pod *actor) string {
-		pod.setImage(s.image("missing", fake.Image{Unpullable: true})).await(`ErrImagePull|ImagePullBackOff`)
+		pod.setImage(s.image("missing", fake.Image{Unpullable: true})).prod(`ErrImagePull|ImagePullBackOff`)
 		return s.content(pod.setImage(name).await(`Ready restarts=1`).Pod)
 	}
 

@@ -62,8 +62,11 @@ func (p *podState) limitsInForce(c *containerState) corev1.ResourceList {
 	return limits
 }
 
-// isOutOfMemory reports whether a container that has just started overflows its cgroup or the pod's.
+// isOutOfMemory reports whether a running container overflows its cgroup or the pod's.
 func (p *podState) isOutOfMemory(c *containerState) bool {
+	if c.run.image.MemoryBytes == 0 {
+		return false
+	}
 	var total resource.Quantity
 	for _, other := range p.containers {
 		if other.isRunning() {

@@ -82,9 +82,8 @@ func (k *Kubelet) runProcess(p *podState, c *containerState) bool {
 		return false
 	}
 	switch image := c.run.image; {
-	case !c.run.stopping && image.Crashes && k.isDue(p, c.run.startedAt.Add(image.CrashAfter)):
-		k.crash(p, c, 1, "Error")
-	case !c.run.stopping && c.isPlainInit() && !image.Crashes:
+	case !c.run.stopping && k.crashIfDue(p, c):
+	case !c.run.stopping && c.isPlainInit() && !p.isDoomed(c):
 		c.cause = CauseCompletion
 		k.record(p, c, false)
 		k.exit(c, 0, "Completed")
@@ -94,6 +93,20 @@ func (k *Kubelet) runProcess(p *podState, c *containerState) bool {
 		c.run.ready = true
 	default:
 		return false
+	}
+	return true
+}
+
+func (p *podState) isDoomed(c *containerState) bool { return c.run.image.Crashes || p.isOutOfMemory(c) }
+
+func (k *Kubelet) crashIfDue(p *podState, c *containerState) bool {
+	switch {
+	case !p.isDoomed(c) || !k.isDue(p, c.run.startedAt.Add(c.run.image.CrashAfter)):
+		return false
+	case p.isOutOfMemory(c):
+		k.crash(p, c, 137, "OOMKilled")
+	default:
+		k.crash(p, c, 1, "Error")
 	}
 	return true
 }

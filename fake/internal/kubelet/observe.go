@@ -85,6 +85,11 @@ func (p *podState) takeUp(pod *corev1.Pod) bool {
 		p.overwritten, changed = true, true
 	}
 	p.see(pod)
+	if changed {
+		for _, c := range p.containers {
+			c.hastenRetry()
+		}
+	}
 	return changed
 }
 

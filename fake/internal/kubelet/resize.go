@@ -75,7 +75,10 @@ func (k *Kubelet) allocateResize(p *podState, _ *containerState) progress {
 	r.pending, r.judged = verdict.pending, verdict.want
 	if verdict.fits {
 		p.allocate(verdict.want)
-		r.inProgress, r.due = &resizeNotice{generation: p.seen.Generation}, k.now().Add(k.opts.ResizeTime)
+		r.inProgress, r.due = nil, k.now().Add(k.opts.ResizeTime)
+		if slices.ContainsFunc(p.containers, (*containerState).awaitsResize) {
+			r.inProgress = &resizeNotice{generation: p.seen.Generation}
+		}
 	}
 	p.sync = nil
 	k.beginSync(p)

@@ -62,6 +62,13 @@ func (k *Kubelet) isAttemptDue(p *podState, c *containerState) bool {
 	return c.waiting == nil || c.failed != c.startKey() || c.waiting.Reason == reasonErrImagePull || k.isDue(p, c.retryAt)
 }
 
+// hastenRetry is for a change to the pod: any change brings a sync, and every sync tries again.
+func (a *attempts) hastenRetry() {
+	if a.waiting != nil && a.waiting.Reason != reasonErrImagePull {
+		a.retryAt = time.Time{}
+	}
+}
+
 // tryStart checks the back-off, gets the image and starts the container.
 func (k *Kubelet) tryStart(p *podState, c *containerState) progress {
 	if c.pullDone == nil && (k.showPullBackOff(c) || k.holdBack(p, c)) {
@@ -175,10 +182,8 @@ func (k *Kubelet) start(p *podState, c *containerState, image Image) progress {
 		if c.shouldRestart(p) {
 			c.fail("RunContainerError", problem, k.now())
 		}
-	case p.isOutOfMemory(c):
-		k.crash(p, c, 137, "OOMKilled")
-	case image.Crashes && image.CrashAfter == 0:
-		k.crash(p, c, 1, "Error")
+	case image.CrashAfter == 0:
+		k.crashIfDue(p, c)
 	}
 	return finished
 }
