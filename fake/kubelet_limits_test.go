@@ -72,3 +72,17 @@ func TestVolumesFollowThePodOnlyInPart(t *testing.T) {
 		"/info/d/a": "b", "/info/dall": `a="b"`, "/file": "", "/folder/a": "", "/var/run/secrets/kubernetes.io/serviceaccount/namespace": "default",
 	}, p.truth("app").Files)
 }
+
+func TestAnInfeasibleResizeHidesANewContainerUpTo131(t *testing.T) {
+	p := newWorld(t, fourCPUs("1.31")).run("p", app(oneCPU+`, resizePolicy: [{resourceName: cpu, restartPolicy: RestartContainer}]`))
+	before := p.status()
+	p.patch(`spec: {containers: [{name: app, image: "app:v2", resources: {requests: {cpu: 9}}}]}`)
+	p.settle()
+	assert.Equal(t, before, p.status())
+	assert.Equal(t, p.get().Spec.Containers[0].Resources, p.truth("app").Resources)
+
+	p.patch(`spec: {containers: [{name: app, ` + oneCPU + `}]}`)
+	p.settle()
+	assert.Equal(t, p.truth("app").ID, p.status().ContainerID)
+	assert.Equal(t, "1", p.resizeState())
+}

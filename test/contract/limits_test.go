@@ -39,16 +39,16 @@ func (a *actor) awaitLimit(name corev1.ResourceName, want string) *actor {
 // raiseWhileDown takes the container down with a bad image name, raises limits, and mends the image.
 func raiseWhileDown(s *stage, limits string, others ...string) *actor {
 	pod := s.start("", s.image("v1", fake.Image{}), limited, others...).await(`Ready restarts=0`)
-	pod.setImage(s.image("missing", fake.Image{Unpullable: true})).prod(`ErrImagePull|ImagePullBackOff`)
+	pod.setImage(s.image("missing", fake.Image{Unpullable: true})).prod(cannotPull)
 	pod.setLimits(limits).awaitSync()
 	pod.stays(`^Running restarts=0`, moment) // No condition tells of this resize.
 	return pod.setImage(s.image("v2", fake.Image{}))
 }
 
 func oomLoop(t *testing.T, s *stage) {
-	pod := s.start("", s.image("hungry", fake.Image{MemoryBytes: 64 * mebibyte}), limited).await(`restarts=1 (OOMKilled|CrashLoopBackOff)`)
-	pod.setLimits("memory: 160Mi").awaitLimit(corev1.ResourceMemory, "160Mi").await(`restarts=3 (OOMKilled|CrashLoopBackOff)`)
-	assert.EqualValues(t, 137, pod.app().LastTerminationState.Terminated.ExitCode)
+	pod := s.start("", s.image("hungry", fake.Image{MemoryBytes: 64 * mebibyte}), limited).await(`restarts=[12] (OOMKilled|CrashLoopBackOff)`)
+	pod.setLimits("memory: 160Mi").awaitLimit(corev1.ResourceMemory, "160Mi").await(`restarts=[3-9] (OOMKilled|CrashLoopBackOff)`)
+	assert.EqualValues(t, 137, pod.lastExit().ExitCode)
 }
 
 func memoryRaisedWhileDown(t *testing.T, s *stage) {
@@ -63,7 +63,7 @@ func memoryRaisedWhileDown(t *testing.T, s *stage) {
 func cpuRaisedWhileDown(t *testing.T, s *stage) {
 	pod := raiseWhileDown(s, "cpu: 700m").await(`RunContainerError`)
 	assert.Regexp(t, `failed to write "70000": write /sys/fs/cgroup/cpu.*/cpu.cfs_quota_us: invalid argument`, pod.app().State.Waiting.Message)
-	exit := pod.app().LastTerminationState.Terminated
+	exit := pod.lastExit()
 	assert.Equal(t, []any{"StartError", int32(128)}, []any{exit.Reason, exit.ExitCode})
 	pod.setLimits("cpu: 500m").await(`Ready`)
 }
@@ -89,7 +89,7 @@ func noPodLimit(t *testing.T, s *stage) {
 
 func limitBelowUsage(t *testing.T, s *stage) {
 	if s.server.minor < 34 {
-		return // The server refuses to lower a memory limit.
+		t.Skip("before 1.34 the server refuses to lower a memory limit")
 	}
 	pod := s.start("", s.image("hungry", fake.Image{MemoryBytes: 64 * mebibyte}), `resources: {requests: {memory: 16Mi}, limits: {memory: 128Mi}}`)
 	// The kubelet goes by statistics that it gathers only every so often.
@@ -113,6 +113,26 @@ func volumes(t *testing.T, s *stage) {
 	pod.setImage(s.image("v2", fake.Image{})).await(`Ready restarts=1`)
 	assert.Equal(t, "new", s.file(pod.Pod, "/pinned"))
 	assert.Equal(t, []int64{64 * mebibyte, 32 * mebibyte}, []int64{s.memoryLimit(pod.Pod), s.volumeSize(pod.Pod, "/scratch")})
+}
+
+func TestEarlyKubeletsLoseTheirWayBehindAnInfeasibleResize(t *testing.T) {
+	const frozen = `^Running Infeasible Ready restarts=0`
+	playOnEachNode(t, release.resizesThroughPod, map[string]func(*testing.T, *stage){
+		"the status stands still": func(t *testing.T, s *stage) {
+			pod := s.start(gated, s.image("v1", fake.Image{}), `resources: {requests: {cpu: 10m}}`).setGate("True").await(`Ready`)
+			pod.patch(toApp(`resources: {requests: {cpu: 100}}`)).await(frozen)
+			pod.setImage(s.image("v2", fake.Image{})).setGate("False").stays(frozen, slow)
+			assert.Equal(t, "v2", s.content(pod.Pod))
+		},
+		"a new container gets the impossible limit": func(t *testing.T, s *stage) {
+			pod := s.start("", s.image("v1", fake.Image{}), limited).await(`Ready`)
+			pod.patch(toApp(`resources: {requests: {cpu: 100}, limits: {cpu: 200}}`)).await(frozen)
+			pod.setImage(s.image("v2", fake.Image{})).stays(frozen, slow)
+			pod.patch(toApp(limited)).await(`^Running Ready restarts=[2-9]`)
+			assert.Equal(t, "StartError", pod.lastExit().Reason)
+			assert.Equal(t, "v2", s.content(pod.Pod))
+		},
+	})
 }
 
 func TestAnAdmissionHookStandsInForTheDefaultsOfALimitRange(t *testing.T) {

@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -50,11 +51,11 @@ type stage struct {
 	t      *testing.T
 }
 
-// playOnEachNode plays the scenarios on the versions that resize by default. They mostly wait, so
+// playOnEachNode plays the scenarios on the releases that they apply to. They mostly wait, so
 // all play at once, whatever the -parallel flag says.
-func playOnEachNode(t *testing.T, scenarios map[string]func(*testing.T, *stage)) {
+func playOnEachNode(t *testing.T, applies func(release) bool, scenarios map[string]func(*testing.T, *stage)) {
 	onEachServer(t, func(t *testing.T, s *server) {
-		if s.minor < 33 {
+		if !applies(s.release) {
 			return
 		}
 		node := s.realNode(t)
@@ -100,6 +101,13 @@ func (s *stage) start(podFields, image, containerFields string, others ...string
 }
 
 func (a *actor) app() corev1.ContainerStatus { return a.Status.ContainerStatuses[0] }
+
+func (a *actor) lastExit() *corev1.ContainerStateTerminated {
+	a.stage.t.Helper()
+	exit := cmp.Or(a.app().State.Terminated, a.app().LastTerminationState.Terminated)
+	require.NotNil(a.stage.t, exit)
+	return exit
+}
 
 func (a *actor) patch(body string, subresource ...string) *actor {
 	a.stage.t.Helper()
@@ -198,7 +206,7 @@ type fakeMachine struct {
 func newFakeMachine(t *testing.T, s *server, name string) *fakeMachine {
 	m := &fakeMachine{FakeClock: clocktesting.NewFakeClock(time.Now()), t: t, server: s}
 	var err error
-	m.kubelet, err = fake.NewKubelet(s.ctx, s.config, fake.KubeletOptions{NodeName: name, Namespace: s.namespace, Clock: m.FakeClock})
+	m.kubelet, err = fake.NewKubelet(s.ctx, s.config, fake.KubeletOptions{NodeName: name, Namespace: s.namespace, Clock: m.FakeClock, ResizeGate: &s.gate})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, s.clientset.CoreV1().Nodes().Delete(s.ctx, name, metav1.DeleteOptions{})) })
 	return m

@@ -37,6 +37,8 @@ func (r release) String() string {
 	return fmt.Sprintf("1.%d", r.minor)
 }
 
+func (r release) resizesByDefault() bool  { return r.minor >= 33 }
+func (r release) resizesThroughPod() bool { return r.gate && r.minor < 32 }
 func (r release) hasResizeEndpoint() bool { return r.gate && r.minor >= 32 }
 
 // server is one namespace of an API server.

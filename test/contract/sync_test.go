@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/fake"
 )
@@ -13,11 +14,13 @@ import (
 const (
 	slow   = 10 * time.Second
 	moment = 2 * time.Second
-	gated  = `readinessGates: [{conditionType: a/gate}],`
+	// cannotPull is every reason that a failed pull can show.
+	cannotPull = `ErrImagePull|ImagePullBackOff|CrashLoopBackOff`
+	gated      = `readinessGates: [{conditionType: a/gate}],`
 )
 
 func TestKubeletsMisleadInTheSameWays(t *testing.T) {
-	playOnEachNode(t, map[string]func(*testing.T, *stage){
+	playOnEachNode(t, release.resizesByDefault, map[string]func(*testing.T, *stage){
 		"a superseded version shows as ready all through its shutdown": supersededVersion,
 		"a slow pull hides the stop and the rollback":                  slowPull,
 		"an opened gate is followed only after the restart":            gateOpensInASync,
@@ -76,8 +79,12 @@ func gateClosesInASync(t *testing.T, s *stage) {
 func stopsInTurn(t *testing.T, s *stage) {
 	v1, v2 := s.image("v1", fake.Image{StopTime: slow}), s.image("v2", fake.Image{})
 	pod := s.start("", v1, "", `{name: other, image: "`+v1+`"}`).await(`Ready restarts=0`)
-	pod.patch(`spec: {containers: [{name: app, image: "` + v2 + `"}, {name: other, image: "` + v2 + `"}]}`).await(`Ready restarts=1`)
-	first, second := pod.app().LastTerminationState.Terminated, pod.Status.ContainerStatuses[1].LastTerminationState.Terminated
+	pod.patch(`spec: {containers: [{name: app, image: "` + v2 + `"}, {name: other, image: "` + v2 + `"}]}`)
+	var first, second *corev1.ContainerStateTerminated
+	pod.until("both to have restarted", func() bool {
+		first, second = pod.app().LastTerminationState.Terminated, pod.Status.ContainerStatuses[1].LastTerminationState.Terminated
+		return first != nil && second != nil
+	})
 	assert.GreaterOrEqual(t, first.FinishedAt.Sub(second.FinishedAt.Time).Abs(), slow)
 }
 
@@ -99,15 +106,14 @@ func (s *stage) initContainer() string {
 func failedPulls(t *testing.T, s *stage) {
 	pod := s.start("", s.image("v1", fake.Image{}), "").await(`Ready restarts=0`)
 	pod.setImage(s.image("missing", fake.Image{Unpullable: true})).prod(`ErrImagePull|ImagePullBackOff`).prod(`CrashLoopBackOff`)
-	assert.Zero(t, pod.app().LastTerminationState.Terminated.ExitCode)
+	assert.Zero(t, pod.lastExit().ExitCode)
 	pod.prod(`ErrImagePull|ImagePullBackOff`)
 }
 
 func lingeringReason(_ *testing.T, s *stage) {
-	const failed = `ErrImagePull|ImagePullBackOff|CrashLoopBackOff`
 	pod := s.start("", s.image("v1", fake.Image{}), "").await(`Ready restarts=0`)
-	pod.setImage(s.image("missing", fake.Image{Unpullable: true})).prod(failed)
-	pod.setImage(s.image("v2", fake.Image{PullTime: slow})).awaitSync().stays(failed, moment).await(`Ready restarts=1`)
+	pod.setImage(s.image("missing", fake.Image{Unpullable: true})).prod(cannotPull)
+	pod.setImage(s.image("v2", fake.Image{PullTime: slow})).awaitSync().stays(cannotPull, moment).await(`Ready restarts=1`)
 }
 
 // returnToAName restarts a container three times, and sets a name whose back-off that has armed.
@@ -123,8 +129,8 @@ func returnToAName(s *stage, lastRun time.Duration) *actor {
 func quickReturn(t *testing.T, s *stage) {
 	pod := returnToAName(s, 0)
 	assert.Regexp(t, `^Running restarts=3 CrashLoopBackOff`, summary(pod.Pod))
-	app := pod.await(`Ready restarts=4`).app()
-	assert.GreaterOrEqual(t, app.State.Running.StartedAt.Sub(app.LastTerminationState.Terminated.FinishedAt.Time), 10*time.Second)
+	exited := pod.lastExit().FinishedAt.Time
+	assert.GreaterOrEqual(t, pod.await(`Ready restarts=4`).app().State.Running.StartedAt.Sub(exited), 10*time.Second)
 }
 
 func slowReturn(t *testing.T, s *stage) {
@@ -138,7 +144,7 @@ func movedTag(t *testing.T, s *stage) {
 	before := cached.app().ImageID
 	s.push("moving", fake.Image{Content: "new"})
 	awayAndBack := func(pod *actor) string {
-		pod.setImage(s.image("missing", fake.Image{Unpullable: true})).prod(`ErrImagePull|ImagePullBackOff`)
+		pod.setImage(s.image("missing", fake.Image{Unpullable: true})).prod(cannotPull)
 		return s.content(pod.setImage(name).await(`Ready restarts=1`).Pod)
 	}
 
@@ -160,7 +166,7 @@ func twoDigests(t *testing.T, s *stage) {
 
 // A restart disturbs every pod on the node, so this cannot play beside the other scenarios.
 func TestKubeletsForgetTheSameThingsInARestart(t *testing.T) {
-	playOnEachNode(t, map[string]func(*testing.T, *stage){"in the middle of a shutdown": func(t *testing.T, s *stage) {
+	playOnEachNode(t, release.resizesByDefault, map[string]func(*testing.T, *stage){"in the middle of a shutdown": func(t *testing.T, s *stage) {
 		v1, v2 := s.image("v1", fake.Image{StopTime: 2 * slow}), s.image("v2", fake.Image{})
 		probed := s.start("", v2, `readinessProbe: {exec: {command: [sleep, "0"]}, periodSeconds: 1, successThreshold: 3, timeoutSeconds: 9}`)
 		forward, back := s.start(gated, v1, ""), s.start("", v1, "")

@@ -72,9 +72,12 @@ func (k *Kubelet) judgeResize(p *podState) resizeVerdict {
 // allocateResize records the verdict and plans the sync again, still for the same version of the pod.
 func (k *Kubelet) allocateResize(p *podState, _ *containerState) progress {
 	r, verdict := &p.resize, k.judgeResize(p)
+	wasDerailed := k.isDerailed(p) && verdict.pending == nil
 	r.pending, r.judged = verdict.pending, verdict.want
 	if verdict.fits {
 		p.allocate(verdict.want)
+	}
+	if verdict.fits || wasDerailed {
 		r.inProgress, r.due = nil, k.now().Add(k.opts.ResizeTime)
 		if slices.ContainsFunc(p.containers, (*containerState).awaitsResize) {
 			r.inProgress = &resizeNotice{generation: p.seen.Generation}
@@ -83,6 +86,19 @@ func (k *Kubelet) allocateResize(p *podState, _ *containerState) progress {
 	p.sync = nil
 	k.beginSync(p)
 	return finished
+}
+
+// isDerailed reports whether a kubelet up to 1.31 has met an infeasible resize. Until the spec is
+// mended it keeps publishing the status that it had, and starts containers at the impossible size.
+func (k *Kubelet) isDerailed(p *podState) bool {
+	return k.release.ResizesThroughPod() && p.ending == nil && p.resize.pending != nil && p.resize.pending.reason == reasonInfeasible
+}
+
+func (k *Kubelet) resourcesToStart(p *podState, c *containerState) corev1.ResourceRequirements {
+	if k.isDerailed(p) {
+		return c.spec.Resources
+	}
+	return c.allocated
 }
 
 // A kubelet before 1.33 does not look at the memory request, which is in no cgroup.

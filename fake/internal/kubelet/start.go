@@ -35,7 +35,10 @@ func noAttempts() attempts {
 // startKey is what a back-off is kept for: a container with another image name or size starts at once.
 type startKey struct{ image, resources string }
 
-func (c *containerState) startKey() startKey { return startKey{c.spec.Image, c.allocated.String()} }
+func (k *Kubelet) startKey(p *podState, c *containerState) startKey {
+	resources := k.resourcesToStart(p, c)
+	return startKey{c.spec.Image, resources.String()}
+}
 
 // backoff is a wait that doubles each time that it is armed.
 type backoff struct {
@@ -59,7 +62,7 @@ func (k *Kubelet) arm(b backoff, event time.Time) backoff {
 }
 
 func (k *Kubelet) isAttemptDue(p *podState, c *containerState) bool {
-	return c.waiting == nil || c.failed != c.startKey() || c.waiting.Reason == reasonErrImagePull || k.isDue(p, c.retryAt)
+	return c.waiting == nil || c.failed != k.startKey(p, c) || c.waiting.Reason == reasonErrImagePull || k.isDue(p, c.retryAt)
 }
 
 // hastenRetry is for a change to the pod: any change brings a sync, and every sync tries again.
@@ -71,25 +74,25 @@ func (a *attempts) hastenRetry() {
 
 // tryStart checks the back-off, gets the image and starts the container.
 func (k *Kubelet) tryStart(p *podState, c *containerState) progress {
-	if c.pullDone == nil && (k.showPullBackOff(c) || k.holdBack(p, c)) {
+	if c.pullDone == nil && (k.showPullBackOff(p, c) || k.holdBack(p, c)) {
 		return finished
 	}
 	ref, valid := kube.ParseImageName(c.spec.Image)
 	if !valid {
-		return k.failImage(c, "InvalidImageName", fmt.Sprintf("Failed to apply default image tag %q: invalid reference format", c.spec.Image))
+		return k.failImage(p, c, "InvalidImageName", fmt.Sprintf("Failed to apply default image tag %q: invalid reference format", c.spec.Image))
 	}
 	if image, present := k.images.local(ref, c.spec.ImagePullPolicy); present {
 		return k.start(p, c, image)
 	}
 	if c.spec.ImagePullPolicy == corev1.PullNever {
-		return k.failImage(c, "ErrImageNeverPull", fmt.Sprintf("Container image %q is not present with pull policy of Never", c.spec.Image))
+		return k.failImage(p, c, "ErrImageNeverPull", fmt.Sprintf("Container image %q is not present with pull policy of Never", c.spec.Image))
 	}
 	return k.pullAndStart(p, c, ref)
 }
 
 // showPullBackOff is the try that follows a failed pull at once, and only changes the reason.
-func (k *Kubelet) showPullBackOff(c *containerState) bool {
-	justFailed := c.waiting != nil && c.waiting.Reason == reasonErrImagePull && c.failed == c.startKey() && k.now().Before(c.retryAt)
+func (k *Kubelet) showPullBackOff(p *podState, c *containerState) bool {
+	justFailed := c.waiting != nil && c.waiting.Reason == reasonErrImagePull && c.failed == k.startKey(p, c) && k.now().Before(c.retryAt)
 	if justFailed {
 		c.waiting = &corev1.ContainerStateWaiting{Reason: reasonPullBackOff, Message: pullBackOffMessage(c.spec.Image)}
 	}
@@ -102,13 +105,13 @@ func (k *Kubelet) holdBack(p *podState, c *containerState) bool {
 	if c.exitAtSync.IsZero() {
 		return false
 	}
-	key := c.startKey()
+	key := k.startKey(p, c)
 	b := c.starts[key]
 	if !k.now().Before(b.until(c.exitAtSync)) {
 		c.starts[key] = k.arm(b, c.exitAtSync)
 		return false
 	}
-	c.fail(reasonCrashLoop, fmt.Sprintf("back-off %s restarting failed container=%s pod=%s_%s(%s)",
+	k.fail(p, c, reasonCrashLoop, fmt.Sprintf("back-off %s restarting failed container=%s pod=%s_%s(%s)",
 		b.wait, c.spec.Name, p.seen.Name, p.seen.Namespace, p.seen.UID), b.until(c.lastExit()))
 	return true
 }
@@ -120,7 +123,7 @@ func (k *Kubelet) pullAndStart(p *podState, c *containerState, ref kube.ImageNam
 		return blocked
 	case c.pullDone != nil:
 	case k.now().Before(b.until(b.armedAt)):
-		return k.failImage(c, reasonPullBackOff, pullBackOffMessage(c.spec.Image))
+		return k.failImage(p, c, reasonPullBackOff, pullBackOffMessage(c.spec.Image))
 	case wait > 0:
 		c.pullDone = ptr.To(k.now().Add(wait))
 		return advanced
@@ -128,7 +131,7 @@ func (k *Kubelet) pullAndStart(p *podState, c *containerState, ref kube.ImageNam
 	image, pulled := k.images.pull(ref)
 	if !pulled {
 		c.pulls[c.spec.Image] = k.arm(b, k.now())
-		return k.failImage(c, reasonErrImagePull, pullMessage(ref))
+		return k.failImage(p, c, reasonErrImagePull, pullMessage(ref))
 	}
 	return k.start(p, c, image)
 }
@@ -145,19 +148,19 @@ func pullBackOffMessage(image string) string {
 // failImage ends a try that got no image. A kubelet tries again every few seconds, and each try
 // doubles the back-off for restarts, so that it outgrows the time since the exit and the reason
 // turns to CrashLoopBackOff. The loop makes up for tries that a jump of the clock has skipped.
-func (k *Kubelet) failImage(c *containerState, reason, message string) progress {
-	if exit, key := c.lastExit(), c.startKey(); !exit.IsZero() {
+func (k *Kubelet) failImage(p *podState, c *containerState, reason, message string) progress {
+	if exit, key := c.lastExit(), k.startKey(p, c); !exit.IsZero() {
 		for c.starts[key].wait < k.longestBackoff() && !k.now().Before(c.starts[key].until(exit)) {
 			c.starts[key] = k.arm(c.starts[key], exit)
 		}
 	}
-	c.fail(reason, message, k.now().Add(k.opts.Backoff))
+	k.fail(p, c, reason, message, k.now().Add(k.opts.Backoff))
 	return finished
 }
 
-func (c *containerState) fail(reason, message string, retryAt time.Time) {
+func (k *Kubelet) fail(p *podState, c *containerState, reason, message string, retryAt time.Time) {
 	c.waiting = &corev1.ContainerStateWaiting{Reason: reason, Message: message}
-	c.failed, c.retryAt, c.pullDone = c.startKey(), retryAt, nil
+	c.failed, c.retryAt, c.pullDone = k.startKey(p, c), retryAt, nil
 }
 
 func (k *Kubelet) start(p *podState, c *containerState, image Image) progress {
@@ -171,7 +174,7 @@ func (k *Kubelet) start(p *podState, c *containerState, image Image) progress {
 	c.run = &containerRun{
 		id:        "containerd://" + strings.TrimPrefix(digestOf(fmt.Sprint(p.seen.UID, "/", k.serial)), "sha256:"),
 		imageName: c.spec.Image, image: image, pod: p.seen,
-		resources: c.allocated, env: k.environment(p, c), startedAt: k.now(),
+		resources: k.resourcesToStart(p, c), env: k.environment(p, c), startedAt: k.now(),
 		ready: !image.NeverReady && !c.isPlainInit() && !c.isProbed(),
 	}
 	k.record(p, c, true)
@@ -180,7 +183,7 @@ func (k *Kubelet) start(p *podState, c *containerState, image Image) progress {
 		k.crash(p, c, 128, "StartError")
 		c.run.exit.StartedAt, c.run.exit.Message = metav1.Unix(0, 0), problem
 		if c.shouldRestart(p) {
-			c.fail("RunContainerError", problem, k.now())
+			k.fail(p, c, "RunContainerError", problem, k.now())
 		}
 	case image.CrashAfter == 0:
 		k.crashIfDue(p, c)

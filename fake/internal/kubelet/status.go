@@ -57,6 +57,11 @@ func (s *podStatus) isReady() bool {
 // statusToPublish returns nil if the kubelet has nothing to say. During a sync that is the status
 // from its start, which only readiness probes can amend.
 func (k *Kubelet) statusToPublish(p *podState) *podStatus {
+	if k.isDerailed(p) && p.published != nil {
+		s := *p.published
+		s.Resize = reasonInfeasible
+		return &s
+	}
 	if p.sync == nil {
 		return k.stamp(p, k.currentStatus(p))
 	}

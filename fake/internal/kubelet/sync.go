@@ -77,7 +77,7 @@ func (k *Kubelet) plan(p *podState) []task {
 	var replaced []*containerState
 	restartsToResize := false
 	for _, c := range p.containers {
-		if cause := k.reasonToReplace(c); cause != "" {
+		if cause := k.reasonToReplace(p, c); cause != "" {
 			tasks = append(tasks, task{stopFor(cause), c})
 			replaced = append(replaced, c)
 			restartsToResize = restartsToResize || cause == CauseResize
@@ -91,14 +91,14 @@ func (k *Kubelet) plan(p *podState) []task {
 
 // reasonToReplace returns "" for a container that may stay. A new image hides a resize that is
 // seen in the same sync, so the pod's cgroup does not follow that resize.
-func (k *Kubelet) reasonToReplace(c *containerState) string {
+func (k *Kubelet) reasonToReplace(p *podState, c *containerState) string {
 	followsImage := !c.sidecar || k.release.Minor >= 32
 	switch {
 	case !c.isRunning(), c.isPlainInit():
 		return ""
 	case c.run.imageName != c.spec.Image && followsImage:
 		return CauseSpecChange
-	case c.mustRestartToResize(k.release.Minor >= 33):
+	case c.mustRestartToResize(k.release.Minor >= 33) && !k.isDerailed(p):
 		return CauseResize
 	}
 	return ""
