@@ -9,11 +9,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/fake"
+	"github.com/podupdate/podupdate/test/internal/cluster"
 )
 
 const (
-	slow   = 10 * time.Second
-	moment = 2 * time.Second
+	slow = 10 * time.Second
+	// A node pulls one image at a time, so every slow pull holds up the other scenarios.
+	slowToPull = 7 * time.Second
+	moment     = 2 * time.Second
 	// cannotPull is every reason that a failed pull can show.
 	cannotPull = `ErrImagePull|ImagePullBackOff|CrashLoopBackOff`
 	gated      = `readinessGates: [{conditionType: a/gate}],`
@@ -25,6 +28,7 @@ func TestKubeletsMisleadInTheSameWays(t *testing.T) {
 		"a slow pull hides the stop and the rollback":                  slowPull,
 		"an opened gate is followed only after the restart":            gateOpensInASync,
 		"a closed gate is followed only after the restart":             gateClosesInASync,
+		"a slow pull hides a neighbour and delays the deadline":        deadlineInAPull,
 		"containers stop one after another":                            stopsInTurn,
 		"a killed sandbox restarts the whole pod":                      killedSandbox,
 		"failed pulls alternate with a crash loop":                     failedPulls,
@@ -58,9 +62,16 @@ func supersededVersion(t *testing.T, s *stage) {
 func slowPull(t *testing.T, s *stage) {
 	v1 := s.image("v1", fake.Image{})
 	pod := s.start("", v1, "").await(`Ready restarts=0`)
-	pod.setImage(s.image("v2", fake.Image{PullTime: slow})).awaitSync()
+	pod.setImage(s.image("v2", fake.Image{PullTime: slowToPull})).awaitSync()
 	pod.setImage(v1).stays(`Ready restarts=0 cpu`, moment).assertBehind(1)
 	assert.Equal(t, "v1", s.content(pod.await(`Ready restarts=2`).Pod))
+}
+
+func deadlineInAPull(t *testing.T, s *stage) {
+	pod := s.start("activeDeadlineSeconds: 2,", cluster.Image("v1"), "", `{name: other, image: "`+s.image("v2", fake.Image{PullTime: slowToPull})+`"}`)
+	pod.await(`ContainerCreating`).stays(`^Pending restarts=0 ContainerCreating`, 2*moment).await(`^Failed DeadlineExceeded restarts=0 Completed`)
+	exit := pod.lastExit()
+	assert.GreaterOrEqual(t, exit.FinishedAt.Sub(exit.StartedAt.Time), slowToPull, "it ran all through its neighbour's pull")
 }
 
 func gateOpensInASync(t *testing.T, s *stage) {
@@ -113,7 +124,7 @@ func failedPulls(t *testing.T, s *stage) {
 func lingeringReason(_ *testing.T, s *stage) {
 	pod := s.start("", s.image("v1", fake.Image{}), "").await(`Ready restarts=0`)
 	pod.setImage(s.image("missing", fake.Image{Unpullable: true})).prod(cannotPull)
-	pod.setImage(s.image("v2", fake.Image{PullTime: slow})).awaitSync().stays(cannotPull, moment).await(`Ready restarts=1`)
+	pod.setImage(s.image("v2", fake.Image{PullTime: slowToPull})).awaitSync().stays(cannotPull, moment).await(`Ready restarts=1`)
 }
 
 // returnToAName restarts a container three times, and sets a name whose back-off that has armed.
