@@ -77,6 +77,10 @@ func (w *world) changePeer(r *rand.Rand) {
 	if spent && cached.UID == pod.UID && gateIsClosed(pod) {
 		w.failf("check 6: the peer was taken down while the pod's gate was closed")
 	}
+	restarts := func(name string) bool { return w.truth(name).PodUID == pod.UID && w.stoppedByPlan(w.truth(name)) }
+	if spent && cached.UID == pod.UID && slices.ContainsFunc(w.containers(), restarts) {
+		w.failf("check 6: the peer was taken down while an update had stopped a container of the pod")
+	}
 }
 
 // checkBudgetHeld is for a call during which nothing else has changed the pod.
@@ -93,5 +97,5 @@ func (w *world) checkBudgetHeld(before *corev1.Pod) {
 
 func gateIsClosed(pod *corev1.Pod) bool {
 	gate := condition.Get(pod, inplace.DefaultGate)
-	return gate != nil && gate.Status == corev1.ConditionFalse
+	return gate != nil && gate.Status != corev1.ConditionTrue
 }

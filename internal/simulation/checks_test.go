@@ -3,7 +3,6 @@ package simulation
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,6 +29,7 @@ func (w *world) checkCall(c *call, before *corev1.Pod) {
 	if c.result.Pod.UID != c.pod.UID {
 		w.failf("check 4: a reconcile of one pod went on to its replacement")
 	}
+	w.checkWait(c)
 	if !c.raced {
 		w.checkBudgetHeld(before)
 	}
@@ -53,6 +53,9 @@ func (w *world) checkDone(pod *corev1.Pod, v revision, o owner) {
 	if current && o == workload && !w.isDown(w.reader) {
 		w.history.env = envHistory{}
 	}
+	if current && o == workload {
+		w.history.raise = raiseHistory{}
+	}
 	for _, name := range w.containersOf(o) {
 		if current && len(w.calls) == 0 {
 			delete(w.named, name)
@@ -62,23 +65,30 @@ func (w *world) checkDone(pod *corev1.Pod, v revision, o owner) {
 }
 
 func (w *world) checkContainerDone(pod *corev1.Pod, v revision, name string, current bool) {
-	spec, image, resources := specOf(pod, name), repository+v.tag(name), v.resources(w.setup, name)
-	// A restart respells an image with its digest.
-	if spec.Image != w.admitted(image) && !strings.Contains(spec.Image, "@") || !sameResources(spec.Resources, resources) {
+	spec, image, resources := specOf(pod, name), imageOf(v.tag(name)), v.resources(w.setup, name)
+	if !w.spells(spec.Image, image) || !sameResources(spec.Resources, resources) {
 		w.failf("check 2: done, but the spec of %s has %s and %s", name, spec.Image, &spec.Resources)
 	}
 	var runs []fake.Container
 	if status := statusOf(pod, name); status.State.Running != nil {
 		runs = append(runs, w.started[status.ContainerID])
 	}
-	if now := w.truth(name); current && now.Running && now.PodUID == pod.UID {
+	switch now := w.truth(name); {
+	case !current || now.PodUID != pod.UID:
+	case w.stoppedByPlan(now):
+		// A stop for a lost sandbox is a crash, of which the status tells nothing at first.
+		w.failf("check 2: done, but an update has stopped %s, which is still stopping (%t) or down", name, now.Running)
+	case now.Running:
 		runs = append(runs, now)
-		if now.Stopping || !sameResources(now.Resources, resources) {
-			w.failf("check 2: done, but %s is stopping (%t) or has %s", name, now.Stopping, &now.Resources)
+		if !sameResources(now.Resources, resources) {
+			w.failf("check 2: done, but %s has %s", name, &now.Resources)
+		}
+		if isAbove(resources.Limits, now.LimitsInForce) {
+			w.failf("check 2: done, but the pod's cgroup holds %s to %s CPUs and %s", name, now.LimitsInForce.Cpu(), now.LimitsInForce.Memory())
 		}
 	}
 	for _, run := range runs {
-		if run.Image != spec.Image || run.Content != w.images[image].Content {
+		if run.Image != spec.Image || !w.hasStoodFor(v.tag(name), run.Content) {
 			w.failf("check 2: done, but %s runs %s, whose content is %q", name, run.Image, run.Content)
 		}
 		if name == w.reader && w.staleEnv != inplace.StaleEnvIgnore && !maps.Equal(run.Env, v.env(w.setup)) {
@@ -101,12 +111,14 @@ func (w *world) checkAtRest(calls []*call) {
 	}
 	w.checkNoPullRemains(pod)
 	if slices.ContainsFunc(calls, func(c *call) bool { return c.result.Phase != inplace.Done }) {
+		w.checkPullStaysFailed(calls)
 		w.checkStillServes()
 		return
 	}
 	w.checkCostsNothing(pod)
 	if w.anyDown() {
 		w.pass(6 * time.Minute)
+		w.finishWork()
 		pod = w.read()
 	}
 	for _, o := range w.owners() {
@@ -128,6 +140,31 @@ func (w *world) checkCostsNothing(pod *corev1.Pod) {
 	}
 }
 
+// checkPullStaysFailed watches a mistyped tag for three minutes, in which the kubelet also calls it a crash loop.
+func (w *world) checkPullStaysFailed(calls []*call) {
+	mistyped := func(name string) bool {
+		return w.last().tag(name) == "bad" && specOf(w.read(), name).Image == w.admitted(imageOf("bad"))
+	}
+	if slices.ContainsFunc(w.containers(), func(name string) bool { return w.isDown(name) && !mistyped(name) }) {
+		return
+	}
+	for _, c := range calls {
+		if c.result.Reason != inplace.ReasonImagePullFailed || !slices.ContainsFunc(w.containersOf(c.owner), mistyped) {
+			continue
+		}
+		for _, seconds := range []time.Duration{11, 11, 38, 120} {
+			w.pass(seconds * time.Second)
+			again := w.reconcile(c.owner)
+			if again.result.Phase == inplace.NeedsRecreate && w.excused(again) {
+				return
+			}
+			if now := again.result; now.Phase != inplace.Stalled || now.Reason != inplace.ReasonImagePullFailed {
+				w.failf("check 3: a mistyped tag is now %s", now.Status)
+			}
+		}
+	}
+}
+
 // checkStillServes is for a pod that cannot reach its target. Unless a container is down, that
 // must not keep its gate closed.
 func (w *world) checkStillServes() {
@@ -136,10 +173,8 @@ func (w *world) checkStillServes() {
 			return
 		}
 		w.pass(2 * time.Minute)
-		for _, o := range w.owners() {
-			w.reconcile(o)
-		}
-		w.settle()
+		w.reconcileAll()
+		w.finishWork()
 	}
 	w.failf("check 3: every container runs, but the gate stays closed")
 }

@@ -30,14 +30,21 @@ type call struct {
 	err    error
 }
 
-// reconcile has a controller with the latest pod and target. Only a denial may make it fail.
+// reconcile has a controller with the latest pod and target. Only a denial or the Puller may make it fail.
 func (w *world) reconcile(o owner) *call {
 	c := &call{owner: o, pod: w.read(), revision: w.last()}
 	w.run(c)
-	if denied := apierrors.IsForbidden(c.err) || apierrors.IsInternalError(c.err); !denied || !c.refused {
+	if denied := apierrors.IsForbidden(c.err) || apierrors.IsInternalError(c.err); (!denied || !c.refused) && !errors.Is(c.err, errRelease) {
 		w.must(c.err)
 	}
 	return c
+}
+
+func (w *world) reconcileAll() (calls []*call) {
+	for _, o := range w.owners() {
+		calls = append(calls, w.reconcile(o))
+	}
+	return calls
 }
 
 // reconcileWithFaults has a controller with an old view or an old target, which crashes, loses
@@ -103,9 +110,6 @@ func (w *world) intercept(request fake.Request) error {
 func (w *world) befall(c *call, request fake.Request) error {
 	if c.crashed {
 		return errors.New("the controller has crashed")
-	}
-	if w.wouldHideADrop(c, request) {
-		return nil
 	}
 	switch r := c.faults; r.IntN(11) {
 	case 0, 1:

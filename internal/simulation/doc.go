@@ -4,19 +4,24 @@
 //
 //  1. No planned restart hits a gated pod that is still Ready.
 //  2. Done means that, in the version of the pod that was read, every long-running container
-//     truly runs the target as admitted.
+//     truly runs the target as admitted, under limits that the pod's cgroup does not undercut.
 //  3. Once the faults stop, the pod reaches the last target with its gate open, or the result
-//     says why it cannot, and that reason is true of this pod.
+//     says why it cannot, and that reason is true of this pod. No wait outlasts its length.
 //  4. No container restarts that no plan named, and nothing that others own changes.
 //  5. A settled pod causes no request.
 //  6. A budget of one never takes down a second replica.
 //
 // The faults are stale reads, lost replies, crashes of controllers and containers, races, a
-// replaced pod, and a server that refuses or drops writes. A floor on the share of sequences that
-// end Done keeps the excuses of promise 3 from hiding an engine that gives up.
+// replaced pod, a server that refuses or drops writes, a Puller that cannot clean up, and a leader
+// whose clock is fast. On the node they are slow stops and pulls, a paused or restarted kubelet, a
+// killed sandbox, readiness probes, a tag that moves, two digests of one content, and an image that
+// needs more memory than its limit. A floor on the share of sequences that end Done keeps the
+// excuses of promise 3 from hiding an engine that gives up.
 //
-// The kubelet lags at will, but catches up before the clock moves: that is the limit which the
-// settle period states.
+// The kubelet lags at will. Unless it is paused, it does what it can before the clock moves, and
+// controllers go on working while a container stops or an image is pulled. Sequences stay inside
+// the limits that the engine states: the kubelet restarts at most once, and a pod with no gate has
+// a termination grace period that covers a pause and the stops and pulls of its containers.
 //
 //	go test ./internal/simulation -sequences 100000 -timeout 0
 //	go test ./internal/simulation -seed 1234 -sequences 1 -traces DIRECTORY

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -17,7 +18,11 @@ func (w *world) finish() string {
 	if w.peerIsDown() {
 		w.must(w.setPeerReady(corev1.ConditionTrue))
 	}
-	w.avoidEnvFaults()
+	w.correctClock()
+	if w.pulls.releaseBroken && w.refusal.answer == accepts {
+		w.checkServesUnreleased()
+	}
+	w.pulls.releaseBroken = false
 	if w.refusal.answer != accepts && w.refusal.part != anything {
 		w.converge()
 		w.logf("the server accepts all")
@@ -27,21 +32,27 @@ func (w *world) finish() string {
 	return strings.TrimSpace(string(status.Phase) + " " + string(status.Reason))
 }
 
+// patience is how many rounds an update may take, and how many more it may spend on a slow node.
+const patience = 60
+
 // converge reconciles as controllers would until each is done or excused.
 func (w *world) converge() inplace.Status {
-	for range 60 {
+	for rounds, slow := 0, 0; rounds-slow < patience && slow < patience; rounds++ {
 		if w.settle(); w.err != nil {
 			return inplace.Status{}
 		}
 		pod := w.read()
-		var calls []*call
-		for _, o := range w.owners() {
-			calls = append(calls, w.reconcile(o))
-		}
+		calls := w.reconcileAll()
 		w.settle()
 		open := slices.IndexFunc(calls, func(c *call) bool { return c.result.Phase != inplace.Done && !w.excused(c) })
 		switch wait := soonest(calls); {
 		case w.read().ResourceVersion != pod.ResourceVersion:
+		case w.isBusy():
+			// Controllers come back when they asked to, in the middle of a stop, a pull or a pause.
+			slow++
+			w.pass(min(w.untilWake(), max(cmp.Or(wait, slowPull), 4*time.Second)))
+		case w.pulls.any && wait == time.Second && w.slowPulls:
+			w.pass(slowPull / 2)
 		case w.pulls.any && wait == time.Second:
 			// A stall of one container can hide that the pull for another is still being polled.
 			w.pass(time.Second)
@@ -94,7 +105,11 @@ func (w *world) mustStall(c *call) bool {
 		pullsAhead := w.prePull && c.owner == workload
 		return slices.ContainsFunc(own, func(name string) bool { return v.tag(name) == "bad" && (pullsAhead || w.isDown(name)) })
 	case inplace.ReasonContainerCrashed:
-		return slices.ContainsFunc(own, func(name string) bool { return v.tag(name) == "crash" && w.isDown(name) })
+		return slices.ContainsFunc(own, func(name string) bool { return w.cannotRun(v, name) && w.isDown(name) })
+	case reasonLimitInDoubt:
+		return c.owner == workload && !w.isDown("a") && w.limitInDoubt(v)
+	case inplace.ReasonResizing:
+		return c.owner == workload && w.cannotShrink(c.pod)
 	case inplace.ReasonResizeDeferred:
 		return c.owner == workload && w.crowded && v.cpu[0] == deferredCPU && cpu == deferredCPU
 	case inplace.ReasonNotScheduled:
@@ -118,6 +133,8 @@ func (w *world) needsNewPod(c *call) bool {
 	switch c.result.Reason {
 	case inplace.ReasonResizeInfeasible:
 		return v.cpu[0] == infeasibleCPU
+	case reasonDownAtOldSize:
+		return w.crashLoops(c.pod, v) && (w.needsRaise(v) || w.limitInDoubt(v))
 	case inplace.ReasonTolerationRemoved:
 		return v.tolerates == 0 && toleratedFor(c.pod) != 0
 	case inplace.ReasonMemoryLimitLowered:

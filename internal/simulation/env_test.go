@@ -18,8 +18,6 @@ type envHistory struct {
 	// the pod's status at the last such write.
 	changed bool
 	shown   string
-	// midRestart says that a value was written after an image, with no Done in between.
-	midRestart bool
 	// unplanned says that its latest start was not one that a write asked for.
 	unplanned bool
 	// images has those that its spec has had, and returned says that the last is there for a
@@ -32,7 +30,6 @@ func (w *world) noteEnvWrite(pod, old *corev1.Pod) {
 	h := &w.history.env
 	if !maps.Equal(w.envIn(pod), w.envIn(old)) {
 		h.changed, h.shown = true, statusOf(old, w.reader).ContainerID
-		h.midRestart = len(h.images) > 0
 	}
 	if image, was := specOf(pod, w.reader).Image, specOf(old, w.reader).Image; image != was {
 		h.images = append(h.images, was)

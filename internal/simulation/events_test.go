@@ -31,6 +31,17 @@ const (
 	podIsReplaced
 	serverChanges
 	peerChanges
+	kubeletPauses
+	kubeletRestarts
+	sandboxDies
+	tagMoves
+	releaseBreaks
+	leaderChanges
+	controllersWork
+	imageBreaks
+	imageIsMended
+	imageIsPinned
+	limitsRise
 )
 
 func generate(seed uint64) (setup, []event) {
@@ -50,11 +61,54 @@ func generate(seed uint64) (setup, []event) {
 	if s.shared {
 		kinds = append(kinds, reconcile, reconcile, reconcileWithFaults, reconcileWithFaults)
 	}
-	events := []event{{newTarget, r.Uint64()}}
-	for range 5 + r.IntN(30) {
+	kinds = append(kinds, controllersWork, controllersWork, controllersWork)
+	for _, more := range []struct {
+		when  bool
+		kinds []kind
+	}{
+		{s.pauses, []kind{kubeletPauses, kubeletPauses}},
+		{s.shaky, []kind{kubeletRestarts, sandboxDies}},
+		{s.tagsMove, []kind{tagMoves, tagMoves, rollBack}},
+		{s.releaseFails, []kind{releaseBreaks, releaseBreaks}},
+		{s.fastClock, []kind{leaderChanges}},
+	} {
+		if more.when {
+			kinds = append(kinds, more.kinds...)
+		}
+	}
+	var events []event
+	for _, kind := range s.opening(r) {
+		events = append(events, event{kind, r.Uint64()})
+	}
+	for n := 6 + r.IntN(28); len(events) < n; {
 		events = append(events, event{pick(r, kinds...), r.Uint64()})
 	}
 	return s, events
+}
+
+// opening leads some sequences straight to an emergency that chance would seldom bring about.
+func (s setup) opening(r *rand.Rand) []kind {
+	switch {
+	case s.capped && oneIn(r, 4):
+		return []kind{imageBreaks, controllersWork, pick(r, imageIsMended, controllersWork), limitsRise}
+	case s.capped && oneIn(r, 6):
+		return []kind{limitsRise, pick(r, containerCrashes, sandboxDies), reconcile}
+	case s.tagsMove && oneIn(r, 3):
+		return []kind{imageBreaks, controllersWork, tagMoves, rollBack}
+	case s.pinned && oneIn(r, 3):
+		return []kind{imageIsPinned, controllersWork, controllersWork, imageBreaks, controllersWork, imageIsPinned}
+	case (s.slowStops || s.slowPulls) && oneIn(r, 4):
+		return []kind{newTarget, controllersWork, pick(r, newTarget, rollBack), reconcile, timePasses}
+	}
+	return []kind{newTarget}
+}
+
+// retarget changes only what the edit does.
+func (w *world) retarget(edit func(*revision)) {
+	v := w.last()
+	edit(&v)
+	w.revisions = append(w.revisions, v)
+	w.logf("target %s", v)
 }
 
 func (w *world) happen(what kind, r *rand.Rand) {
@@ -87,12 +141,47 @@ func (w *world) happen(what kind, r *rand.Rand) {
 		w.must(w.pods.Delete(w.ctx, podName, *metav1.NewDeleteOptions(0)))
 		w.createPod()
 		// Until it notices, the kubelet runs containers of a pod that is gone.
+		w.node.pausedUntil = time.Time{}
 		w.move(fake.Observe)
 	case serverChanges:
 		w.refusal = newRefusal(r)
 		w.logf("the server %s", w.refusal)
 	case peerChanges:
 		w.changePeer(r)
+	case kubeletPauses:
+		w.pauseKubelet(pick(r, 8*time.Second, longestPause))
+	case kubeletRestarts:
+		w.restartKubelet()
+	case sandboxDies:
+		w.caughtUp = false
+		w.logf("kill the sandbox: %v", w.cluster.Kubelet().KillSandbox(key(podName)))
+	case tagMoves:
+		w.moveV1(pick(r, "1", "2", "moved", "moved again"))
+	case releaseBreaks:
+		w.logf("Release fails from now on")
+		w.pulls.releaseBroken = true
+	case leaderChanges:
+		w.correctClock()
+	case imageBreaks:
+		w.retarget(func(v *revision) {
+			if v.tags[0] = pick(r, "bad", "bad", "crash"); w.capped && oneIn(r, 3) {
+				v.tags[0] = "hungry"
+			}
+		})
+	case imageIsMended:
+		w.retarget(func(v *revision) { v.tags[0] = pick(r, "v1", "v2") })
+	case imageIsPinned:
+		w.retarget(func(v *revision) { v.tags[0] = pick(r, "pin1", "pin2") })
+	case limitsRise:
+		w.retarget(func(v *revision) {
+			v.cpuLimit, v.memoryLimit = pick(r, "7", "8"), pick(r, "192Mi", "256Mi")
+		})
+	case controllersWork:
+		// A second change to a restart that is under way takes several steps in the right order.
+		for range 2 {
+			w.reconcileAll()
+			w.settle()
+		}
 	}
 }
 

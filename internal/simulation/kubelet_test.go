@@ -8,6 +8,19 @@ import (
 	"github.com/podupdate/podupdate/fake"
 )
 
+// node is what is known of the kubelet, beyond the truth about containers.
+type node struct {
+	// wakes has the times at which a stop, a pull or a pause may end, in order.
+	wakes       []time.Time
+	pausedUntil time.Time
+	// slowImageLeft is the last time that the pod was written to while it had an image that is slow to pull.
+	slowImageLeft     time.Time
+	paused, restarted bool
+	// unseen says that there has been a write since the kubelet last looked. queued says that it
+	// looked in the middle of a sync, and so may take up a new version after any step.
+	unseen, queued bool
+}
+
 // truth returns the latest run of a container, which is zero if it has had none.
 func (w *world) truth(name string) fake.Container {
 	c, _ := w.cluster.Kubelet().Container(key(podName), name)
@@ -16,40 +29,92 @@ func (w *world) truth(name string) fake.Container {
 
 func (w *world) isDown(name string) bool { return !w.truth(name).Running }
 
-func (w *world) isStopping(name string) bool { return w.truth(name).Stopping }
+func (w *world) stoppedByPlan(c fake.Container) bool {
+	return w.stopped[c.ID] == fake.CauseSpecChange || w.stopped[c.ID] == fake.CauseResize
+}
 
 func (w *world) anyDown() bool { return slices.ContainsFunc(w.containers(), w.isDown) }
 
 func (w *world) crash(name string) error {
 	w.caughtUp = false
-	return w.cluster.Kubelet().Crash(key(podName), name)
+	err := w.cluster.Kubelet().Crash(key(podName), name)
+	w.takeEvents()
+	return err
+}
+
+// pauseKubelet gives a pod with no gate one pause, as its timers do not cover more.
+func (w *world) pauseKubelet(d time.Duration) {
+	if w.isPaused() || w.node.paused && !w.gated {
+		return
+	}
+	w.logf("the kubelet pauses for %s", d)
+	w.node.paused, w.node.pausedUntil = true, w.clock.Now().Add(d)
+	w.wakeIn(d)
+}
+
+func (w *world) isPaused() bool { return w.clock.Now().Before(w.node.pausedUntil) }
+
+// restartKubelet does so once, as a handshake over the gate does not cover more.
+func (w *world) restartKubelet() {
+	if w.node.restarted {
+		return
+	}
+	w.logf("the kubelet restarts")
+	w.cluster.Kubelet().Restart()
+	w.node.restarted, w.caughtUp = true, false
 }
 
 // move makes one move of the kubelet, and checks the restarts that it begins.
 func (w *world) move(move fake.Move) bool {
-	kubelet := w.cluster.Kubelet()
-	moved, err := kubelet.Step(w.ctx, key(podName), move)
-	if w.must(err); !moved {
+	if w.isPaused() {
 		return false
 	}
+	// A kubelet works out the status of a new version before it acts on it.
+	published := move == fake.Act && w.node.queued && w.move(fake.Publish)
+	moved, err := w.cluster.Kubelet().Step(w.ctx, key(podName), move)
+	if w.must(err); move == fake.Observe {
+		w.collect()
+		w.node.queued, w.node.unseen = !moved && (w.node.queued || w.node.unseen), false
+	}
+	if !moved {
+		return published
+	}
 	if move == fake.Observe {
-		// A kubelet works out the status of a new version before it acts on it.
 		w.move(fake.Publish)
 	}
-	for _, e := range kubelet.TakeEvents() {
+	if w.takeEvents(); move == fake.Act && w.mayBePulling() {
+		w.wakeIn(slowPull)
+	}
+	return true
+}
+
+func (w *world) takeEvents() {
+	for _, e := range w.cluster.Kubelet().TakeEvents() {
 		if e.Pod.Name != podName {
 			continue
 		}
 		w.logf("  kubelet: %s started=%t %s %s", e.Container, e.Started, e.Image, e.Cause)
-		if c := w.truth(e.Container); e.Started {
+		switch c := w.truth(e.Container); {
+		case e.Started:
 			w.started[c.ID] = c
+		case c.PodUID == e.PodUID:
+			w.noteStop(c, e)
 		}
 		if e.Started && e.Container == w.reader {
 			w.noteReaderStart(e.Cause)
 		}
 		w.checkEvent(e)
 	}
-	return true
+}
+
+func (w *world) noteStop(c fake.Container, e fake.Event) {
+	w.stopped[c.ID] = e.Cause
+	if d := w.stopTime(c.Content); d > 0 && c.Running {
+		w.wakeIn(d)
+	}
+	if e.Container == "a" && e.Cause == fake.CauseCrash {
+		w.history.raise.crashed = true
+	}
 }
 
 // stepKubelet lets the kubelet fall behind in any of its three parts.
@@ -58,7 +123,7 @@ func (w *world) stepKubelet(r *rand.Rand) {
 		w.settle()
 		return
 	}
-	if oneIn(r, 2) {
+	if oneIn(r, 2) && !w.isPaused() {
 		w.settlePulls()
 	}
 	for range 1 + r.IntN(6) {
@@ -69,7 +134,7 @@ func (w *world) stepKubelet(r *rand.Rand) {
 }
 
 func (w *world) settle() {
-	if w.collect(); w.caughtUp {
+	if w.collect(); w.caughtUp || w.isPaused() {
 		return
 	}
 	w.logf("kubelet: settles")
@@ -78,24 +143,5 @@ func (w *world) settle() {
 		again = w.move(fake.Act) || w.move(fake.Publish) || w.move(fake.Observe) || w.agentRestarts()
 	}
 	w.collect()
-	w.caughtUp = true
-}
-
-// pass moves the clock. The kubelet has caught up before anyone can look at the new time.
-func (w *world) pass(d time.Duration) {
-	w.logf("%s pass", d)
-	w.settle()
-	for ; d > 0 && w.err == nil; d = w.timeToStop() {
-		w.clock.Step(d)
-		w.caughtUp = false
-		w.settle()
-	}
-}
-
-// timeToStop is zero unless a container is on its way down.
-func (w *world) timeToStop() time.Duration {
-	if slices.ContainsFunc(w.containers(), w.isStopping) {
-		return time.Second
-	}
-	return 0
+	w.caughtUp, w.node.queued = true, w.node.queued && w.isBusy()
 }

@@ -1,12 +1,17 @@
 package simulation
 
 import (
+	"context"
+	"errors"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podupdate/podupdate/condition"
 	"github.com/podupdate/podupdate/fake"
+	"github.com/podupdate/podupdate/inplace"
 )
 
 // pulls is what is known of the pods that pull images ahead of an update.
@@ -16,6 +21,41 @@ type pulls struct {
 	seen []string
 	// orphans may stay until their owner goes. See pullRace.
 	orphans []string
+	// releaseBroken makes every Release fail.
+	releaseBroken bool
+}
+
+var errRelease = errors.New("the pulling pods cannot be removed")
+
+type faultyPuller struct {
+	inplace.Puller
+	w *world
+}
+
+func (p faultyPuller) Release(ctx context.Context, pod *corev1.Pod) error {
+	if !p.w.pulls.releaseBroken {
+		return p.Puller.Release(ctx, pod)
+	}
+	if n := len(p.w.calls); n > 0 {
+		p.w.calls[n-1].pull.unreleased = true
+	}
+	return errRelease
+}
+
+// checkServesUnreleased is for a Puller whose Release goes on failing, which must not keep the gate closed.
+func (w *world) checkServesUnreleased() {
+	for range patience {
+		w.finishWork()
+		pod := w.read()
+		if !w.gated || w.anyDown() || w.err != nil || condition.IsTrue(pod, inplace.DefaultGate) {
+			return
+		}
+		w.reconcileAll()
+		if w.settle(); w.read().ResourceVersion == pod.ResourceVersion {
+			w.pass(time.Minute)
+		}
+	}
+	w.failf("check 3: every container runs, but the gate stays closed while Release fails")
 }
 
 // A pullRace follows one call through the only race that can leave a pulling pod behind. No
@@ -28,6 +68,8 @@ type pullRace struct {
 	looked bool
 	// owed has the pulling pods that only this call knows to remove.
 	owed []string
+	// unreleased says that its Release has failed.
+	unreleased bool
 }
 
 // note is for a request that is about to be served.
@@ -54,7 +96,7 @@ func (w *world) notePull(name string) {
 
 // excuseLeaks is for a call that has ended.
 func (w *world) excuseLeaks(c *call) {
-	if c.err != nil {
+	if c.err != nil || c.pull.unreleased {
 		w.pulls.orphans = append(w.pulls.orphans, c.pull.owed...)
 	}
 	for _, waiting := range w.calls {

@@ -42,9 +42,7 @@ func (v revision) edited(r *rand.Rand, s setup) revision {
 		v.tags[slices.Index(s.containers(), s.reader)] = pick(r, "v1", "v2", "v3", "slow")
 		return v
 	}
-	tag := func() string {
-		return pick(r, "v1", "v1", "v2", "v2", "v3", "v3", "alias", "alias", "slow", "slow", "bad", "crash")
-	}
+	tag := func() string { return s.anyTag(r) }
 	for range 1 + r.IntN(3) {
 		switch r.IntN(11) {
 		case 0, 1, 2, 3:
@@ -78,6 +76,12 @@ func (v revision) edited(r *rand.Rand, s setup) revision {
 			v.memoryLimit = pick(r, "128Mi", "192Mi", "256Mi")
 		}
 	}
+	if s.capped && oneIn(r, 3) {
+		v.cpuLimit, v.memoryLimit = pick(r, v.cpuLimit, "8"), pick(r, v.memoryLimit, "192Mi", "256Mi")
+	}
+	if s.limited && oneIn(r, 10) {
+		v.tags[0] = "hungry"
+	}
 	if s.shared && oneIn(r, 2) {
 		v.tags[3] = tag()
 	}
@@ -107,6 +111,14 @@ func (v revision) resources(s setup, container string) (r corev1.ResourceRequire
 	case container == "b":
 		r.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(v.cpu[1])}
 	}
+	if s.capped && container != "a" {
+		// These are so small that any raise of a's limits goes beyond what the pod had.
+		r.Limits = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("200m"), corev1.ResourceMemory: resource.MustParse("16Mi")}
+		r.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("16Mi")}
+		if container == "b" {
+			r.Requests[corev1.ResourceCPU] = resource.MustParse(v.cpu[1])
+		}
+	}
 	return r
 }
 
@@ -124,6 +136,7 @@ func (v revision) template(s setup, o owner) *corev1.PodTemplateSpec {
 		return t
 	}
 	t.Spec.AutomountServiceAccountToken = ptr.To(false)
+	t.Spec.TerminationGracePeriodSeconds = ptr.To(int64(s.terminationGrace().Seconds()))
 	if v.label != "" {
 		t.Labels = map[string]string{"label": v.label}
 	}
@@ -139,7 +152,13 @@ func (v revision) template(s setup, o owner) *corev1.PodTemplateSpec {
 }
 
 func (v revision) container(s setup, name string) corev1.Container {
-	c := corev1.Container{Name: name, Image: repository + v.tag(name), Resources: v.resources(s, name)}
+	c := corev1.Container{Name: name, Image: imageOf(v.tag(name)), Resources: v.resources(s, name)}
+	if s.tagsMove {
+		c.ImagePullPolicy = corev1.PullAlways
+	}
+	if s.probed {
+		c.ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"ready"}}}}
+	}
 	if name == "a" && s.cpuRestarts {
 		c.ResizePolicy = append(c.ResizePolicy, corev1.ContainerResizePolicy{ResourceName: corev1.ResourceCPU, RestartPolicy: corev1.RestartContainer})
 	}

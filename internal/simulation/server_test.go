@@ -145,6 +145,10 @@ func (w *world) noteWrite(pod, old *corev1.Pod) {
 		w.history.outgrewNode = true
 	}
 	w.noteEnvWrite(pod, old)
+	w.noteRaise(pod, old)
+	if w.hasSlowImage(old) {
+		w.node.slowImageLeft = w.clock.Now()
+	}
 }
 
 func (w *world) admitted(image string) string {

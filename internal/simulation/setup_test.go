@@ -4,7 +4,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/podupdate/podupdate/fake"
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/podupdate/podupdate/inplace"
 )
 
@@ -28,6 +29,18 @@ type setup struct {
 	baseline  baseline
 	// shared gives the pod a second owner. budgeted gives it a peer, and the two a budget of one.
 	shared, budgeted bool
+	// With slowStops most images take 12 seconds to stop, and with slowPulls one takes 20 to pull.
+	slowStops, slowPulls bool
+	// pauses lets the kubelet stand still, and shaky lets it restart and the sandbox die.
+	pauses, shaky bool
+	// probed gives containers a readiness probe.
+	probed bool
+	// With tagsMove every start pulls, and v1 changes its content. pinned names images by digest.
+	tagsMove, pinned bool
+	// capped gives every container of the owners limits, and with that the pod a cgroup that has some.
+	capped bool
+	// releaseFails lets the Puller fail to clean up. With fastClock the first leader's clock is ahead.
+	releaseFails, fastClock bool
 }
 
 // A baseline is how the workload's controller knows what a new pod was made from.
@@ -57,7 +70,31 @@ func newSetup(r *rand.Rand) setup {
 	}
 	// A budget answers only for the disruptions that go through it, which a second owner's do not.
 	s.budgeted = !s.shared && oneIn(r, 5)
+	s.slowStops, s.slowPulls, s.pauses, s.shaky = oneIn(r, 2), oneIn(r, 4), oneIn(r, 3), oneIn(r, 3)
+	s.probed, s.tagsMove, s.pinned = oneIn(r, 3), oneIn(r, 5), oneIn(r, 6)
+	s.capped, s.releaseFails, s.fastClock = s.limited && oneIn(r, 2), s.prePull && oneIn(r, 2), oneIn(r, 6)
 	return s
+}
+
+// terminationGrace keeps a pod with no gate inside the limit that its timers state. A sync stops
+// and pulls for one container after another, and the status of one container can outlast a sync for
+// all the others and then a sync for all.
+func (s setup) terminationGrace() time.Duration {
+	var each, pause time.Duration
+	if s.slowStops {
+		each += slowStop
+	}
+	if s.slowPulls {
+		each += slowPull
+	}
+	if s.pauses {
+		pause = longestPause
+	}
+	const usual = corev1.DefaultTerminationGracePeriodSeconds * time.Second
+	if s.gated {
+		return usual
+	}
+	return max(usual, pause+time.Duration(2*len(s.containers())-1)*each)
 }
 
 // An owner is a controller of some of the pod's containers.
@@ -98,20 +135,4 @@ const deferredCPU, infeasibleCPU = "3", "6"
 // tooBig reports whether the node has no room for a pod whose container a asks for cpu.
 func (s setup) tooBig(cpu string) bool {
 	return cpu == infeasibleCPU || cpu == deferredCPU && s.crowded
-}
-
-const (
-	repository = "hub.test/app:"
-	mirror     = "mirror.test/"
-)
-
-func images() map[string]fake.Image {
-	all := map[string]fake.Image{}
-	for tag, image := range map[string]fake.Image{
-		"v1": {Content: "1"}, "v2": {Content: "2"}, "v3": {Content: "3"}, "alias": {Content: "1"},
-		"slow": {Content: "slow", StopTime: time.Second}, "bad": {Unpullable: true}, "crash": {Content: "crash", Crashes: true},
-	} {
-		all[repository+tag], all[mirror+repository+tag] = image, image
-	}
-	return all
 }

@@ -55,6 +55,7 @@ func (w *world) collect() {
 			continue
 		}
 		w.requests++
+		w.node.unseen = w.node.unseen || request.IsWrite()
 		switch {
 		case request.Verb == "patch":
 			w.trace = append(w.trace, line{"    %d patch %s/%s, dry run %t: %s", []any{

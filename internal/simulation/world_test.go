@@ -26,7 +26,6 @@ const podName = "pod"
 type world struct {
 	setup
 	ctx     context.Context
-	images  map[string]fake.Image
 	cluster *fake.Cluster
 	pods    corev1client.PodInterface
 	clock   *clocktesting.FakeClock
@@ -40,6 +39,11 @@ type world struct {
 	present *corev1.Pod
 	// caughtUp says that nothing has happened since the kubelet last settled.
 	caughtUp bool
+	node     node
+	// v1Contents has all that the tag v1 has stood for.
+	v1Contents []string
+	// leader is the controllers' clock.
+	leader *skewedClock
 	// requests counts all but the kubelet's.
 	requests int
 
@@ -51,6 +55,8 @@ type world struct {
 
 	// started has every container that has run, by ID.
 	started map[string]fake.Container
+	// stopped has the cause for each that has exited or has been told to, by ID.
+	stopped map[string]fake.Cause
 	// named has the containers that a plan has said will restart, since the pod was last done.
 	named   map[string]bool
 	history history
@@ -68,13 +74,17 @@ type history struct {
 	// refusedInPlace has the targets of which the server said that only a new pod can have them.
 	refusedInPlace []*inplace.Target
 	env            envHistory
+	raise          raiseHistory
 }
 
 func newWorld(s setup) (*world, error) {
 	w := &world{
-		setup: s, ctx: context.Background(), images: images(), clock: clocktesting.NewFakeClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)),
+		setup: s, ctx: context.Background(), clock: clocktesting.NewFakeClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)),
 		revisions: []revision{firstRevision()}, targets: map[revision]*inplace.Target{},
-		started: map[string]fake.Container{}, named: map[string]bool{},
+		started: map[string]fake.Container{}, stopped: map[string]fake.Cause{}, named: map[string]bool{},
+	}
+	if w.leader = (&skewedClock{PassiveClock: w.clock}); s.fastClock {
+		w.leader.ahead = skew
 	}
 	capabilities, err := inplace.ClusterOf(s.version)
 	if err != nil {
@@ -84,7 +94,7 @@ func newWorld(s setup) (*world, error) {
 		capabilities.Resize = inplace.ResizeThroughPod
 	}
 	w.cluster, err = fake.Start(fake.Options{Version: s.version, ResizeGate: ptr.To(true), Clock: w.clock, Kubelet: fake.KubeletOptions{
-		Images: w.images, Capacity: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("4")},
+		Images: s.images(), Capacity: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("4")},
 	}})
 	if err != nil {
 		return nil, err
@@ -92,7 +102,7 @@ func newWorld(s setup) (*world, error) {
 	core := w.cluster.Clientset().CoreV1()
 	w.pods = core.Pods(metav1.NamespaceDefault)
 	w.updater = inplace.NewUpdater(podadapter.NewTyped(core), inplace.Options{
-		Cluster: capabilities, Clock: w.clock, Puller: prepull.New(core, prepull.Options{}),
+		Cluster: capabilities, Clock: w.leader, Puller: faultyPuller{prepull.New(core, prepull.Options{}), w},
 	})
 	w.cluster.Admit(w.admit)
 	w.cluster.Intercept(w.intercept)
