@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"time"
 
@@ -80,7 +81,12 @@ func generate(seed uint64) (setup, []event) {
 	for _, kind := range s.opening(r) {
 		events = append(events, event{kind, r.Uint64()})
 	}
-	for n := 6 + r.IntN(28); len(events) < n; {
+	length := 6 + r.IntN(28)
+	if len(events) > 1 && !oneIn(r, 3) {
+		// Later targets would mostly sweep the emergency away.
+		length = len(events) + r.IntN(5)
+	}
+	for len(events) < length {
 		events = append(events, event{pick(r, kinds...), r.Uint64()})
 	}
 	return s, events
@@ -96,7 +102,7 @@ func (s setup) opening(r *rand.Rand) []kind {
 	case s.tagsMove && oneIn(r, 3):
 		return []kind{imageBreaks, controllersWork, tagMoves, rollBack}
 	case s.pinned && oneIn(r, 3):
-		return []kind{imageIsPinned, controllersWork, controllersWork, imageBreaks, controllersWork, imageIsPinned}
+		return []kind{imageIsPinned, controllersWork, timePasses, controllersWork, imageIsPinned, controllersWork, rollBack}
 	case (s.slowStops || s.slowPulls) && oneIn(r, 4):
 		return []kind{newTarget, controllersWork, pick(r, newTarget, rollBack), reconcile, timePasses}
 	}
@@ -171,7 +177,9 @@ func (w *world) happen(what kind, r *rand.Rand) {
 	case imageIsMended:
 		w.retarget(func(v *revision) { v.tags[0] = pick(r, "v1", "v2") })
 	case imageIsPinned:
-		w.retarget(func(v *revision) { v.tags[0] = pick(r, "pin1", "pin2") })
+		w.retarget(func(v *revision) {
+			v.tags[0] = cmp.Or(map[string]string{"pin1": "pin2", "pin2": "pin1"}[v.tags[0]], pick(r, "pin1", "pin2", "pin2"))
+		})
 	case limitsRise:
 		w.retarget(func(v *revision) {
 			v.cpuLimit, v.memoryLimit = pick(r, "7", "8"), pick(r, "192Mi", "256Mi")

@@ -54,6 +54,12 @@ func (s setup) images() map[string]fake.Image {
 		image := s.image(contentOf(tag))
 		all[imageOf(tag)], all[mirror+imageOf(tag)] = image, image
 	}
+	// The node knows some contents by another name, which is then the one in the status.
+	for _, content := range []string{"moved", "pinned"} {
+		image := s.image(content)
+		image.SideLoaded = true
+		all[repository+"build-"+content] = image
+	}
 	return all
 }
 
