@@ -152,8 +152,8 @@ func (w *world) checkPullStaysFailed(calls []*call) {
 		if c.result.Reason != inplace.ReasonImagePullFailed || !slices.ContainsFunc(w.containersOf(c.owner), mistyped) {
 			continue
 		}
-		for _, seconds := range []time.Duration{11, 11, 38, 120} {
-			w.pass(seconds * time.Second)
+		for _, d := range []time.Duration{11 * time.Second, 11 * time.Second, 38 * time.Second, 2 * time.Minute} {
+			w.pass(d)
 			again := w.reconcile(c.owner)
 			if again.result.Phase == inplace.NeedsRecreate && w.excused(again) {
 				return

@@ -96,13 +96,13 @@ func try(t *testing.T, seed uint64) outcome {
 	return whole
 }
 
-// shrink removes events for as long as a check still fails.
+// shrink removes events for as long as the same check still fails.
 func shrink(s setup, events []event, failed outcome) outcome {
 	for before := 0; before != len(events); {
 		before = len(events)
 		for i := len(events) - 1; i >= 0; i-- {
 			fewer := slices.Delete(slices.Clone(events), i, i+1)
-			if outcome := play(s, fewer); outcome.err != nil {
+			if outcome := play(s, fewer); outcome.err != nil && outcome.check == failed.check {
 				events, failed = fewer, outcome
 			}
 		}
@@ -114,6 +114,7 @@ type outcome struct {
 	ending string
 	trace  trace
 	err    error
+	check  string
 }
 
 func play(s setup, events []event) outcome {
@@ -130,8 +131,8 @@ func play(s setup, events []event) outcome {
 	}
 	if w.err == nil {
 		if ending := w.finish(); w.err == nil {
-			return outcome{ending, w.trace, nil}
+			return outcome{ending: ending, trace: w.trace}
 		}
 	}
-	return outcome{"in a failed check", w.trace, w.err}
+	return outcome{"in a failed check", w.trace, w.err, w.check}
 }

@@ -69,7 +69,7 @@ func (w *world) collect() {
 
 func (w *world) failf(format string, args ...any) {
 	if w.err == nil {
-		w.err = fmt.Errorf(format, args...)
+		w.err, w.check = fmt.Errorf(format, args...), format
 		w.logf("FAILED HERE")
 	}
 }

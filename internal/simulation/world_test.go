@@ -63,6 +63,8 @@ type world struct {
 
 	trace trace
 	err   error
+	// check tells the failed check from others, whatever its values.
+	check string
 }
 
 // history is what has happened to the present pod. Its replacement begins with none.
