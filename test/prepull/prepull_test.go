@@ -19,17 +19,18 @@ import (
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/inplace/prepull"
 	"github.com/podupdate/podupdate/test/internal/cluster"
+	"github.com/podupdate/podupdate/test/internal/node"
 	"github.com/podupdate/podupdate/test/internal/rig"
 )
 
-// This one runs alone, because a kubelet pulls one image at a time.
+// This one runs alone, because by default a kubelet pulls one image at a time.
 func TestASlowPullIsDowntimeOnlyWithoutPrePull(t *testing.T) {
 	for name, prePull := range map[string]bool{"with": true, "without": false} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
 			pod := f.start("web")
 			var pulls, pullsWhileReady atomic.Int32
-			image := f.slowImage(func() {
+			image := node.NewRegistry(t).Slow("slow", "v2", func() {
 				time.Sleep(5 * time.Second)
 				pulls.Add(1)
 				if live, err := f.Pods.Get(f.Ctx, pod.Name, metav1.GetOptions{}); err == nil && rig.IsReady(live) {
@@ -130,7 +131,7 @@ func TestTwoPodsShareAPullUntilTheLastLeaves(t *testing.T) {
 	joined := make(chan struct{})
 	finishPull := sync.OnceFunc(func() { close(joined) })
 	defer finishPull()
-	image, first := f.slowImage(func() { <-joined }), f.start("first")
+	image, first := node.NewRegistry(t).Slow("slow", "v2", func() { <-joined }), f.start("first")
 	f.template.Spec.NodeName = first.Spec.NodeName
 	second, secondTarget := f.start("second"), f.target(image, true)
 	f.template.Spec.NodeName = ""
