@@ -9,7 +9,7 @@ TESTFLAGS ?=
 gates = $(if $(findstring g,$1),GATES=InPlacePodVerticalScaling=true)
 real-test = go test -count=1 -p=1 -timeout=30m -skip='SimulatedKubelet|WithTheFake' $(TESTFLAGS)
 
-.PHONY: test lint test-node test-cluster test-apiservers $(APISERVERS) simulate bench
+.PHONY: test lint test-node churn test-cluster test-apiservers $(APISERVERS) simulate bench
 
 test:
 	go test $(TESTFLAGS) ./...
@@ -23,6 +23,12 @@ lint:
 test-node:
 	go mod download
 	$(call gates,$(NODE)) hack/real-node $(NODE:g=) -- $(real-test) $(SUITES)
+
+# test-node has a short run of the same suite. DEPS is a set of hack/with-deps.
+churn:
+	hack/with-deps $(or $(DEPS),floor) go test -c -o bin/churn.test ./test/churn
+	$(call gates,$(NODE)) hack/real-node $(NODE:g=) -- bin/churn.test -test.v \
+		-seed=$(or $(SEED),1) -pods=$(or $(PODS),30) -duration=$(or $(DURATION),6m)
 
 test-cluster:
 	$(if $(PODUPDATE_KUBECONFIG),,$(error name the cluster with PODUPDATE_KUBECONFIG))

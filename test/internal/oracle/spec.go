@@ -1,0 +1,137 @@
+//go:build linux
+
+package oracle
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"github.com/podupdate/podupdate/test/internal/node"
+)
+
+// Traits are what a pod keeps for life.
+type Traits struct {
+	Gated bool
+	// StopSeconds is how long a container takes to stop. It must be less than the grace period.
+	StopSeconds int
+	// Probed gives containers a readiness probe, which passes WarmupSeconds after they start.
+	Probed        bool
+	WarmupSeconds int
+	// RestartsFor lists the resources whose resize policy is RestartContainer.
+	RestartsFor []corev1.ResourceName
+	AlwaysPull  bool
+	// Needs is the memory, in MiB, without which a container dies at its start.
+	Needs int
+	// StaleReplica adds a second updater, which reads old versions of the pod.
+	StaleReplica bool
+}
+
+// A Spec is what a target may change.
+type Spec struct {
+	// Label is read by an env var of the first container.
+	Label      string
+	Containers []Container
+}
+
+// A Container has an image of the world's registry.
+type Container struct {
+	Image string
+	node.Limits
+}
+
+// With returns a copy in which edit has changed container i.
+func (s Spec) With(i int, edit func(*Container)) Spec {
+	s.Containers = slices.Clone(s.Containers)
+	edit(&s.Containers[i])
+	return s
+}
+
+func (s Spec) String() string {
+	text := "label=" + s.Label
+	for i, c := range s.Containers {
+		text += fmt.Sprintf(" %s={%s %dm %dMi}", nameOf(i), path.Base(c.Image), c.CPU, c.Memory)
+	}
+	return text
+}
+
+func nameOf(container int) string { return string(rune('a' + container)) }
+
+const gracePeriod = 15 * time.Second
+
+// script is every container's command. It uses the shell's builtins where it can, since a long
+// run starts thousands of containers. The pipe is opened for reading too, so that it never blocks.
+const script = `exec 3<>/journal
+while read line; do case $line in *:memory:*) id=${line##*/};; esac; done </proc/self/cgroup
+read content </version
+trap 'echo stop $id >&3; sleep $STOP; exit 0' TERM
+echo start $id $CONTAINER $content $LABEL >&3
+test $content = crash && exit 1
+test $NEEDS = 0 || busybox dd if=/dev/zero of=/dev/null bs=${NEEDS}M count=1 || exit 137
+test $PORT = 0 || { sleep $WARMUP; exec busybox httpd -f -p $PORT; } &
+sleep 86400 & wait $!`
+
+func (t Traits) template(spec Spec, journal string) *corev1.PodTemplateSpec {
+	template := &corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"config": spec.Label}},
+		Spec: corev1.PodSpec{
+			TerminationGracePeriodSeconds: ptr.To(int64(gracePeriod.Seconds())), AutomountServiceAccountToken: ptr.To(false),
+			Volumes: []corev1.Volume{{Name: "journal", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: journal}}}},
+		},
+	}
+	for i, c := range spec.Containers {
+		template.Spec.Containers = append(template.Spec.Containers, t.container(i, c))
+	}
+	first := &template.Spec.Containers[0]
+	first.Env = append(first.Env, corev1.EnvVar{Name: "LABEL", ValueFrom: &corev1.EnvVarSource{
+		FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['config']"},
+	}})
+	return template
+}
+
+func (t Traits) container(i int, want Container) corev1.Container {
+	c := corev1.Container{
+		// The kubelet would turn $$ into $, and expand $(NAME). The script has neither.
+		Name: nameOf(i), Image: want.Image, Command: []string{"sh", "-c", script}, ImagePullPolicy: corev1.PullIfNotPresent,
+		VolumeMounts: []corev1.VolumeMount{{Name: "journal", MountPath: "/journal"}},
+		Resources: corev1.ResourceRequirements{
+			Requests: corev1.ResourceList{"cpu": resource.MustParse("5m"), "memory": resource.MustParse("16Mi")},
+			Limits: corev1.ResourceList{
+				"cpu": *resource.NewMilliQuantity(want.CPU, resource.DecimalSI), "memory": *resource.NewQuantity(want.Memory<<20, resource.BinarySI),
+			},
+		},
+	}
+	port := 0
+	if t.Probed {
+		port = 8000 + i
+		c.ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt(port)}}}
+	}
+	if t.AlwaysPull {
+		c.ImagePullPolicy = corev1.PullAlways
+	}
+	for _, name := range t.RestartsFor {
+		c.ResizePolicy = append(c.ResizePolicy, corev1.ContainerResizePolicy{ResourceName: name, RestartPolicy: corev1.RestartContainer})
+	}
+	c.Env = []corev1.EnvVar{
+		{Name: "CONTAINER", Value: c.Name}, {Name: "STOP", Value: fmt.Sprint(t.StopSeconds)}, {Name: "NEEDS", Value: fmt.Sprint(t.Needs)},
+		{Name: "PORT", Value: fmt.Sprint(port)}, {Name: "WARMUP", Value: fmt.Sprint(t.WarmupSeconds)},
+	}
+	return c
+}
+
+// restartsBetween reports whether the resize policy restarts a container for this change.
+func (t Traits) restartsBetween(from, to node.Limits) bool {
+	return from.CPU != to.CPU && slices.Contains(t.RestartsFor, corev1.ResourceCPU) ||
+		from.Memory != to.Memory && slices.Contains(t.RestartsFor, corev1.ResourceMemory)
+}
+
+func limitsIn(c corev1.Container) node.Limits {
+	return node.Limits{CPU: c.Resources.Limits.Cpu().MilliValue(), Memory: c.Resources.Limits.Memory().Value() >> 20}
+}
