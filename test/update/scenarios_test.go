@@ -33,9 +33,7 @@ func runScenarios(t *testing.T, newNode func(*testing.T) node) {
 	out, err := exec.Command("go", "build", "-o", program, "github.com/podupdate/podupdate/examples/update").CombinedOutput()
 	require.NoError(t, err, "%s", out)
 
-	// They mostly wait, so they all run at once, however few cores there are.
-	var running sync.WaitGroup
-	for name, scenario := range map[string]func(*stage){
+	scenarios := map[string]func(*stage){
 		"each change singly and then together": singlyAndTogether,
 		"another name for the same content":    sameContent,
 		"a pod with no gate":                   noGate,
@@ -50,14 +48,21 @@ func runScenarios(t *testing.T, newNode func(*testing.T) node) {
 		"a pre-pull that fails":                failedPrePull,
 		"an annotation that an env var reads":  staleEnv,
 		"priorities":                           priorities,
-	} {
+	}
+	allAtOnce(t, scenarios, func(t *testing.T, scenario func(*stage)) {
+		n := newNode(t)
+		scenario(&stage{node: n, t: t, ctx: cluster.Context(t), program: program, pods: n.clients.CoreV1().Pods(n.namespace)})
+	})
+}
+
+// allAtOnce is for cases that mostly wait. t.Parallel would run only as many as there are cores.
+func allAtOnce[Case any](t *testing.T, cases map[string]Case, run func(*testing.T, Case)) {
+	var running sync.WaitGroup
+	for name, c := range cases {
 		running.Add(1)
 		go func() {
 			defer running.Done()
-			t.Run(name, func(t *testing.T) {
-				n := newNode(t)
-				scenario(&stage{node: n, t: t, ctx: cluster.Context(t), program: program, pods: n.clients.CoreV1().Pods(n.namespace)})
-			})
+			t.Run(name, func(t *testing.T) { run(t, c) })
 		}()
 	}
 	running.Wait()
