@@ -20,11 +20,11 @@ import (
 
 var writeGolden = flag.Bool("write-golden", false, "write the golden files that are missing; none is ever overwritten")
 
-// golden holds text against a file in testdata/format-1. Released pods have such annotations, so
+// golden holds text against a file in testdata. Released pods have such annotations, so
 // a difference is a break of the stored format: see docs/format.md.
 func golden(t *testing.T, name, text string) {
 	t.Helper()
-	path := filepath.Join("testdata", "format-1", name)
+	path := filepath.Join("testdata", name)
 	want, err := os.ReadFile(path)
 	if os.IsNotExist(err) && *writeGolden {
 		require.NoError(t, os.WriteFile(path, []byte(text+"\n"), 0o600))
@@ -50,7 +50,7 @@ func TestTheStampIsPinned(t *testing.T) {
 	_, target := pinnedTarget(t)
 	pod, err := target.Stamp(&corev1.Pod{})
 	require.NoError(t, err)
-	golden(t, "stamp-algorithm-2.json", pod.Annotations[stampKey])
+	golden(t, "format-1/stamp-algorithm-2.json", pod.Annotations[stampKey])
 }
 
 func TestEveryFieldOfTheProgressRecordIsPinned(t *testing.T) {
@@ -72,10 +72,36 @@ func TestEveryFieldOfTheProgressRecordIsPinned(t *testing.T) {
 		Pull:    &record.Pull{Images: list("AAAAAAAA"), Done: true, Failure: &failure},
 		Refusal: &record.Refusal{Target: "AAAAAAAA", Resize: true, Failure: failure},
 	}
-	golden(t, "progress.json", progress.Encode())
+	golden(t, "format-1/progress.json", progress.Encode())
 	read, err := record.Read(map[string]string{progressKey: progress.Encode()}, progressKey)
 	require.NoError(t, err)
 	require.Equal(t, progress.Encode(), read.Encode())
+}
+
+func TestEveryFieldThatVersion2AddsIsPinned(t *testing.T) {
+	progress := record.Progress{Containers: map[string]*record.Container{"a": {
+		Restart: &record.Restart{Writes: 2, Evidence: record.Evidence{
+			Arrived: true, PullFailure: "no", UnpulledID: "c1", AfterFailedPull: true, LastCount: 3, Unseen: true,
+		}},
+		Settling: &record.Settling{Status: "AAAAAAAA", ContainerID: "c2", Syncs: 2, Asked: corev1.ConditionUnknown},
+		CPURaise: &record.Raise{From: "100m", ContainerID: "c2"}, MemoryRaise: &record.Raise{From: "64Mi"},
+	}}}
+	golden(t, "format-2/progress.json", progress.Encode())
+}
+
+func TestEveryRecordThatWasEverPinnedIsReadWhole(t *testing.T) {
+	paths, err := filepath.Glob("testdata/format-*/[pu]*.json*")
+	require.NoError(t, err)
+	require.GreaterOrEqual(t, len(paths), 4)
+	for _, path := range paths {
+		data, err := os.ReadFile(path)
+		require.NoError(t, err)
+		for _, text := range strings.Split(strings.TrimSpace(string(data)), "\n") {
+			read, err := record.Read(map[string]string{progressKey: text}, progressKey)
+			require.NoError(t, err, path)
+			require.Equal(t, text, read.Encode(), path)
+		}
+	}
 }
 
 // This pins the digests in a record too, and when each part of it is written.
@@ -91,7 +117,7 @@ func TestTheRecordsOfAnUpdateArePinned(t *testing.T) {
 		return nil
 	})
 	r.aim(a(image("2")+", "+cpu("200m")), labels("app: x")).finish()
-	golden(t, "update.jsonl", strings.Join(records, "\n"))
+	golden(t, "format-2/update.jsonl", strings.Join(records, "\n"))
 }
 
 func (r *rig) setAnnotation(key, value string) {
@@ -125,7 +151,7 @@ func TestAnUnreadableAnnotationIsAnErrorWithNoWriteAndNoVerdict(t *testing.T) {
 		{"done with work", progressKey, same(`{"version":1,"state":"Done","drain":{}}`), "lists work"},
 		{"no state", progressKey, same(`{"version":1}`), "not a state"},
 		{"a null container", progressKey, same(`{"version":1,"state":"Updating","containers":{"a":null}}`), "null"},
-		{"newer", progressKey, same(`{"version":2,"state":"Done"}`), "newer release"},
+		{"newer", progressKey, same(`{"version":3,"state":"Done"}`), "newer release"},
 	} {
 		t.Run(c.key+" "+c.name, func(t *testing.T) {
 			r := running(t)
@@ -152,7 +178,7 @@ func FuzzAnnotations(f *testing.F) {
 	target := newTarget(f, inplace.TargetOptions{StaleEnv: inplace.StaleEnvAgent}, b(readsAppLabel), a(restartsForCPU), a(image("2")+", "+cpu("200m")), labels("app: x"))
 	cluster, stamp := clusterOf(f, "1.34"), pod.Annotations[stampKey]
 	for _, name := range list("progress.json", "update.jsonl") {
-		records, err := os.ReadFile(filepath.Join("testdata", "format-1", name))
+		records, err := os.ReadFile(filepath.Join("testdata", name))
 		require.NoError(f, err)
 		for _, progress := range strings.Fields(string(records)) {
 			f.Add(stamp, progress)

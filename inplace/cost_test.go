@@ -62,6 +62,6 @@ func TestTheAnnotationsDoNotGrowWithTheNumberOfUpdates(t *testing.T) {
 		}
 	}
 	// Only a count of restarts may gain a digit.
-	require.InDelta(t, sizes[10], sizes[25], 1, "with each superseded before it is done")
+	require.InDelta(t, sizes[11], sizes[25], 1, "with each superseded before it is done")
 	require.InDelta(t, sizes[30], sizes[51], 1)
 }

@@ -30,7 +30,7 @@
 //
 // Resizes that need no restart go first. Then, only if a container will restart, the readiness
 // gate is closed, the pod turns unready, the grace period passes, containers restart, and the
-// gate opens when the new ones are ready. All state is in two annotations on the pod, so any
+// gate opens when the new ones run. All state is in two annotations on the pod, so any
 // replica can resume after any write, and a new target can take over at any point.
 //
 // # Without I/O

@@ -39,6 +39,27 @@ const (
 	StaleEnvIgnore StaleEnv = "Ignore"
 )
 
+// A Remedy says what to do about a resize that the kubelet does not make.
+type Remedy string
+
+const (
+	// RemedyRecreate asks for a new pod, which the scheduler may place on another node.
+	RemedyRecreate Remedy = "Recreate"
+	// RemedyStall leaves the pod serving at its old size, in the phase [Stalled].
+	RemedyStall Remedy = "Stall"
+)
+
+// StuckResize has a remedy for each way in which a resize can get stuck.
+type StuckResize struct {
+	// Infeasible is for a size that the node can never fit. The default is RemedyRecreate.
+	Infeasible Remedy
+	// Deferred is for a node that has had no room until ResizeDeadline. The default is RemedyStall.
+	Deferred Remedy
+	// Failing is for a resize that the kubelet has tried in vain until ResizeDeadline, such as that
+	// of a memory limit to less than is in use. The default is RemedyStall.
+	Failing Remedy
+}
+
 // Restart asks for containers to be restarted on the content that they run, by respelling each
 // image with its digest. A request replaces the one before it.
 type Restart struct {
@@ -66,6 +87,8 @@ type TargetOptions struct {
 	RecreateKeys []string
 	// StaleEnv is StaleEnvRecreate by default.
 	StaleEnv StaleEnv
+	// StuckResize chooses between a new pod and a stall for a resize that the kubelet does not make.
+	StuckResize StuckResize
 
 	// Labels, such as a revision hash, are written along with the update and never removed.
 	// They win over the template's. They can be ahead of the containers, so only a [Result]
@@ -88,8 +111,9 @@ type TargetOptions struct {
 	Deadline time.Duration
 	// ResizeDeadline is the same for a resize. The default is 5 minutes.
 	ResizeDeadline time.Duration
-	// SettlePeriod is how long a status must last to be believed where it could be left over
-	// from before, as after a rollback. The default is 5 seconds. A plain update does not wait.
+	// SettlePeriod is how long a status must last to be believed where it could be left over from
+	// before, as after a rollback, and the kubelet cannot be made to prove it. A restart adds the time
+	// that stopping can take. The default is 5 seconds. A plain update does not wait.
 	SettlePeriod time.Duration
 
 	// Owner sets apart a controller that owns only some of a pod's containers from the pod's
@@ -99,6 +123,6 @@ type TargetOptions struct {
 	// It is asked only where no stamp can tell: see [Target.Vouched] and [ReasonChangeDropped].
 	SameImage func(pod, template string) bool
 	// Witness is outside evidence, such as a node agent's, that a restarted container was
-	// started from the pod's present spec. Where it says yes, the settle period is skipped.
+	// started from the pod's present spec. Where it says yes, no other proof is awaited.
 	Witness func(pod *corev1.Pod, container string) bool
 }

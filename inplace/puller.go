@@ -20,6 +20,11 @@ type Puller interface {
 	Release(ctx context.Context, pod *corev1.Pod) error
 }
 
+var (
+	errNoPuller    = errors.New("pre-pulling needs an Updater with Options.Puller")
+	errNotReleased = errors.New("ending the pre-pull")
+)
+
 // A VolumePuller is a [Puller] that also pulls the images of image volumes, as that of package
 // prepull does. With any other, those are left to the kubelet.
 type VolumePuller interface {
@@ -47,7 +52,5 @@ func pullWith(ctx context.Context, puller Puller, pod *corev1.Pod, all map[strin
 	}
 	return puller.Pull(ctx, pod, images)
 }
-
-var errNoPuller = errors.New("pre-pulling needs an Updater with Options.Puller")
 
 func (t *Target) prePulls() bool { return t.internal().IsPrepared() && t.prepared.Options.PrePull }

@@ -63,6 +63,9 @@ const (
 	ReasonQoSChanged Reason = Reason(reason.QoSChanged)
 	// ReasonResizeInfeasible: the node can never fit the new size.
 	ReasonResizeInfeasible Reason = Reason(reason.ResizeInfeasible)
+	// ReasonDownAtOldSize: the container does not stay up under its present limit, and the kubelet
+	// raises a limit in full only for a container that runs.
+	ReasonDownAtOldSize Reason = Reason(reason.DownAtOldSize)
 	// ReasonRefusedInPlace: the server refused to make the change on a running pod.
 	ReasonRefusedInPlace Reason = Reason(reason.RefusedInPlace)
 )
@@ -109,6 +112,11 @@ const (
 	ReasonInvalid Reason = Reason(reason.Invalid)
 	// ReasonWriteDenied: RBAC, a quota or a webhook refused a write. It comes with the error.
 	ReasonWriteDenied Reason = Reason(reason.WriteDenied)
+	// ReasonLimitInDoubt: the container went down just as its limit was raised, so the pod's own
+	// cgroup may still have the old one. The pod serves meanwhile.
+	ReasonLimitInDoubt Reason = Reason(reason.LimitInDoubt)
+	// ReasonAnnotationsFull: the pod's annotations have no room for the update's record.
+	ReasonAnnotationsFull Reason = Reason(reason.AnnotationsFull)
 	// ReasonChangeDropped: the server accepted a write, but the pod did not change. If
 	// admission gives two names one spelling, say so with [TargetOptions.SameImage].
 	ReasonChangeDropped Reason = Reason(reason.ChangeDropped)

@@ -44,15 +44,16 @@ func TestAPlainImageChangeNeverWaitsForTheClock(t *testing.T) {
 	require.Equal(t, [2]int32{1, 0}, r.restarts("a"))
 }
 
-func TestAnotherNameForTheSameContentCompletesAfterSettling(t *testing.T) {
-	r := running(t)
-	r.options.SettlePeriod = 2 * time.Second
-	r.aim(a(image("alias"))).write()
-	r.settle()
-	require.Equal(t, 2*time.Second, r.expect(inplace.Waiting, inplace.ReasonSettling).RequeueAfter)
-	r.pass(2 * time.Second)
+func TestAnotherNameForTheSameContentCompletesOnProofWithNoTimePassing(t *testing.T) {
+	r := running(t).aim(a(image("alias")))
+	r.write()
+	for range 4 {
+		r.settle()
+		r.reconcile()
+	}
 	r.expect(inplace.Done, "")
 	require.Equal(t, "hub/app:alias", r.truth("a").Image)
+	require.Equal(t, list("a"), r.restarted())
 }
 
 func TestACrashAsThePatchLandsIsNotThePlannedRestart(t *testing.T) {
@@ -100,7 +101,8 @@ func TestAFailingImageStallsUntilAnotherSupersedesIt(t *testing.T) {
 			require.Contains(t, result.Message, c.message)
 			require.NotZero(t, result.Since)
 			require.Equal(t, c.reason, r.progress().Reason)
-			require.False(t, r.gateOpen())
+			require.Equal(t, c.tag == "unready", r.gateOpen(), "the gate is open once the new container runs")
+			require.False(t, r.ready())
 
 			// The old failure lingers in the status, and is not the new image's.
 			require.Equal(t, inplace.Waiting, r.aim(a(image(c.next))).reconcile().Phase)
@@ -129,7 +131,7 @@ func TestThereAndBackIsNotDoneWhileTheOtherImageRuns(t *testing.T) {
 	require.Equal(t, "hub/app:2", r.truth("a").Image)
 	r.reconcile()
 	r.clock.Step(time.Minute)
-	r.expect(inplace.Waiting, inplace.ReasonRestarting)
+	r.expect(inplace.Waiting, inplace.ReasonSettling)
 	r.finish()
 	require.Equal(t, "hub/app:1", r.truth("a").Image)
 	require.Equal(t, [2]int32{2, 0}, r.restarts("a"))
@@ -182,7 +184,9 @@ func TestAGateThatHasOnlyJustOpenedIsNotADrain(t *testing.T) {
 	r.settle()
 	r.expect(inplace.Done, "")
 	r.move(fake.Observe)
-	r.aim(a(image("3"))).expect(inplace.Waiting, inplace.ReasonGracePeriod)
+	r.aim(a(image("3"))).expect(inplace.Waiting, inplace.ReasonDraining)
+	r.clock.Step(time.Minute)
+	r.expect(inplace.Waiting, inplace.ReasonDraining)
 	r.move(fake.Publish)
 	r.expect(inplace.Waiting, inplace.ReasonDraining)
 	r.finish()

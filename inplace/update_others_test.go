@@ -65,6 +65,7 @@ func TestRevertingAChangeThatNeverLandedLeavesOthersValues(t *testing.T) {
 	t.Run("but not one that did land", func(t *testing.T) {
 		r := autoscaled(running(t))
 		r.aim(a(cpu("2"))).expect(inplace.Waiting, inplace.ReasonResizing)
+		r.settle()
 		r.aim(a(cpu("3"))).failToWrite()
 		r.aim().finish()
 		require.Equal(t, "100m", request(r))
@@ -116,7 +117,7 @@ func TestARequestAndALimitNeverClash(t *testing.T) {
 	require.Equal(t, "100m", r.pod().Spec.Containers[0].Resources.Requests.Cpu().String())
 
 	r = newRig(t, fake.Options{}).unstamped()
-	r.vouch(a("resources: {requests: {memory: 1Gi}, limits: null}")).expect(inplace.NeedsRecreate, inplace.ReasonResourceRemoved)
+	r.vouch(a("resources: {requests: {memory: 1Gi}, limits: null}")).expect(inplace.Stalled, inplace.ReasonInvalid)
 }
 
 func TestAValueThatSomeoneElseWroteIsNotDoneUntilItRuns(t *testing.T) {

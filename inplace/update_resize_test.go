@@ -77,7 +77,10 @@ func TestAnInfeasibleResizeNeedsRecreationForThatTargetOnly(t *testing.T) {
 				require.Contains(t, changes(result.Plan), pathA+".resources Recreate ResizeInfeasible")
 				require.Equal(t, inplace.NeedsRecreate, r.progress().Phase)
 				require.Equal(t, "hub/app:1", r.pod().Spec.Containers[0].Image)
-				require.True(t, r.ready())
+				require.True(t, r.gateOpen())
+				// Up to 1.31, an infeasible resize freezes the pod's status as the drain left it.
+				frozen := name == "restarting" && r.Capabilities().Version.Minor() <= 31
+				require.Equal(t, !frozen, r.ready())
 
 				r.options.Policy = inplace.InPlaceOnly
 				r.aim(a(cpu("8")+", "+image("2"))).expect(inplace.BlockedByPolicy, inplace.ReasonResizeInfeasible)

@@ -61,7 +61,8 @@ func (u *Updater) Plan(ctx context.Context, pod *corev1.Pod, target *Target) (Pl
 	if u == nil || u.pods == nil {
 		return Plan{}, errNoAdapter
 	}
-	in := u.input(pod, target, false)
+	in := u.input(pod, target)
+	in.Now = u.options.Clock.Now()
 	plan, wantsKubelet, err := planPod(in)
 	if wantsKubelet && u.options.KubeletVersion != nil {
 		plan, _, err = planPod(u.withKubelet(ctx, in))
@@ -94,37 +95,54 @@ const (
 )
 
 func (u *Updater) run(ctx context.Context, pod *corev1.Pod, target *Target, hold bool) (Result, error) {
-	step, err := u.decide(ctx, pod, target, hold)
-	plan := step.Plan
+	if u == nil || u.pods == nil {
+		return Result{Pod: pod}, errNoAdapter
+	}
+	in := u.input(pod, target)
+	// Whatever goes wrong with pre-pulling holds the update back, but the gate is still seen to.
+	var pullErr error
+	if target.prePulls() && u.options.Puller == nil {
+		pullErr = errNoPuller
+	}
+	in.Hold = hold || pullErr != nil
+	result, err := u.pass(ctx, in)
+	if errors.Is(err, errNotReleased) {
+		pullErr, in.Pod, in.Hold, in.KeepPull = err, result.Pod, true, true
+		result, err = u.pass(ctx, in)
+	}
+	if err = errors.Join(pullErr, err); err != nil && pod != nil {
+		err = fmt.Errorf("updating pod %s/%s: %w", pod.Namespace, pod.Name, err)
+	}
+	return result, err
+}
+
+// pass takes steps until one has nothing to do.
+func (u *Updater) pass(ctx context.Context, in sequence.Input) (Result, error) {
+	step, err := u.informed(ctx, in, decide)
+	weighed := Result{Pod: in.Pod, Plan: step.Plan}
 	for steps, conflicts := 0, 0; err == nil && (step.Write != nil || step.pulls() || step.release); steps++ {
 		if steps == maxSteps {
 			err = fmt.Errorf("%d writes have not settled it: something undoes them", maxSteps)
 			break
 		}
-		var fresh *corev1.Pod
-		if step, fresh, err = u.take(ctx, step); fresh == nil {
+		if step, in.Pod, err = u.take(ctx, step); in.Pod == nil {
 			continue
 		}
-		if conflicts++; conflicts > maxConflicts || fresh.ResourceVersion == step.Pod.ResourceVersion {
+		if conflicts++; conflicts > maxConflicts || in.Pod.ResourceVersion == step.Pod.ResourceVersion {
 			// The pod is busy, or the read came from the same cache. Its next version is near.
 			step.Status = changedMeanwhile()
 			break
 		}
-		step, err = u.decide(ctx, fresh, target, hold)
-		if err == nil && !hold && surprisesCaller(Result{Pod: pod, Plan: plan}, step.Result) {
-			step.Status, plan = changedMeanwhile(), step.Plan
+		step, err = u.informed(ctx, in, decide)
+		if err == nil && !in.Hold && surprisesCaller(weighed, step.Result) {
+			step.Status, weighed.Plan = changedMeanwhile(), step.Plan
 			break
 		}
 	}
 	if step.Plan.Verdict != Recreate && step.Plan.Verdict != Blocked {
-		step.Plan = plan
+		step.Plan = weighed.Plan
 	}
-	if step.Pod == nil {
-		step.Pod = pod
-	}
-	if err != nil && pod != nil {
-		err = fmt.Errorf("updating pod %s/%s: %w", pod.Namespace, pod.Name, err)
-	}
+	step.Pod = cmp.Or(step.Pod, weighed.Pod)
 	return step.Result, err
 }
 
@@ -139,23 +157,14 @@ func changedMeanwhile() Status {
 	return Status{Phase: Waiting, Reason: ReasonPending, Message: "the pod changed meanwhile", RequeueAfter: time.Second}
 }
 
-func (u *Updater) decide(ctx context.Context, pod *corev1.Pod, target *Target, hold bool) (Step, error) {
-	switch {
-	case u == nil || u.pods == nil:
-		return Step{}, errNoAdapter
-	case target.prePulls() && u.options.Puller == nil:
-		return Step{}, errNoPuller
-	}
-	return u.informed(ctx, u.input(pod, target, hold), decide)
-}
-
-func (u *Updater) input(pod *corev1.Pod, target *Target, hold bool) sequence.Input {
-	return sequence.Input{Pod: pod, Target: target.internal(), Cluster: u.options.Cluster.internal(), Now: u.options.Clock.Now(), Hold: hold}
+func (u *Updater) input(pod *corev1.Pod, target *Target) sequence.Input {
+	return sequence.Input{Pod: pod, Target: target.internal(), Cluster: u.options.Cluster.internal()}
 }
 
 // informed makes a step, and makes it again with the kubelet's version if that turns out to matter.
 // Few plans need it, and planning does no I/O.
 func (u *Updater) informed(ctx context.Context, in sequence.Input, choose func(sequence.Input) (Step, error)) (Step, error) {
+	in.Now = u.options.Clock.Now()
 	step, err := choose(in)
 	if step.wantsKubelet() && u.options.KubeletVersion != nil {
 		return choose(u.withKubelet(ctx, in))
@@ -169,7 +178,7 @@ func (u *Updater) take(ctx context.Context, step Step) (next Step, fresh *corev1
 	release := step.release && u.options.Puller != nil
 	if release {
 		if err := u.options.Puller.Release(ctx, step.Pod); err != nil {
-			return step, nil, err
+			return step, nil, fmt.Errorf("%w: %w", errNotReleased, err)
 		}
 	}
 	step.release = false

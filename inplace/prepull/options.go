@@ -15,7 +15,8 @@ import (
 
 // Options fit the pulling pod to a cluster's admission rules. The zero value suits most.
 type Options struct {
-	// Deadline is how long a pulling pod may live, which bounds a pull. The default is 30 minutes.
+	// Deadline is how long a pulling pod may live. The kubelet finishes a pull that is under way
+	// first. The default is 30 minutes.
 	Deadline time.Duration
 	// Resources are those of each of its containers, of which it has one for each image. By
 	// default each requests 10m of CPU and 32Mi of memory, and is limited to 100m and 32Mi.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
@@ -25,9 +26,9 @@ func TestPullReportsTheKubeletsOutcomeAndLeavesNothing(t *testing.T) {
 		after    time.Duration
 		want     string
 	}{
-		"pulled":         {image: "app:2", want: "^Done$"},
-		"slow":           {image: "app:slow", after: time.Minute, want: `Waiting \(Pulling\).*app:slow`},
-		"too slow":       {image: "app:slow", after: 31 * time.Minute, want: `Stalled \(ImagePullFailed\).*app:slow.*DeadlineExceeded`},
+		"pulled": {image: "app:2", want: "^Done$"},
+		"slow":   {image: "app:slow", after: time.Minute, want: `Waiting \(Pulling\).*app:slow`},
+		"past its deadline, which cuts no pull short": {image: "app:slow", after: 31 * time.Minute, want: `Waiting \(Pulling\).*app:slow`},
 		"missing":        {image: "app:typo", want: `Stalled \(ImagePullFailed\).*not found`},
 		"malformed":      {image: "APP::", want: `Stalled \(ImagePullFailed\).*InvalidImageName`},
 		"no pod slot":    {image: "app:2", capacity: corev1.ResourceList{"pods": resource.MustParse("1")}, want: `Stalled \(NoRoomToPull\).*OutOfpods`},
@@ -91,7 +92,7 @@ func TestPullWaitsForEveryImage(t *testing.T) {
 		assert.Equal(t, inplace.Waiting, status.Phase)
 		f.Settle()
 	}
-	assert.NotEmpty(t, f.only().Status.ContainerStatuses[0].ImageID, "the first image should be there by now")
+	assert.NotEmpty(t, f.Truth(client.ObjectKeyFromObject(f.only()), f.only().Spec.Containers[0].Name).ID, "the first image should be there by now")
 }
 
 func TestCheckingAPullCostsOneRead(t *testing.T) {

@@ -3,13 +3,11 @@
 package observe
 
 import (
-	"cmp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podupdate/podupdate/internal/digest"
-	"github.com/podupdate/podupdate/internal/newer"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
@@ -20,6 +18,8 @@ import (
 type Options struct {
 	// SettlePeriod is used if the record has none.
 	SettlePeriod time.Duration
+	// Gate is the readiness gate whose echo can prove a status.
+	Gate corev1.PodConditionType
 	// Witness is the caller's evidence that a container was started from the present spec.
 	Witness func(pod *corev1.Pod, container string) bool
 }
@@ -33,10 +33,22 @@ type Facts struct {
 	// Resizing says that a resize is unfinished, and Parked that the kubelet is not getting on
 	// with it.
 	Resizing, Parked bool
-	// Infeasible has the containers whose resize will never be made.
-	Infeasible []podview.Container
+	// Unanswered says that the kubelet has shown nothing yet of a resize that restarts nothing.
+	Unanswered bool
+	Stuck            []StuckResize
+	Restarts         []Restart
+	// LimitDoubt is the stall for a raised limit that may not be in force.
+	LimitDoubt outcome.Status
 	// Dropped has the containers whose image the server did not change.
 	Dropped []podview.Container
+}
+
+// RestartOf returns how far the named container's restart has got.
+func (f *Facts) RestartOf(name string) Restart {
+	if i := slices.IndexFunc(f.Restarts, func(r Restart) bool { return r.Name == name }); i >= 0 {
+		return f.Restarts[i]
+	}
+	return Restart{Name: name}
 }
 
 type observer struct {
@@ -49,10 +61,11 @@ type observer struct {
 
 // Pod holds a pod's status against a record of it.
 func Pod(pod *corev1.Pod, stored *record.Record, now time.Time, options Options) Facts {
-	if stored.HasNoContainers() {
+	if stored.IsEmpty() {
 		return Facts{Record: *stored}
 	}
 	o := observer{pod: pod, draft: stored.Edit(), now: now, options: options}
+	o.draft.PullBackClock(now)
 	o.draft.ForgetAbsent(pod)
 	for c := range podview.Containers(&pod.Spec) {
 		if o.entry(c) != (record.Container{}) {
@@ -69,13 +82,9 @@ func (o *observer) report(status outcome.Status) { o.facts.Status = o.facts.Stat
 
 func (o *observer) observeContainer(c podview.Container, status *corev1.ContainerStatus) {
 	o.takeBackWhatDidNotLand(c, status)
+	o.followRaises(c, status)
 	if o.entry(c).Resize != nil {
-		if waiting, done := o.judgeResize(c, status); done {
-			o.draft.Resized(status)
-		} else {
-			o.facts.Resizing = true
-			o.report(waiting)
-		}
+		o.observeResize(c, status)
 	}
 	switch entry := o.entry(c); {
 	case entry.Restart == nil:
@@ -83,18 +92,15 @@ func (o *observer) observeContainer(c podview.Container, status *corev1.Containe
 			// A new image can run just long enough to pass for good.
 			o.report(Down(o.pod, c, &o.draft.Record, o.now))
 		}
-	case entry.Resize != nil && !entry.Restart.ChangesImage():
+	case entry.Resize != nil && !entry.Restart.ChangesImage() && !c.Amounts().ShownIn(status):
 		// The restart comes with the resize.
 	default:
-		waiting, done := o.judgeRestart(c, status)
-		if done {
-			o.draft.Restarted(c, status)
-		}
-		o.report(waiting)
+		o.observeRestart(c, status)
 	}
 	if entry := o.entry(c); entry.Resize == nil && entry.Restart == nil {
 		o.draft.StopSettling(c.Name)
 	}
+	o.noteLimitsInDoubt(c)
 }
 
 // takeBackWhatDidNotLand is for a spec that still has the values from before a recorded write.
@@ -106,28 +112,6 @@ func (o *observer) takeBackWhatDidNotLand(c podview.Container, status *corev1.Co
 		o.draft.ImageDropped(status)
 		o.facts.Dropped = append(o.facts.Dropped, c)
 	}
-}
-
-// believe reports whether a doubtful status has now looked the same for the settle period and
-// extra. If not, it returns the wait.
-func (o *observer) believe(c podview.Container, status *corev1.ContainerStatus, extra time.Duration) (outcome.Status, bool) {
-	if generation, known := newer.ObservedGeneration(&o.pod.Status); known && generation < o.pod.Generation {
-		return o.waiting(reason.Settling, "the kubelet has not seen the latest spec"), false
-	}
-	look := digest.Strings(status.ContainerID, c.Image, c.Amounts().Digest(), string(podview.ResizeReportOf(o.pod).State))
-	since := o.draft.Settle(c.Name, look, o.now)
-	left := since.Add(o.settlePeriod() + extra).Sub(o.now)
-	if left <= 0 {
-		return outcome.Status{}, true
-	}
-	return outcome.Status{
-		Phase: outcome.Waiting, Reason: reason.Settling, Since: since, RequeueAfter: left,
-		Message: "the status of container " + c.Name + " could be left over from before",
-	}, false
-}
-
-func (o *observer) settlePeriod() time.Duration {
-	return cmp.Or(o.draft.SettlePeriod(), o.options.SettlePeriod)
 }
 
 func (o *observer) waiting(why reason.Code, message string) outcome.Status {

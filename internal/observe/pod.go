@@ -25,14 +25,15 @@ func Progress(pod *corev1.Pod, now time.Time) (outcome.Status, error) {
 	}
 	status := outcome.Status{Phase: outcome.Done}
 	for _, r := range records {
-		status = status.Or(Pod(pod, &r, now, Options{}).Status)
+		facts := Pod(pod, &r, now, Options{})
+		status = status.Or(facts.Status).Or(facts.LimitDoubt)
 		switch {
 		case r.Refusal() != nil:
 			status = status.Or(Failed(r.Refusal().Failure))
 		case r.Pull() != nil && r.Pull().Failure != nil:
 			status = status.Or(Failed(*r.Pull().Failure))
 		case r.Open():
-			status = status.Or(Waiting(&r, now, reason.Pending, "the update has more to write"))
+			status = status.Or(Waiting(&facts.Record, now, reason.Pending, "the update has more to write"))
 		}
 	}
 	return status, nil
@@ -81,7 +82,9 @@ func OthersDrain(pod *corev1.Pod, ours string, now time.Time) (outcome.Status, e
 			return outcome.Status{}, err
 		}
 		if other.Drain() != nil {
-			return Waiting(&other, now, reason.OtherOwner, "the update in annotation "+key+" keeps the gate closed"), nil
+			timed := other.Edit()
+			timed.PullBackClock(now)
+			return Waiting(&timed.Record, now, reason.OtherOwner, "the update in annotation "+key+" keeps the gate closed"), nil
 		}
 	}
 	return outcome.Status{}, nil

@@ -8,25 +8,66 @@ import (
 	"github.com/podupdate/podupdate/internal/reason"
 )
 
-// judgeResize reports whether the container has the resources in its spec.
-func (o *observer) judgeResize(c podview.Container, status *corev1.ContainerStatus) (outcome.Status, bool) {
-	report, shown := podview.ResizeReportOf(o.pod), c.Amounts().ShownIn(status)
-	unscheduled, plainlyDone := o.pod.Spec.NodeName == "", shown && report.State == "" && !o.entry(c).Resize.Superseded
+// A StuckResize is one that the kubelet will never make, or has not made by its deadline.
+type StuckResize struct {
+	podview.Container
+	// Status has the reason ResizeInfeasible, ResizeDeferred or, for one that keeps failing, Resizing.
+	Status outcome.Status
+}
+
+// observeResize ends a resize once the container has the resources in its spec.
+func (o *observer) observeResize(c podview.Container, status *corev1.ContainerStatus) {
+	report, shown, entry := podview.ResizeReportOf(o.pod), c.Amounts().ShownIn(status), o.entry(c)
+	unscheduled, plainlyDone := o.pod.Spec.NodeName == "", shown && report.State == "" && !entry.Resize.Superseded
+	waiting, done := outcome.Status{}, false
 	switch {
 	case unscheduled, plainlyDone:
-		return outcome.Status{}, true
+		done = true
+	case shown && entry.Restart != nil && !entry.Restart.ChangesImage():
+		// Judging the restart settles this too.
+		return
 	case shown:
 		// The values may be the old ones come back, and the report may be about another resize.
-		return o.believe(c, status, 0)
+		waiting, done = o.believe(c, status, 0)
 	case report.State == podview.Deferred, report.State == podview.Infeasible:
-		return o.judgePending(c, status, report), false
+		waiting = o.judgePending(c, status, report)
 	case !podview.IsRunning(status):
-		// It gets the new size when it starts, which may take a new image first.
-		return o.believe(c, status, 0)
+		// It gets the new size when it starts. That may take a new image, which must not be held back.
+		var down bool
+		if waiting, down = o.believe(c, status, 0); down {
+			o.awaitStart(c)
+			return
+		}
+	default:
+		waiting = o.waiting(reason.Resizing, outcome.Sentence("container "+c.Name+" does not have its new size yet", report.Message))
+		o.facts.Parked = o.facts.Parked || waiting.Phase == outcome.Stalled
+		o.facts.Unanswered = o.facts.Unanswered || report.State == "" && waiting.Phase != outcome.Stalled && entry.Restart == nil
+		o.noteIfStuck(c, waiting, report.Failing)
 	}
-	waiting := o.waiting(reason.Resizing, outcome.Sentence("container "+c.Name+" does not have its new size yet", report.Message))
-	o.facts.Parked = o.facts.Parked || waiting.Phase == outcome.Stalled
-	return waiting, false
+	o.endResize(c, status, done, waiting)
+}
+
+// awaitStart says why a container is down, unless judging its new image does.
+func (o *observer) awaitStart(c podview.Container) {
+	if !o.entry(c).Restart.ChangesImage() {
+		o.report(Down(o.pod, c, &o.draft.Record, o.now))
+	}
+}
+
+func (o *observer) endResize(c podview.Container, status *corev1.ContainerStatus, done bool, waiting outcome.Status) {
+	if !done {
+		o.facts.Resizing = true
+		o.report(waiting)
+		return
+	}
+	o.judgeRaises(c, status)
+	o.draft.Resized(status)
+}
+
+func (o *observer) noteIfStuck(c podview.Container, status outcome.Status, kubeletSaysSo bool) {
+	if status.Phase == outcome.Stalled && kubeletSaysSo {
+		o.facts.Stuck = append(o.facts.Stuck, StuckResize{c, status})
+	}
 }
 
 // judgePending weighs a report that the node has no room, which may be about an earlier resize.
@@ -38,13 +79,16 @@ func (o *observer) judgePending(c podview.Container, status *corev1.ContainerSta
 	o.facts.Parked = o.facts.Parked || believed
 	switch {
 	case report.State == podview.Deferred:
-		return o.waiting(reason.ResizeDeferred, outcome.Sentence("the node has no room for the new size at present", report.Message)).Or(settling)
+		deferred := o.waiting(reason.ResizeDeferred, outcome.Sentence("the node has no room for the new size at present", report.Message))
+		o.noteIfStuck(c, deferred, believed)
+		return deferred.Or(settling)
 	case !believed:
 		return settling
 	}
-	o.facts.Infeasible = append(o.facts.Infeasible, c)
-	return outcome.Status{
+	infeasible := outcome.Status{
 		Phase: outcome.NeedsRecreate, Reason: reason.ResizeInfeasible, Since: o.draft.Since(),
 		Message: outcome.Sentence("the node can never fit the new size", report.Message),
 	}
+	o.facts.Stuck = append(o.facts.Stuck, StuckResize{c, infeasible})
+	return infeasible
 }

@@ -1,15 +1,10 @@
 package observe
 
 import (
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
-	"github.com/podupdate/podupdate/condition"
 	"github.com/podupdate/podupdate/internal/imageref"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
@@ -17,96 +12,154 @@ import (
 	"github.com/podupdate/podupdate/internal/record"
 )
 
-// judgeRestart reports whether the container runs what the spec now says.
-func (o *observer) judgeRestart(c podview.Container, status *corev1.ContainerStatus) (outcome.Status, bool) {
-	entry := o.entry(c)
-	r := entry.Restart
-	if !podview.IsRunning(status) {
-		return o.judgeDown(c, status, r), false
+// A Stage is how far an unfinished restart has got.
+type Stage int
+
+const (
+	// Pending means that the old container still runs, or none does.
+	Pending Stage = iota
+	// InDoubt means that the container which runs may be about to be replaced.
+	InDoubt
+	// Opening means that the gate is open, and Ready is awaited as the last proof.
+	Opening
+	// Believed means that it has outlasted the time that replacing it would take.
+	Believed
+	// Arrived means that it is known to run what its spec says.
+	Arrived
+)
+
+// A Restart is one container's unfinished restart.
+type Restart struct {
+	Name  string
+	Stage Stage
+	// SyncsLeft is how many more changes of the gate the kubelet has to echo, if that can settle the doubt.
+	SyncsLeft int
+}
+
+// HasLanded reports whether the kubelet is done with the container, be it ready or not.
+func (r Restart) HasLanded() bool { return r.Stage >= Believed }
+
+// observeRestart ends a restart once the right container runs and is ready.
+func (o *observer) observeRestart(c podview.Container, status *corev1.ContainerStatus) {
+	restart, waiting := o.judgeRestart(c, status)
+	if o.entry(c).Resize != nil && !o.entry(c).Restart.ChangesImage() {
+		// The restart is the resize's own, and so is the proof that it was made.
+		o.endResize(c, status, restart.HasLanded(), waiting)
 	}
-	old, doubtful := readRestart(c, status, r)
-	if r.Agent && entry.Env != nil && !entry.Env.Describes(status.ContainerID) {
-		// It may have the right values already, and then no agent will restart it.
-		old = false
+	crashed := o.entry(c).Restart.HasCrashed(status)
+	switch {
+	case restart.Stage != Pending && !status.Ready:
+		waiting = o.waiting(reason.ContainerNotReady, "container "+c.Name+" runs, but is not ready").Or(waiting)
+	case restart.Stage == Arrived && crashed:
+		// It has to stay up a little, or any moment of a crash loop would pass for done.
+		waiting, _ = o.believe(c, status, 0)
 	}
+	if waiting.Phase == "" {
+		o.draft.Restarted(c, status)
+	}
+	if o.entry(c).Restart != nil {
+		o.facts.Restarts = append(o.facts.Restarts, restart)
+	}
+	o.report(waiting)
+}
+
+// judgeRestart returns no wait if the container runs what the spec now says.
+func (o *observer) judgeRestart(c podview.Container, status *corev1.ContainerStatus) (Restart, outcome.Status) {
+	r, at := o.entry(c).Restart, func(stage Stage) Restart { return Restart{Name: c.Name, Stage: stage} }
 	replaced := status.ContainerID != r.ContainerID
 	switch {
-	case old && r.Agent:
-		return o.waiting(reason.AwaitingAgent, "container "+c.Name+" has not been restarted"), false
-	case old:
-		return o.waiting(reason.Restarting, "the old container "+c.Name+" is still running"), false
-	case !status.Ready:
-		return o.waiting(reason.ContainerNotReady, "container "+c.Name+" runs, but is not ready"), false
-	case !doubtful, replaced && o.options.Witness != nil && o.options.Witness(o.pod, c.Name):
-		return outcome.Status{}, true
-	case !replaced:
-		// It looks no different while the kubelet is stopping it, so give that time too.
-		stopping := min(ptr.Deref(o.pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds), 60)
-		return o.believe(c, status, time.Duration(stopping)*time.Second)
+	case !podview.IsRunning(status):
+		return at(Pending), o.judgeDown(c, status)
+	case r.Arrived, replaced && o.options.Witness != nil && !isOld(c, status, r) && o.options.Witness(o.pod, c.Name):
+		return at(Arrived), outcome.Status{}
+	case r.Agent:
+		return o.judgeAgent(c, status)
+	case o.startedSinceSync(c, status):
+		o.draft.Arrived(c.Name)
+		return at(Arrived), outcome.Status{}
+	case isOld(c, status, r) && (!o.isOverdue() || !imageref.Same(status.Image, c.Image)):
+		// Past the deadline, one that has the new name after all gets the chance to prove itself.
+		return at(Pending), o.waiting(reason.Restarting, "the old container "+c.Name+" is still running")
+	case isPlainlyNew(c, status, r) && (r.ChangesImage() || o.entry(c).Resize == nil):
+		return at(Arrived), outcome.Status{}
 	}
-	return o.believe(c, status, 0)
+	return o.prove(c, status, o.doubtAbout(c, status, r))
 }
 
-// readRestart says whether a running container is for certain not the one that the spec asks
-// for, and otherwise whether there is room for doubt. No one field tells: a crash brings a new
-// containerID, and another name for the same content keeps its imageID and status.image.
-func readRestart(c podview.Container, status *corev1.ContainerStatus, r *record.Restart) (old, doubtful bool) {
-	first, sameID := r.FirstImage(), status.ContainerID == r.ContainerID
-	// More restarts than writes means that something crashed.
-	doubtful = status.RestartCount-r.Count > r.Writes
-	if first == "" {
-		// An agent's restart looks like any crash. A resize that is undone in time causes none.
-		return sameID && r.Agent, doubtful || sameID || r.Agent || r.Writes > 1
+// judgeAgent goes by timers alone: the kubelet takes an agent's restart for a crash.
+func (o *observer) judgeAgent(c podview.Container, status *corev1.ContainerStatus) (Restart, outcome.Status) {
+	entry, extra := o.entry(c), time.Duration(0)
+	if status.ContainerID == entry.Restart.ContainerID {
+		// If it may have the right values already, no agent will restart it.
+		if mayBeFresh := entry.Env != nil && !entry.Env.Describes(status.ContainerID); !mayBeFresh {
+			return Restart{Name: c.Name}, o.waiting(reason.AwaitingAgent, "container "+c.Name+" has not been restarted")
+		}
+		extra = min(podview.TerminationGrace(o.pod), time.Minute)
+	}
+	waiting, believed := o.believe(c, status, extra)
+	if believed {
+		return Restart{Name: c.Name, Stage: Believed}, waiting
+	}
+	return Restart{Name: c.Name, Stage: InDoubt}, waiting
+}
+
+// isOld reports whether a running container is for certain from before the spec had its image.
+func isOld(c podview.Container, status *corev1.ContainerStatus, r *record.Restart) bool {
+	if !r.ChangesImage() || c.Image == r.FirstImage() {
+		return false
+	}
+	return status.ContainerID == r.ContainerID || status.ContainerID == r.LastID && !r.MayReturnTo(c.Image)
+}
+
+// isPlainlyNew reports whether status alone shows that a running container is the right one. No one
+// field tells: a crash brings a new containerID, and another name for the same content keeps its
+// imageID and status.image.
+func isPlainlyNew(c podview.Container, status *corev1.ContainerStatus, r *record.Restart) bool {
+	named := imageref.Same(status.Image, c.Image)
+	switch {
+	case status.ContainerID == r.IDAtLastWrite(), status.ContainerID == r.ContainerID:
+		return false
+	case !r.ChangesImage():
+		return r.Writes <= 1 && !r.HasCrashed(status)
+	case r.AfterFailedPull:
+		// The kubelet had stopped the old container, and could start no other.
+		return named
+	case len(r.Earlier) > 0, r.Writes > 1:
+		// The kubelet may be running a superseded spec.
+		return false
 	}
 	before, after := imageref.Parse(r.ImageID), imageref.Parse(status.ImageID)
-	named := imageref.Same(status.Image, c.Image)
-	changed := before.Digest != "" && after.Digest != "" && before.Digest != after.Digest
-	// One content has different digests in different repositories.
-	otherContent := changed && before.SameRepository(after)
-	// The kubelet may have run a superseded image, and need not restart one that is back.
-	back := slices.Contains(r.Earlier, c.Image) || len(r.Earlier) == record.MaxEarlier || r.Before == ""
-	switch {
-	case c.Image == first:
-		return otherContent && !named, true
-	case sameID, status.ContainerID == r.LastID && !back:
-		return true, true
-	}
-	// A tag that has moved gives the old name new content.
-	plain := changed && named || otherContent && !imageref.Same(status.Image, first)
-	return false, doubtful || len(r.Earlier) > 0 || !plain
+	otherDigest := before.Digest != "" && after.Digest != "" && before.Digest != after.Digest
+	// One content has different digests in different repositories, and a tag that has moved gives the
+	// old name new content.
+	otherContent := otherDigest && before.SameRepository(after) && !imageref.Same(status.Image, r.FirstImage())
+	return otherDigest && named || otherContent && !r.HasCrashed(status)
 }
 
-// judgeDown is [Down] for a container whose restart is unfinished. Its status may still tell of
-// what came before the restart.
-func (o *observer) judgeDown(c podview.Container, status *corev1.ContainerStatus, r *record.Restart) outcome.Status {
-	down := Down(o.pod, c, &o.draft.Record, o.now)
-	why, message := podview.WhyDown(status)
-	if o.pod.Spec.NodeName == "" || why == "" {
-		return down
+// doubtAbout allows for all that the kubelet may be doing behind a status that it has not renewed.
+func (o *observer) doubtAbout(c podview.Container, status *corev1.ContainerStatus, r *record.Restart) (d doubt) {
+	pod := o.pod
+	for _, entry := range o.draft.Containers() {
+		// The kubelet stops containers one after another.
+		if entry.Restart != nil {
+			d.withoutProof += podview.TerminationGrace(pod)
+		}
 	}
-	waiting := o.waiting(reason.Restarting, outcome.Sentence("container "+c.Name+" is not running", message))
-	exited := status.State.Terminated != nil || podview.WaitingReason(status) == podview.CrashLoop
-	if exited && status.ContainerID == r.IDAtLastWrite() {
-		// That is the old container's exit.
-		return waiting
+	outlivedRollback := r.Writes > 1 && (status.ContainerID == r.ContainerID || status.ContainerID == r.LastID)
+	disturbed := r.Writes > 1 || r.HasCrashed(status) || podview.WasFoundDead(pod, status) || exitedAbruptly(status)
+	mayBePulling := r.ChangesImage() && disturbed && !imageref.Same(status.Image, c.Image)
+	if outlivedRollback || mayBePulling {
+		d.withoutProof += pullAllowance
 	}
-	// The last image's failure lingers in the status for a moment after a new one is set.
-	namesNewImage := why == reason.ImagePullFailed && strings.Contains(message, strconv.Quote(c.Image))
-	if left := o.draft.Since().Add(o.settlePeriod()).Sub(o.now); !namesNewImage && left > 0 {
-		return waiting.Or(outcome.Status{RequeueAfter: left})
+	if outlivedRollback && !r.Unseen {
+		// A kubelet that restarts forgets that it has told this container to stop.
+		d.evenWithProof = min(podview.TerminationGrace(pod), time.Minute)
 	}
-	return down
+	return d
 }
 
-// Down says why a container is not running: a stall if the kubelet reports a failure, else a wait.
-func Down(pod *corev1.Pod, c podview.Container, r *record.Record, now time.Time) outcome.Status {
-	if pod.Spec.NodeName == "" {
-		scheduled := ptr.Deref(condition.Get(pod, corev1.PodScheduled), corev1.PodCondition{})
-		return Waiting(r, now, reason.NotScheduled, outcome.Sentence("the pod is not scheduled", scheduled.Message))
-	}
-	why, message := podview.WhyDown(podview.StatusOf(pod, c.Name))
-	if why == "" {
-		return Waiting(r, now, reason.Restarting, outcome.Sentence("container "+c.Name+" is not running", message))
-	}
-	return outcome.Status{Phase: outcome.Stalled, Reason: why, Message: "container " + c.Name + ": " + message, Since: r.Since()}
+func exitedAbruptly(status *corev1.ContainerStatus) bool {
+	const terminated = 128 + 15
+	exit := status.LastTerminationState.Terminated
+	return exit != nil && exit.ExitCode != 0 && exit.ExitCode != terminated
 }

@@ -47,7 +47,7 @@ func For(s *sequence.State, action *sequence.Action) (request *Request, err erro
 	case sequence.CloseGate:
 		request.Subresource = Status
 		p.setCondition(conditionPatch{
-			Type: gate, Status: corev1.ConditionFalse, Reason: podview.ClosedForUpdate, Message: "containers are being restarted",
+			Type: gate, Status: action.GateStatus, Reason: podview.ClosedForUpdate, Message: "containers are being restarted",
 		}, s.Now)
 	case sequence.OpenGates:
 		request.Subresource = Status

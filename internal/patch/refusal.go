@@ -22,7 +22,7 @@ import (
 func Judge(s *sequence.State, r *Request, answer *corev1.Pod, sendErr error) (*sequence.Rejection, error) {
 	var rejection sequence.Rejection
 	if sendErr != nil {
-		if rejection.Reason, rejection.Message = classify(sendErr); rejection.Reason == "" {
+		if rejection.Reason, rejection.Message = classify(sendErr, r, s.Stored.IsOverdue(s.Now)); rejection.Reason == "" {
 			return nil, sendErr
 		}
 	} else if paths := dropped(s, r.patch, answer); len(paths) > 0 {
@@ -37,15 +37,16 @@ func Judge(s *sequence.State, r *Request, answer *corev1.Pod, sendErr error) (*s
 	return &rejection, nil
 }
 
-// classify returns no reason for an error that says nothing about the change.
-func classify(err error) (reason.Code, string) {
+// classify returns no reason for an error that says nothing about the change. overdue says that the
+// update has waited past its deadline.
+func classify(err error, r *Request, overdue bool) (reason.Code, string) {
 	var api apierrors.APIStatus
 	if !errors.As(err, &api) || podadapter.IsPodReplaced(err) || podadapter.IsPodMissing(err) {
 		return "", ""
 	}
 	status := api.Status()
 	switch {
-	case podadapter.IsResizeUnsupported(err):
+	case r.Subresource == Resize && podadapter.IsResizeUnsupported(err):
 		return reason.RefusedInPlace, outcome.Sentence("the server has no pods/resize", status.Message)
 	case apierrors.HasStatusCause(err, "NodeCapacity"), apierrors.HasStatusCause(err, "UnsupportedPlatform"):
 		return reason.ResizeInfeasible, status.Message
@@ -53,8 +54,12 @@ func classify(err error) (reason.Code, string) {
 		return reason.RefusedInPlace, status.Message
 	case apierrors.IsInvalid(err):
 		return reason.Invalid, status.Message
-	case status.Code == http.StatusForbidden, status.Code == http.StatusBadRequest, status.Code == http.StatusInternalServerError:
-		// A webhook that denies gives 400 by default, and one that is down gives 500.
+	case status.Code == http.StatusForbidden, status.Code == http.StatusBadRequest:
+		// A webhook that denies gives 400 by default.
+		return reason.WriteDenied, status.Message
+	case status.Code == http.StatusInternalServerError && (overdue || strings.Contains(status.Message, "webhook")):
+		// A webhook that is down gives 500. So does a passing fault of storage, after which the write may
+		// have landed: that reopens the gate only if it goes on.
 		return reason.WriteDenied, status.Message
 	}
 	return "", ""

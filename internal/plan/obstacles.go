@@ -11,7 +11,7 @@ import (
 
 // Obstacles returns what the kubelet and the server have said cannot be done in place.
 func (w *Work) Obstacles(facts *observe.Facts, r *record.Record) []Change {
-	return append(w.infeasibleResizes(facts, r), w.refusedChanges(r.Refusal())...)
+	return slices.Concat(w.stuckResizes(facts, r), w.refusedChanges(r.Refusal()), w.downAtOldSize(r))
 }
 
 // Outdates reports whether the record's refusal is about a write that is no longer wanted. id is
@@ -19,28 +19,31 @@ func (w *Work) Obstacles(facts *observe.Facts, r *record.Record) []Change {
 func (w *Work) Outdates(facts *observe.Facts, r *record.Record, id string) bool {
 	targetChanged := r.Refusal().Target != id
 	resizeWithdrawn := r.Refusal().Resize && len(w.Resizes()) == 0
-	nothingLeft := len(w.Changes) == 0 && len(w.infeasibleResizes(facts, r)) == 0 && !r.LagsStamp()
+	nothingLeft := len(w.Changes) == 0 && len(w.stuckResizes(facts, r)) == 0 && !r.LagsStamp()
 	return targetChanged || resizeWithdrawn || nothingLeft
 }
 
-// infeasibleResizes returns none if the target has another size to try.
-func (w *Work) infeasibleResizes(facts *observe.Facts, r *record.Record) (obstacles []Change) {
-	if len(facts.Infeasible) == 0 || len(w.LiveResizes(r)) > 0 || w.SupersedesResize(r) {
+// stuckResizes returns those for which the caller wants a new pod, unless the target has another size to try.
+func (w *Work) stuckResizes(facts *observe.Facts, r *record.Record) (obstacles []Change) {
+	if len(facts.Stuck) == 0 || len(w.LiveResizes(r)) > 0 || w.SupersedesResize(r) {
 		return nil
 	}
-	for _, c := range facts.Infeasible {
-		obstacles = append(obstacles, obstacle(c.Path(".resources"), reason.ResizeInfeasible, facts.Status.Message))
+	for _, stuck := range facts.Stuck {
+		if w.target.Options.StuckResize.Recreates(stuck.Status.Reason) {
+			obstacles = append(obstacles, obstacle(stuck.Path(".resources"), stuck.Status.Reason, stuck.Status.Message))
+		}
 	}
 	return obstacles
 }
 
-// refusedChanges returns none if a new pod would not help.
+// refusedChanges returns none if a new pod would not help, or the caller prefers a stall.
 func (w *Work) refusedChanges(refusal *record.Refusal) (obstacles []Change) {
 	if refusal == nil {
 		return nil
 	}
 	switch status := observe.Failed(refusal.Failure); {
 	case status.Phase != outcome.NeedsRecreate:
+	case status.Reason == reason.ResizeInfeasible && !w.target.Options.StuckResize.Recreates(status.Reason):
 	case refusal.Resize:
 		for _, c := range w.Resizes() {
 			obstacles = append(obstacles, obstacle(c.Path(".resources"), status.Reason, status.Message))

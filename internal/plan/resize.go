@@ -8,6 +8,7 @@ import (
 
 	"github.com/podupdate/podupdate/internal/kuberules"
 	"github.com/podupdate/podupdate/internal/newer"
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
 )
@@ -32,7 +33,12 @@ func (p *planner) planResize(c podview.Container, changed []podview.Slot) {
 	}
 	for _, s := range changed {
 		// The other value of the pair is someone else's, and has to give way if the two clash.
-		if podview.Below(to[s.Limit()], to[s.Request()]) {
+		switch {
+		case !podview.Below(to[s.Limit()], to[s.Request()]):
+		case want[s.Partner()] == "" && !p.target.Options.IgnoreResources:
+			p.Invalid = outcome.Status{Phase: outcome.Stalled, Reason: reason.Invalid, Message: c.SlotPath(s) + ": " + to[s] +
+				" is above the limit " + to[s.Limit()] + ", which is not the template's. If a LimitRange set it, a new pod would be refused too"}
+		default:
 			to[s.Partner()], changed = want[s.Partner()], append(changed, s.Partner())
 		}
 	}

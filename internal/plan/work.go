@@ -33,6 +33,8 @@ type Work struct {
 	EnvLooks []record.EnvLook
 	// EnvDoubt is the stall for a container that may have an old value, and may not be restarted.
 	EnvDoubt outcome.Status
+	// Invalid is the stall for a target that no pod could have in this namespace.
+	Invalid outcome.Status
 	// These containers have the target in their spec from someone else, but not in their status.
 	UnshownImages, UnshownSizes []podview.Container
 

@@ -22,6 +22,9 @@ const (
 	Slots
 )
 
+// Limits returns the two slots that are limits.
+func Limits() [2]Slot { return [...]Slot{CPULimit, MemoryLimit} }
+
 // Resource is CPU or memory.
 func (s Slot) Resource() corev1.ResourceName {
 	if s == CPURequest || s == CPULimit {

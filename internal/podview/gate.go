@@ -16,10 +16,11 @@ func HasGate(pod *corev1.Pod, gate corev1.PodConditionType) bool {
 	return slices.Contains(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: gate})
 }
 
-// IsClosed reports whether the gate's condition is False. A new pod has no such condition yet.
+// IsClosed reports whether the gate's condition is False, or we have made it Unknown. A new pod has
+// no such condition yet.
 func IsClosed(pod *corev1.Pod, gate corev1.PodConditionType) bool {
 	c := condition.Get(pod, gate)
-	return c != nil && c.Status == corev1.ConditionFalse
+	return c != nil && (c.Status == corev1.ConditionFalse || c.Status == corev1.ConditionUnknown && c.Reason == ClosedForUpdate)
 }
 
 // GatesToOpen returns our gate if it is not open, and any that we closed under another name.

@@ -29,6 +29,9 @@ type ResizeReport struct {
 	Message string
 	// Current says that it is known to speak of the present spec.
 	Current bool
+	// Failing says that the kubelet has tried the resize and keeps trying. Before 1.33 it does not
+	// say whether a try has failed.
+	Failing bool
 }
 
 // ResizeReportOf reads the report. That a resize is pending counts before one in progress.
@@ -39,12 +42,13 @@ func ResizeReportOf(pod *corev1.Pod) ResizeReport {
 			report := ResizeReport{State: ResizeState(c.Reason), Message: c.Message, Current: known && generation == pod.Generation}
 			if name == ResizeInProgress {
 				// Its only reason is Error, which the kubelet retries.
-				report.State = InProgress
+				report.State, report.Failing = InProgress, c.Reason == "Error"
 			}
 			return report
 		}
 	}
-	return ResizeReport{State: ResizeState(pod.Status.Resize)}
+	state := ResizeState(pod.Status.Resize)
+	return ResizeReport{State: state, Failing: state == InProgress}
 }
 
 // QoSClass returns the class that the pod has once the named containers have the given amounts.

@@ -36,6 +36,7 @@ const (
 	MemoryLimitLowered Code = "MemoryLimitLowered"
 	QoSChanged         Code = "QoSChanged"
 	ResizeInfeasible   Code = "ResizeInfeasible"
+	DownAtOldSize      Code = "DownAtOldSize"
 	RefusedInPlace     Code = "RefusedInPlace"
 )
 
@@ -63,6 +64,8 @@ const (
 	ContainerCrashed Code = "ContainerCrashed"
 	Invalid          Code = "Invalid"
 	WriteDenied      Code = "WriteDenied"
+	LimitInDoubt     Code = "LimitInDoubt"
+	AnnotationsFull  Code = "AnnotationsFull"
 	ChangeDropped    Code = "ChangeDropped"
 )
 

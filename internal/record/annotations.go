@@ -14,8 +14,10 @@ import (
 const (
 	// Prefix starts every key of ours.
 	Prefix = "podupdate.io/"
-	// Version is the version of both formats.
+	// Version is that of the stamp, and the first of the progress record.
 	Version = 1
+	// progressVersion is the newest version of the progress record. It adds fields to the first.
+	progressVersion = 2
 	// MaxBytes is the largest annotation that is read: half of what a pod may have in all.
 	MaxBytes = 128 << 10
 
@@ -42,16 +44,20 @@ func IsProgressKey(key string) bool {
 
 // decode reads text into a record, of which version is a field.
 func decode[T any](text string, into *T, version *int) error {
+	return decodeUpTo(Version, text, into, version)
+}
+
+func decodeUpTo[T any](newest int, text string, into *T, version *int) error {
 	if len(text) > MaxBytes {
 		return fmt.Errorf("it has %d bytes; the limit is %d", len(text), MaxBytes)
 	}
 	err := json.Unmarshal([]byte(text), into)
 	switch {
-	case *version > Version:
-		return fmt.Errorf("it has version %d, from a newer release; this one reads version %d", *version, Version)
+	case *version > newest:
+		return fmt.Errorf("it has version %d, from a newer release; this one reads up to version %d", *version, newest)
 	case err != nil:
 		return fmt.Errorf("it is corrupt: %w", err)
-	case *version != Version:
+	case *version < Version:
 		return corrupt("it has no version")
 	}
 	return nil

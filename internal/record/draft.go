@@ -12,7 +12,7 @@ import (
 
 // A Draft is a record on its way to being written. Its methods are all the ways in which a record
 // changes: those for the whole pod are in this file, and those for a container in restart.go,
-// resize.go and env.go.
+// resize.go, raise.go, env.go and settling.go.
 type Draft struct{ Record }
 
 // container returns the part for name, which it adds if need be.
@@ -117,15 +117,3 @@ func (d *Draft) Refuse(refusal Refusal) {
 
 // LiftRefusal lets the write be tried again.
 func (d *Draft) LiftRefusal() { d.progress.Refusal = nil }
-
-// Settle notes since when a doubtful status has had this look, and returns that time.
-func (d *Draft) Settle(name, look string, now time.Time) time.Time {
-	c := d.container(name)
-	if c.Settling == nil || c.Settling.Status != look {
-		c.Settling = &Settling{Status: look, Since: now}
-	}
-	return c.Settling.Since
-}
-
-// StopSettling is for a container that nothing is awaited of.
-func (d *Draft) StopSettling(name string) { d.container(name).Settling = nil }

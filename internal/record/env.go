@@ -56,7 +56,7 @@ func (r *Record) JudgeEnv(look EnvLook) Freshness {
 	switch {
 	case !followsPod && env.startedAsWanted(look):
 		return Fresh
-	case look.Changing:
+	case look.Changing && (followsPod || !env.mayHave(look)):
 		return Stale
 	case followsPod:
 		return Fresh
@@ -64,6 +64,12 @@ func (r *Record) JudgeEnv(look EnvLook) Freshness {
 		return Stale
 	}
 	return InDoubt
+}
+
+// mayHave reports whether a container that started about when its values changed may have got those
+// that are now wanted.
+func (e *Env) mayHave(look EnvLook) bool {
+	return !e.Describes(look.ContainerID) && (e.Values == "" || e.Values == look.Wanted)
 }
 
 func (e *Env) startedAsWanted(look EnvLook) bool {
@@ -106,7 +112,7 @@ func (d *Draft) NoteEnv(name, containerID, present string) {
 	case c.Env != nil && c.Env.ContainerID == containerID:
 		// Its restart is under way, and any doubt that this brings is about the next container.
 		noted.Values = c.Env.Values
-	case c.Env == nil && c.Restart == nil:
+	case c.Env == nil && (c.Restart == nil || c.Restart.ContainerID == containerID):
 		noted.Values = present
 	}
 	c.Env = noted

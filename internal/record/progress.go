@@ -4,6 +4,8 @@ import (
 	"maps"
 	"strings"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 )
 
 // State sums up a [Progress].
@@ -53,6 +55,10 @@ type Container struct {
 	Resize   *Resize   `json:"resize,omitempty"`
 	Restart  *Restart  `json:"restart,omitempty"`
 	Settling *Settling `json:"settling,omitempty"`
+
+	// From version 2.
+	CPURaise    *Raise `json:"cpuRaise,omitempty"`
+	MemoryRaise *Raise `json:"memoryRaise,omitempty"`
 }
 
 // Resize is written ahead of a resize, which can carry no annotation itself.
@@ -83,6 +89,26 @@ type Restart struct {
 	Agent bool `json:"agent,omitempty"`
 	// Foreign says that someone else wrote the image. It is waited for, with no drain.
 	Foreign bool `json:"foreign,omitempty"`
+
+	// From version 2.
+	Evidence
+}
+
+// Evidence is what is known of a restart that the pod's status will not go on showing. A new
+// image starts it anew.
+type Evidence struct {
+	// Arrived says that the container has been proven to run the present spec.
+	Arrived bool `json:"arrived,omitempty"`
+	// PullFailure has the kubelet's words on why it cannot pull the present image, and UnpulledID the
+	// ID that the status had then.
+	PullFailure string `json:"pullFailure,omitempty"`
+	UnpulledID  string `json:"unpulledID,omitempty"`
+	// AfterFailedPull says that the last write replaced an image which the kubelet could not pull.
+	AfterFailedPull bool `json:"afterFailedPull,omitempty"`
+	// LastCount is the restart count ahead of the last image, if that is not Count.
+	LastCount int32 `json:"lastCount,omitempty"`
+	// Unseen says that the second write came before the kubelet showed that it had seen the first.
+	Unseen bool `json:"unseen,omitempty"`
 }
 
 // MaxEarlier bounds [Restart.Earlier].
@@ -92,6 +118,12 @@ const MaxEarlier = 4
 type Settling struct {
 	Status string    `json:"status"`
 	Since  time.Time `json:"since"`
+
+	// From version 2. Syncs counts the syncs of the kubelet that are known to have begun with the present
+	// spec, and with the container ContainerID. Asked is the gate's status whose echo will prove another.
+	ContainerID string                 `json:"containerID,omitempty"`
+	Syncs       int                    `json:"syncs,omitempty"`
+	Asked       corev1.ConditionStatus `json:"asked,omitempty"`
 }
 
 // Drain is present while the gate is closed for a restart.
@@ -128,11 +160,14 @@ type Failure struct {
 
 // NewFailure cuts the message short, so that the record stays small.
 func NewFailure(reason, message string, since time.Time) Failure {
-	const limit = 1024
-	if len(message) > limit {
-		message = strings.ToValidUTF8(message[:limit], "") + "…"
+	return Failure{Reason: reason, Message: shortened(message, 1024), Since: since}
+}
+
+func shortened(message string, limit int) string {
+	if len(message) <= limit {
+		return message
 	}
-	return Failure{Reason: reason, Message: message, Since: since}
+	return strings.ToValidUTF8(message[:limit], "") + "…"
 }
 
 func (p *Progress) validate() error {
@@ -175,9 +210,21 @@ func (p *Progress) sumUp() State {
 	return Done
 }
 
+// leastVersion returns the oldest version that has every field in use, so that an earlier release
+// can go on with most updates.
+func (p *Progress) leastVersion() int {
+	for _, c := range p.Containers {
+		proves := c.Settling != nil && *c.Settling != Settling{Status: c.Settling.Status, Since: c.Settling.Since}
+		if proves || c.CPURaise != nil || c.MemoryRaise != nil || c.Restart != nil && c.Restart.Evidence != (Evidence{}) {
+			return progressVersion
+		}
+	}
+	return Version
+}
+
 // Encode returns the annotation's text, which is empty if nothing is worth keeping.
 func (p Progress) Encode() string {
-	p.Version, p.State, p.Containers = Version, p.sumUp(), maps.Clone(p.Containers)
+	p.Version, p.State, p.Containers = p.leastVersion(), p.sumUp(), maps.Clone(p.Containers)
 	maps.DeleteFunc(p.Containers, func(_ string, c *Container) bool { return *c == Container{} })
 	switch {
 	case p.State != Done:

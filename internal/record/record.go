@@ -24,7 +24,7 @@ func Read(annotations map[string]string, key string) (Record, error) {
 		return Record{}, nil
 	}
 	var p Progress
-	err := decode(text, &p, &p.Version)
+	err := decodeUpTo(progressVersion, text, &p, &p.Version)
 	if err == nil {
 		err = p.validate()
 	}
@@ -76,8 +76,8 @@ func (r *Record) Containers() iter.Seq2[string, Container] {
 	}
 }
 
-// HasNoContainers reports whether no container has a part.
-func (r *Record) HasNoContainers() bool { return len(r.progress.Containers) == 0 }
+// IsEmpty reports whether the record holds nothing, not even history.
+func (r *Record) IsEmpty() bool { return len(r.progress.Containers) == 0 && !r.Open() }
 
 // Unconfirmed is [Progress.Unconfirmed].
 func (r *Record) Unconfirmed() map[string]string { return r.progress.Unconfirmed }
@@ -96,6 +96,11 @@ func (r *Record) Since() time.Time { return ptr.Deref(r.progress.Since, time.Tim
 
 // Deadline is when the present wait becomes a stall, or zero.
 func (r *Record) Deadline() time.Time { return ptr.Deref(r.progress.Deadline, time.Time{}) }
+
+// IsOverdue reports whether the present wait has passed its deadline.
+func (r *Record) IsOverdue(now time.Time) bool {
+	return r.progress.Deadline != nil && !now.Before(*r.progress.Deadline)
+}
 
 // SettlePeriod is that of the target which began the wait, or zero.
 func (r *Record) SettlePeriod() time.Duration {
@@ -119,15 +124,21 @@ func (r *Record) LagsStamp() bool {
 func (r *Record) MustReplace(stored *Record) bool {
 	now, was := &r.progress, &stored.progress
 	if now.sumUp() != stored.State() || !reflect.DeepEqual(now.Drain, was.Drain) ||
-		!reflect.DeepEqual(now.Pull, was.Pull) || !reflect.DeepEqual(now.Refusal, was.Refusal) {
+		!reflect.DeepEqual(now.Pull, was.Pull) || !reflect.DeepEqual(now.Refusal, was.Refusal) || r.Since().Before(stored.Since()) {
 		return true
 	}
 	for name, c := range now.Containers {
-		if c.Settling != nil && !reflect.DeepEqual(c.Settling, stored.Container(name).Settling) {
+		if c.hasNewsFor(stored.Container(name)) {
 			return true
 		}
 	}
 	return false
+}
+
+func (c *Container) hasNewsFor(was Container) bool {
+	settles := c.Settling != nil && !reflect.DeepEqual(c.Settling, was.Settling)
+	unpulled := c.Restart != nil && c.Restart.PullFailure != "" && (was.Restart == nil || was.Restart.PullFailure == "")
+	return settles || unpulled || !ptr.Equal(c.CPURaise, was.CPURaise) || !ptr.Equal(c.MemoryRaise, was.MemoryRaise)
 }
 
 // EndsPull reports whether writing r over stored ends the work of a pulling pod.
@@ -148,7 +159,7 @@ func (r *Record) Edit() Draft {
 	return Draft{Record{p}}
 }
 
-func clone[T Container | Drain | Pull | Env | Resize | Restart](p *T) *T {
+func clone[T Container | Drain | Pull | Env | Resize | Restart | Settling | Refusal](p *T) *T {
 	if p == nil {
 		return nil
 	}

@@ -43,10 +43,13 @@ func (d *Draft) ResizeUnsent(name string) {
 		c.Resize = &Resize{Superseded: true}
 	} else {
 		c.Resize = nil
+		for _, limit := range podview.Limits() {
+			d.AimRaise(name, limit, "")
+		}
 	}
 }
 
-// Resized says that the container has the amounts in its spec. One that is down has yet to start
+// Resized says that the container has the amounts in its spec. One that has no node has yet to start
 // with them, so it is watched as if it had been restarted.
 func (d *Draft) Resized(status *corev1.ContainerStatus) {
 	c := d.container(status.Name)

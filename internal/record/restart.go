@@ -29,6 +29,21 @@ func (r *Restart) ChangesImage() bool { return r != nil && r.FirstImage() != "" 
 // IDAtLastWrite returns the ID that the container had ahead of the last write.
 func (r *Restart) IDAtLastWrite() string { return cmp.Or(r.LastID, r.ContainerID) }
 
+// MayReturnTo reports whether the spec may have had this image before, within this restart.
+func (r *Restart) MayReturnTo(image string) bool {
+	return slices.Contains(r.Earlier, image) || len(r.Earlier) == MaxEarlier || r.Before == ""
+}
+
+// HasCrashed reports whether there were more restarts than the writes can have caused.
+func (r *Restart) HasCrashed(status *corev1.ContainerStatus) bool {
+	return status.RestartCount-r.Count > r.Writes
+}
+
+// IsUnpulled reports whether the kubelet has failed to pull the present image, and started nothing since.
+func (r *Restart) IsUnpulled(status *corev1.ContainerStatus) bool {
+	return r != nil && r.PullFailure != "" && r.UnpulledID == status.ContainerID && !podview.IsRunning(status)
+}
+
 // SoFar counts the restarts that the writes have caused.
 func (r *Restart) SoFar(status *corev1.ContainerStatus) int32 {
 	if r == nil {
@@ -51,14 +66,16 @@ func (d *Draft) AskRestart(status *corev1.ContainerStatus, byAgent bool) {
 
 // AskImage is for a write of a new image.
 func (d *Draft) AskImage(status *corev1.ContainerStatus, image ImageChange) {
+	afterFailedPull := d.Container(status.Name).Restart.IsUnpulled(status)
 	c := d.countWrite(status, false)
 	r := c.Restart
+	r.Evidence = Evidence{AfterFailedPull: afterFailedPull}
 	if r.Before != "" && !slices.Contains(r.Earlier, r.Before) && len(r.Earlier) < MaxEarlier {
 		r.Earlier = append(slices.Clip(r.Earlier), r.Before)
 	}
 	r.Before, r.Applied, r.LastID = image.From, image.Applied, ""
 	if status.ContainerID != r.ContainerID {
-		r.LastID = status.ContainerID
+		r.LastID, r.LastCount = status.ContainerID, status.RestartCount
 	}
 	c.Env.restartAsked(r.isOvertakenBy(image.To, status))
 }
@@ -73,6 +90,7 @@ func (d *Draft) countWrite(status *corev1.ContainerStatus, byAgent bool) *Contai
 		c.Restart.Writes++
 		c.Restart.Agent = byAgent && (c.Restart.Agent || c.Restart.Writes == 1)
 	}
+	c.Restart.Evidence = Evidence{PullFailure: c.Restart.PullFailure, UnpulledID: c.Restart.UnpulledID, LastCount: c.Restart.LastCount}
 	c.Restart.Foreign, c.Settling = false, nil
 	return c
 }
@@ -84,6 +102,23 @@ func (r *Restart) isOvertakenBy(image string, status *corev1.ContainerStatus) bo
 	// Admission may have given the earlier images another registry.
 	return unseen && slices.ContainsFunc(r.Earlier, func(earlier string) bool { return path.Base(earlier) == path.Base(image) })
 }
+
+// WriteUnseen follows a write that may have overtaken the one before it.
+func (d *Draft) WriteUnseen(name string) {
+	if r := d.container(name).Restart; r != nil && r.Writes == 2 {
+		r.Unseen = true
+	}
+}
+
+// ImageUnpulled keeps the kubelet's first words on a failed pull.
+func (d *Draft) ImageUnpulled(status *corev1.ContainerStatus, message string) {
+	if r := d.container(status.Name).Restart; r.PullFailure == "" {
+		r.PullFailure, r.UnpulledID = shortened(message, 384), status.ContainerID
+	}
+}
+
+// Arrived keeps a proof that the container runs the present spec.
+func (d *Draft) Arrived(name string) { d.container(name).Restart.Arrived = true }
 
 // AwaitRestart waits for a restart that someone else has set off.
 func (d *Draft) AwaitRestart(name string, restart Restart) { d.container(name).Restart = &restart }
@@ -110,7 +145,7 @@ func (c *Container) takeBackWrite() {
 func (d *Draft) ImageDropped(status *corev1.ContainerStatus) {
 	c := d.container(status.Name)
 	r := c.Restart
-	c.Image = r.Applied
+	c.Image, r.Evidence, c.Settling = r.Applied, Evidence{}, nil
 	if undisturbed := status.ContainerID == r.IDAtLastWrite() && podview.IsRunning(status); undisturbed || r.ContainerID == "" {
 		c.takeBackWrite()
 	} else if len(r.Earlier) == 0 {
@@ -128,6 +163,7 @@ func (d *Draft) Restarted(container podview.Container, status *corev1.ContainerS
 	if r := c.Resize; r != nil && (r.Restarts || r.Superseded && container.MayRestartToResize()) {
 		// The image has arrived, and the resize's own restart is still to come.
 		d.AwaitRestart(container.Name, RestartOf(status))
+		c.Settling = nil
 		return
 	}
 	c.Env = c.Env.afterRestart(status.ContainerID, finished.Agent)

@@ -20,7 +20,7 @@ const (
 	Wait Kind = iota
 	// Save writes only the progress record.
 	Save
-	// CloseGate sets the target's readiness gate False, with the record.
+	// CloseGate gives the target's readiness gate [Action.GateStatus], with the record.
 	CloseGate
 	// OpenGates sets [Action.Gates] True, with the record.
 	OpenGates
@@ -48,7 +48,9 @@ type Action struct {
 	Last bool
 	Err  error
 
-	Gates []corev1.PodConditionType
+	// GateStatus is False or Unknown.
+	GateStatus corev1.ConditionStatus
+	Gates      []corev1.PodConditionType
 	// Images is by container name.
 	Images  map[string]string
 	Resizes []*plan.Container
@@ -85,7 +87,7 @@ func (s *State) chooser(from *record.Record) *chooser {
 func (c *chooser) action(kind Kind, status outcome.Status) Action {
 	return Action{
 		Kind: kind, Status: status, Plan: c.Plan, Record: c.draft.Record,
-		EndsPull: kind != Wait && c.draft.EndsPull(&c.Stored),
+		EndsPull: kind != Wait && !c.KeepPull && c.draft.EndsPull(&c.Stored),
 	}
 }
 

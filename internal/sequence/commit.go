@@ -54,7 +54,14 @@ func (c *chooser) noteRestart(work *plan.Container) {
 	} else {
 		c.draft.AskImage(work.Status, record.ImageChange{From: work.Image, To: work.NewImage, Applied: work.Applied})
 	}
+	c.noteIfUnseen(work)
 	c.beginWait(c.options.Deadline)
+}
+
+func (c *chooser) noteIfUnseen(work *plan.Container) {
+	if podview.LagOf(c.Pod) == podview.Behind {
+		c.draft.WriteUnseen(work.Name)
+	}
 }
 
 // noteEnv records what containers started with, ahead of a write that changes what they read.

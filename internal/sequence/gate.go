@@ -7,42 +7,121 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/condition"
+	"github.com/podupdate/podupdate/internal/observe"
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/plan"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/record"
+	"github.com/podupdate/podupdate/internal/target"
 )
 
-// isAboutToBeReady reports whether Ready=False is old news: the gate has just opened, and the
-// kubelet has yet to take that up.
-func (c *chooser) isAboutToBeReady() bool {
-	return !condition.IsTrue(c.Pod, corev1.PodReady) &&
-		condition.IsTrue(c.Pod, c.options.Gate) && condition.IsTrue(c.Pod, corev1.ContainersReady)
+// closeGate picks the status that the kubelet's next echo can be told by. An agent restarts
+// containers only under False.
+func (c *chooser) closeGate(status outcome.Status) Action {
+	action := c.action(CloseGate, status)
+	action.GateStatus = corev1.ConditionFalse
+	if c.echo() == corev1.ConditionFalse && c.options.StaleEnv != target.StaleEnvAgent {
+		action.GateStatus = corev1.ConditionUnknown
+	}
+	return action
+}
+
+func (c *chooser) echo() corev1.ConditionStatus { return podview.Echo(c.Pod, c.options.Gate) }
+
+func (c *chooser) hasGate() bool { return podview.HasGate(c.Pod, c.options.Gate) }
+
+func (c *chooser) gateIsClosed() bool { return podview.IsClosed(c.Pod, c.options.Gate) }
+
+// gateIsClosedFor reports whether the gate is closed as batch needs it.
+func (c *chooser) gateIsClosedFor(batch []*plan.Container) bool {
+	byAgent := slices.ContainsFunc(batch, func(work *plan.Container) bool { return work.ByAgent })
+	return c.gateIsClosed() && (!byAgent || podview.GateStatus(c.Pod, c.options.Gate) == corev1.ConditionFalse)
+}
+
+// echoLags reports whether the kubelet is known not to have taken up the gate's last change.
+func (c *chooser) echoLags() bool {
+	return c.echo() != "" && c.echo() != podview.GateStatus(c.Pod, c.options.Gate)
+}
+
+// mayTurnReadyUnseen reports whether the pod is unready behind an open gate, could turn Ready before
+// the kubelet sees that gate close, and will give no echo that says when it has.
+func (c *chooser) mayTurnReadyUnseen() bool {
+	noEcho := c.echo() == "" || c.echo() == c.closeGate(outcome.Status{}).GateStatus
+	return noEcho && condition.IsTrue(c.Pod, c.options.Gate) && c.Pod.Status.Phase == corev1.PodRunning
 }
 
 // gracePeriod returns how long the pod has to be unready before batch restarts.
 func (c *chooser) gracePeriod(batch []*plan.Container) time.Duration {
-	switch {
-	case !slices.ContainsFunc(batch, func(work *plan.Container) bool { return podview.IsRunning(work.Status) }):
-		// A container that is down has no clients to wait for.
-		return 0
-	case c.draft.Drain().Unsure:
-		return max(c.options.GracePeriod, c.options.SettlePeriod)
+	var wait time.Duration
+	// A container that is down has no clients to wait for.
+	if slices.ContainsFunc(batch, func(work *plan.Container) bool { return podview.IsRunning(work.Status) }) {
+		wait = c.options.GracePeriod
 	}
-	return c.options.GracePeriod
+	// But it may have just been started again, unless its image is missing.
+	if c.draft.Drain().Unsure && slices.ContainsFunc(batch, func(work *plan.Container) bool { return !podview.CannotPull(work.Status) }) {
+		wait = max(wait, c.options.SettlePeriod)
+	}
+	return wait
 }
 
-// isRestarting reports whether a restart that we asked for is under way.
-func (c *chooser) isRestarting() bool {
+// restarts returns those that we asked for and that are under way.
+func (c *chooser) restarts() (restarts []observe.Restart) {
 	for name, entry := range c.draft.Containers() {
 		if entry.Restart != nil && !entry.Restart.Foreign && !c.isParked(name, entry) {
-			return true
+			restarts = append(restarts, c.Facts.RestartOf(name))
 		}
 	}
-	return false
+	return restarts
 }
+
+func (c *chooser) isRestarting() bool { return len(c.restarts()) > 0 }
 
 // isParked reports whether a container's restart waits behind a resize that the kubelet is not
 // getting on with. The pod may serve until it does.
 func (c *chooser) isParked(name string, entry record.Container) bool {
 	return c.Facts.Parked && entry.Resize != nil && !entry.Restart.ChangesImage() && podview.IsRunning(podview.StatusOf(c.Pod, name))
+}
+
+// mayOpen reports whether the gate can be open although these restarts are unfinished: each container
+// is the right one, or will be by the time that the kubelet takes up the open gate.
+func (c *chooser) mayOpen(restarts []observe.Restart) bool {
+	if len(restarts) == 0 {
+		return true
+	}
+	if moreToRestart := len(c.Plan.Restarts) > 0; !c.hasGate() || moreToRestart && c.gateIsClosed() {
+		return false
+	}
+	return !slices.ContainsFunc(restarts, func(r observe.Restart) bool {
+		lastQuestion := r.SyncsLeft == 1 && c.gateIsClosed() && !c.echoLags()
+		return r.Stage != observe.Arrived && r.Stage != observe.Opening && !lastQuestion
+	})
+}
+
+// wantsEcho reports whether a change of the closed gate would help to settle a doubt. One question
+// is asked at a time, or an answer could be that to an earlier one.
+func (c *chooser) wantsEcho(restarts []observe.Restart) bool {
+	doubtful := slices.ContainsFunc(restarts, func(r observe.Restart) bool { return r.SyncsLeft > 0 })
+	pending := slices.ContainsFunc(restarts, func(r observe.Restart) bool { return r.Stage == observe.Pending })
+	return doubtful && !pending && c.gateIsClosed() && !c.echoLags()
+}
+
+// askEcho notes the question for each container that is in doubt.
+func (c *chooser) askEcho(restarts []observe.Restart, gate corev1.ConditionStatus) {
+	for _, r := range restarts {
+		if r.SyncsLeft > 0 {
+			c.draft.AskEcho(podview.StatusOf(c.Pod, r.Name), gate)
+		}
+	}
+}
+
+// nudgeGate moves the closed gate between False and Unknown, neither of which lets the pod be Ready.
+func (c *chooser) nudgeGate(restarts []observe.Restart, status outcome.Status) Action {
+	other := corev1.ConditionFalse
+	if c.echo() == corev1.ConditionFalse {
+		other = corev1.ConditionUnknown
+	}
+	c.askEcho(restarts, other)
+	action := c.action(CloseGate, status)
+	action.GateStatus = other
+	return action
 }

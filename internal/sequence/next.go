@@ -15,7 +15,7 @@ import (
 
 // This file chooses the action for a pod. In each function the first case that holds wins.
 //
-//	Next     may the update go on at all?
+//	next     may the update go on at all?
 //	advance  if so, what comes next: pull, resize, drain, restart
 //	drain    how the pod leaves service ahead of a restart
 //	rest     if nothing of the target is to be written now: keep the gate right, and wait
@@ -28,8 +28,10 @@ import (
 // The answer to an action leads back here, except in three cases that only note it and then rest:
 // [AfterRejection], [AfterDryRun] and [AfterPull].
 
-// Next chooses the action.
-func Next(s *State) Action {
+// Next chooses the action. One whose annotations would not fit on the pod gives way to a stall.
+func Next(s *State) Action { return s.withinRoom(next(s)) }
+
+func next(s *State) Action {
 	c := s.chooser(&s.Record)
 	switch {
 	case s.PlanErr != nil:
@@ -38,6 +40,8 @@ func Next(s *State) Action {
 	case s.Plan.NeedsNewPod():
 		// The template says so, or the server or the kubelet has refused for good.
 		return c.rest(c.impossible())
+	case s.Work.Invalid.Phase != "":
+		return c.rest(s.Work.Invalid)
 	case s.Record.Refusal() != nil:
 		// The server has refused, and may yet change its mind.
 		return c.retry()
@@ -53,13 +57,22 @@ func Next(s *State) Action {
 // advance moves towards the target, in the order that keeps the pod serving longest.
 func (c *chooser) advance() Action {
 	c.noteAllIfUnstamped()
+	if c.lacksRoom() {
+		return c.chooser(&c.Record).rest(c.full())
+	}
 	if images := c.imagesToPull(); len(images) > 0 {
 		return c.pull(images)
 	}
 	c.endPull()
+	if early := c.raisesTooEarly(); len(early) > 0 {
+		return c.getRunning(early)
+	}
 
 	live, batch := c.Work.LiveResizes(&c.Record), c.nextBatch()
 	switch {
+	case c.Facts.Unanswered:
+		// Were it undone now, status would look the same whether or not the kubelet had seen either.
+		return c.rest(c.kubelet())
 	case len(live) > 0:
 		// These restart nothing.
 		return c.resize(live)
@@ -93,6 +106,21 @@ func (c *chooser) advance() Action {
 	}
 }
 
+// getRunning is for containers that need a higher limit, which reaches only one that runs. So their
+// images go first.
+func (c *chooser) getRunning(early []*plan.Container) Action {
+	switch mends := c.mends(early); {
+	case len(mends) > 0:
+		if action, draining := c.drain(mends); draining {
+			return action
+		}
+		return c.commit(mends)
+	case c.mendsInitContainer():
+		return c.commit(nil)
+	}
+	return c.rest(c.awaitingRun(early[0]))
+}
+
 // drain takes the pod out of service. Once it is out, there is no action.
 func (c *chooser) drain(batch []*plan.Container) (action Action, draining bool) {
 	c.beginUpdate()
@@ -102,18 +130,21 @@ func (c *chooser) drain(batch []*plan.Container) (action Action, draining bool) 
 	}
 	grace := c.gracePeriod(batch)
 	switch {
-	case !podview.HasGate(c.Pod, c.options.Gate):
+	case !c.hasGate():
 		return Action{}, false
-	case !podview.IsClosed(c.Pod, c.options.Gate):
-		c.draft.BeginDrain(c.isAboutToBeReady())
-		return c.action(CloseGate, c.pending("the gate is about to be closed")), true
+	case !c.gateIsClosedFor(batch):
+		c.draft.BeginDrain(c.mayTurnReadyUnseen())
+		return c.closeGate(c.pending("the gate is about to be closed")), true
 	case condition.IsTrue(c.Pod, corev1.PodReady):
 		// The grace period starts over once the kubelet has set Ready to False.
 		c.draft.BeginDrain(false)
 		return c.saveOrWait(c.waiting(reason.Draining, "the gate is closed, and the pod is still Ready")), true
+	case c.echoLags():
+		// Ready=False is old news: the kubelet may be about to take up an open gate.
+		return c.saveOrWait(c.waiting(reason.Draining, "the gate is closed, and the kubelet has not seen that yet")), true
 	case grace == 0:
 		return Action{}, false
-	case c.draft.Drain().Until == nil:
+	case c.draft.Drain().Until == nil, c.draft.GraceEndsAfter(grace, c.Now):
 		c.draft.BeginGrace(c.Now.Add(grace))
 		return c.saveOrWait(c.inGracePeriod(grace)), true
 	case c.Now.Before(*c.draft.Drain().Until):
@@ -128,33 +159,41 @@ func (c *chooser) rest(status outcome.Status) Action {
 	return c.keepGateRight(status)
 }
 
-// keepGateRight has the gate closed exactly while a restart is under way. Otherwise it opens the
-// gate, also that of a new pod.
+// keepGateRight has the gate closed exactly while a container may still be stopped for a restart.
+// Otherwise it opens the gate, also that of a new pod.
 func (c *chooser) keepGateRight(status outcome.Status) Action {
 	status = status.Or(c.kubelet())
-	if c.isRestarting() {
-		if c.draft.Drain() == nil {
-			c.draft.BeginDrain(false)
+	restarts, gates := c.restarts(), podview.GatesToOpen(c.Pod, c.options.Gate)
+	mayOpen := c.mayOpen(restarts)
+	if mayOpen && len(gates) > 0 {
+		// Of the owners that drain a pod, the last to finish opens the gates.
+		other, err := observe.OthersDrain(c.Pod, c.Target.Keys.Progress, c.Now)
+		if err != nil {
+			return Action{Kind: Wait, Err: err}
 		}
-		if podview.HasGate(c.Pod, c.options.Gate) && !podview.IsClosed(c.Pod, c.options.Gate) {
-			return c.action(CloseGate, status)
+		if other.Phase == "" {
+			c.draft.EndDrain()
+			c.askEcho(restarts, corev1.ConditionTrue)
+			return c.openGates(status, gates)
 		}
+		status, mayOpen = status.Or(other), !c.wantsEcho(restarts)
+	}
+	if mayOpen {
+		c.draft.EndDrain()
 		return c.saveOrWait(status)
 	}
 
-	c.draft.EndDrain()
-	gates := podview.GatesToOpen(c.Pod, c.options.Gate)
-	if len(gates) == 0 {
-		return c.saveOrWait(status)
+	if c.draft.Drain() == nil {
+		c.draft.BeginDrain(false)
 	}
-	switch other, err := observe.OthersDrain(c.Pod, c.Target.Keys.Progress, c.Now); {
-	case err != nil:
-		return Action{Kind: Wait, Err: err}
-	case other.Phase != "":
-		// Of the owners that drain a pod, the last to finish opens the gates.
-		return c.saveOrWait(status.Or(other))
+	switch {
+	case c.hasGate() && !c.gateIsClosed():
+		return c.closeGate(status)
+	case c.wantsEcho(restarts):
+		// Status cannot tell whether the right container runs. Make the kubelet show that it has moved on.
+		return c.nudgeGate(restarts, status)
 	}
-	return c.openGates(status, gates)
+	return c.saveOrWait(status)
 }
 
 // retry lets the pod serve, and then asks with a dry run whether the refused write would now pass.

@@ -26,13 +26,13 @@ func AfterPull(s *State, asked Action, answer outcome.Status) Action {
 	default:
 		message = answer.Message
 	}
-	return c.keepGateRight(c.pulling(message))
+	return s.withinRoom(c.keepGateRight(c.pulling(message)))
 }
 
 // LeavesPull is for a pod that has ended. Nothing is written to it, but its pull has to end too.
 func LeavesPull(in Input) bool {
 	stored, err := record.Read(in.Pod.Annotations, in.Target.Keys.Progress)
-	return err == nil && stored.Pull() != nil
+	return err == nil && !in.KeepPull && stored.Pull() != nil
 }
 
 // VolumeKey begins the key of an image volume among the images of a [Pull] action. The other keys
@@ -84,7 +84,7 @@ func (c *chooser) beginPullIfDue(images map[string]string) {
 // containers are changing, and that of one that failed as long as its update is held back.
 func (c *chooser) endPull() {
 	pull := c.draft.Pull()
-	if pull == nil {
+	if pull == nil || c.KeepPull {
 		return
 	}
 	imagesDue := c.Plan.Verdict == plan.InPlace && c.options.PrePull && slices.ContainsFunc(c.Work.Containers, (*plan.Container).Restarts)

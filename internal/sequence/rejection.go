@@ -4,7 +4,6 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/podupdate/podupdate/internal/observe"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
@@ -50,17 +49,11 @@ func AfterRejection(sent, s *State, rejection Rejection) Action {
 	c.noteAllIfUnstamped()
 	c.draft.Refuse(s.refusal(rejection))
 
-	final := observe.Failed(c.draft.Refusal().Failure).Phase == outcome.NeedsRecreate
-	if final {
-		c.State = s.with(c.draft.Record)
+	c.State = s.with(c.draft.Record)
+	if c.Plan.NeedsNewPod() {
+		return s.withinRoom(c.rest(c.impossible()).last(rejection.Err))
 	}
-	switch {
-	case c.PlanErr != nil:
-		return Action{Kind: Wait, Err: errors.Join(rejection.Err, c.PlanErr)}
-	case final:
-		return c.rest(c.impossible()).last(rejection.Err)
-	}
-	return c.rest(c.refused()).last(rejection.Err)
+	return s.withinRoom(c.rest(c.refused()).last(errors.Join(rejection.Err, c.PlanErr)))
 }
 
 // AfterDryRun lifts a refusal whose write the server would now take. It waits a little first, so

@@ -12,6 +12,10 @@ func (c *chooser) noteResizes(resizes []*plan.Container) {
 	c.noteEnv(func(reader plan.Reader) bool { return reader.ReadsSizeOf(resizes) })
 	for _, work := range resizes {
 		c.draft.AskResize(work.Status, work.From, work.To, work.RestartsForResize)
+		c.noteIfUnseen(work)
+		for _, limit := range c.Work.RaisedLimits(work) {
+			c.draft.AskRaise(work.Status, limit, work.From[limit])
+		}
 	}
 	c.unconfirm(plan.ResizedPaths(resizes)...)
 }

@@ -24,6 +24,8 @@ type Input struct {
 	Now     time.Time
 	// Hold says to start nothing.
 	Hold bool
+	// KeepPull says that the Puller cannot clean up now, so the record of its work has to stay.
+	KeepPull bool
 }
 
 // State is all that is known of one version of a pod. Nothing changes it once it is made.
@@ -84,7 +86,7 @@ func assess(in Input, stored record.Record) (*State, error) {
 		return nil, err
 	}
 	s, options := State{Input: in, Stamp: stamp, Stored: stored}, &in.Target.Options
-	s.Facts = observe.Pod(in.Pod, &s.Stored, in.Now, observe.Options{SettlePeriod: options.SettlePeriod, Witness: options.Witness})
+	s.Facts = observe.Pod(in.Pod, &s.Stored, in.Now, observe.Options{SettlePeriod: options.SettlePeriod, Gate: options.Gate, Witness: options.Witness})
 	observed := s.withDroppedImages()
 	s.Work = plan.ForPod(in.Pod, in.Target, baseline, observed, in.Cluster, in.Now)
 

@@ -22,16 +22,24 @@ func (c *chooser) waiting(why reason.Code, message string) outcome.Status {
 	return observe.Waiting(&c.draft.Record, c.Now, why, message)
 }
 
+// done leaves doubt about a limit unsaid until the kubelet has nothing else to do.
 func (c *chooser) done() outcome.Status {
-	return outcome.Status{Phase: outcome.Done}.Or(c.Work.EnvDoubt)
+	status := outcome.Status{Phase: outcome.Done}.Or(c.Work.EnvDoubt)
+	if c.Facts.Status.Phase == "" {
+		return status.Or(c.Facts.LimitDoubt)
+	}
+	return status
 }
 
 // kubelet is what the kubelet has yet to do. It is empty if there is nothing.
 func (c *chooser) kubelet() outcome.Status {
 	status := c.Facts.Status
 	if status.Phase == outcome.NeedsRecreate {
-		// Only the plan may ask for a new pod.
+		// Only the plan may ask for a new pod. It does not while the target has another size to try.
 		status.Phase = outcome.Waiting
+		if !c.options.StuckResize.Recreates(status.Reason) && !c.Work.SupersedesResize(&c.Record) {
+			status.Phase = outcome.Stalled
+		}
 	}
 	return status
 }
@@ -43,7 +51,7 @@ func (c *chooser) held() outcome.Status {
 
 func (c *chooser) refused() outcome.Status {
 	status := observe.Failed(c.draft.Refusal().Failure)
-	status.RequeueAfter = retryPeriod
+	status.Phase, status.RequeueAfter = outcome.Stalled, retryPeriod
 	return status
 }
 
@@ -72,8 +80,8 @@ func (c *chooser) impossible() outcome.Status {
 	}
 	if refusal := c.draft.Refusal(); refusal != nil {
 		status.Since = refusal.Since
-	} else if len(c.Facts.Infeasible) > 0 {
-		status.Since = c.Facts.Status.Since
+	} else if len(c.Facts.Stuck) > 0 {
+		status.Since = c.Facts.Stuck[0].Status.Since
 	}
 	return status
 }

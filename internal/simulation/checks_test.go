@@ -169,7 +169,7 @@ func (w *world) checkPullStaysFailed(calls []*call) {
 // must not keep its gate closed.
 func (w *world) checkStillServes() {
 	for range 5 {
-		if !w.gated || w.anyDown() || w.err != nil || condition.IsTrue(w.read(), inplace.DefaultGate) {
+		if !w.gated || w.anyDown() || w.statusIsFrozen() || w.err != nil || condition.IsTrue(w.read(), inplace.DefaultGate) {
 			return
 		}
 		w.pass(2 * time.Minute)

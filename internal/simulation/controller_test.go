@@ -111,6 +111,9 @@ func (w *world) befall(c *call, request fake.Request) error {
 	if c.crashed {
 		return errors.New("the controller has crashed")
 	}
+	if w.wouldHideADrop(c, request) {
+		return nil
+	}
 	switch r := c.faults; r.IntN(11) {
 	case 0, 1:
 		w.logf("  crashes after the next request")

@@ -88,7 +88,7 @@ func (w *world) excused(c *call) bool {
 		// A resize of a pod that has no node leaves the kubelet nothing to do, and so has no deadline.
 		return c.result.Reason == inplace.ReasonNotScheduled && c.result.RequeueAfter == 0 && w.mustStall(c)
 	case inplace.Stalled:
-		return w.mustStall(c)
+		return w.mustStall(c) || w.statusIsFrozen() && (c.owner == mesh || c.result.Reason == inplace.ReasonDraining)
 	case inplace.NeedsRecreate:
 		return w.needsNewPod(c)
 	case inplace.Ended:
@@ -106,7 +106,7 @@ func (w *world) mustStall(c *call) bool {
 		return slices.ContainsFunc(own, func(name string) bool { return v.tag(name) == "bad" && (pullsAhead || w.isDown(name)) })
 	case inplace.ReasonContainerCrashed:
 		return slices.ContainsFunc(own, func(name string) bool { return w.cannotRun(v, name) && w.isDown(name) })
-	case reasonLimitInDoubt:
+	case inplace.ReasonLimitInDoubt:
 		return c.owner == workload && !w.isDown("a") && w.limitInDoubt(v)
 	case inplace.ReasonResizing:
 		return c.owner == workload && w.cannotShrink(c.pod)
@@ -133,7 +133,7 @@ func (w *world) needsNewPod(c *call) bool {
 	switch c.result.Reason {
 	case inplace.ReasonResizeInfeasible:
 		return v.cpu[0] == infeasibleCPU
-	case reasonDownAtOldSize:
+	case inplace.ReasonDownAtOldSize:
 		return w.crashLoops(c.pod, v) && (w.needsRaise(v) || w.limitInDoubt(v))
 	case inplace.ReasonTolerationRemoved:
 		return v.tolerates == 0 && toleratedFor(c.pod) != 0

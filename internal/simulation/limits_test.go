@@ -6,12 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/fake"
-	"github.com/podupdate/podupdate/inplace"
-)
-
-const (
-	reasonDownAtOldSize = inplace.Reason("DownAtOldSize")
-	reasonLimitInDoubt  = inplace.Reason("LimitInDoubt")
 )
 
 // raiseHistory tells whether anyone who sees only the API can know that the pod's cgroup got the

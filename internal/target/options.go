@@ -57,6 +57,7 @@ type Options struct {
 	RecreateOnInitImage bool
 	RecreateKeys        []string
 	StaleEnv            StaleEnv
+	StuckResize         StuckResize
 
 	Labels     map[string]string
 	Restart    Restart
@@ -98,6 +99,9 @@ func (o Options) completed() (Options, error) {
 		if strings.HasPrefix(key, record.Prefix) {
 			return o, fmt.Errorf("label %s has the reserved prefix %s", key, record.Prefix)
 		}
+	}
+	if err := o.StuckResize.validate(); err != nil {
+		return o, err
 	}
 	return o, validateGate(o.Gate)
 }

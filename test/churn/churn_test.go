@@ -102,7 +102,7 @@ func (d *driver) live(end time.Time) {
 			continue
 		}
 		switch phase := d.Finish(); {
-		case phase != inplace.Done && phase != inplace.Stalled:
+		case phase != inplace.Done && phase != inplace.Stalled, d.Status.Reason == inplace.ReasonLimitInDoubt:
 			return
 		case last():
 			if !d.Broken() && d.Serve() {

@@ -17,8 +17,9 @@ import (
 
 const (
 	// patience is how long a pod may show no progress, beyond the kubelet's own back-off. It covers
-	// a shutdown, a wait as long as the grace period, and a pause and a restart of the kubelet.
-	patience = 75 * time.Second
+	// a shutdown, a pause and a restart of the kubelet, and the longest wait for a pod with no gate:
+	// two grace periods, the settle period and a minute.
+	patience = 110 * time.Second
 	// limit ends a wait in which the pod goes round in circles.
 	limit = 6 * time.Minute
 )
@@ -58,7 +59,7 @@ func backOffOf(pod *corev1.Pod) (longest time.Duration) {
 // reason is true, or a verdict that the pod must go.
 func (p *Pod) Ended() bool {
 	if p.Status.Phase == inplace.Stalled {
-		return slices.Contains(p.obstacles(), p.Status.Reason)
+		return slices.Contains(p.obstacles(), p.Status.Reason) || p.Status.Reason == inplace.ReasonLimitInDoubt && p.diedAroundARaise()
 	}
 	return p.Status.Phase != "" && p.Status.Phase != inplace.Waiting
 }
@@ -134,12 +135,34 @@ func (p *Pod) needsNewPod() bool {
 				if lowered && !p.CanLowerMemory() {
 					return true
 				}
-			} else if raised && (crashes || old.Memory <= int64(p.Needs)) {
+			} else if raised && (crashes || old.Memory <= int64(p.Needs)) || p.diedAroundARaise() && p.cgroupIsLow() {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+// diedAroundARaise reports whether, since the last Done, a limit was raised and a container could go
+// down without the kubelet meaning it to.
+func (p *Pod) diedAroundARaise() bool {
+	raised, died := false, p.injured.After(p.lastDone.Add(-30*time.Second)) || p.world.restartedSince(p.lastDone)
+	for i, want := range p.Spec.Containers {
+		for _, spec := range p.specs {
+			old := spec.Containers[i]
+			raised = raised || want.CPU > old.CPU || want.Memory > old.Memory
+			died = died || slices.Contains(p.world.Registry.Contents(old.Image), "crash") || old.Memory <= int64(p.Needs)
+		}
+	}
+	return raised && died
+}
+
+func (p *Pod) cgroupIsLow() bool {
+	spare := p.truth().Limits
+	for _, c := range p.Spec.Containers {
+		spare.CPU, spare.Memory = spare.CPU-c.CPU, spare.Memory-c.Memory
+	}
+	return spare.CPU < 0 || spare.Memory < 0
 }
 
 // CanLowerMemory reports whether the server lets this pod's memory limits go down.

@@ -29,6 +29,8 @@ type judge struct {
 	allowed map[string]int
 	// shownFrom is where a timeline begins: at the Done before the last.
 	shownFrom, lastDone time.Time
+	// injured is when the test last killed something of the pod.
+	injured time.Time
 }
 
 func newJudge(spec Spec) judge {

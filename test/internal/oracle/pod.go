@@ -238,6 +238,7 @@ func (p *Pod) KillSandbox() bool {
 }
 
 func (p *Pod) injected(what, id string) {
+	p.injured = time.Now()
 	p.log.add("inject", "%s: %.6s", what, id)
 	p.world.count("injected: " + what)
 }

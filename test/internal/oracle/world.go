@@ -46,8 +46,9 @@ type World struct {
 	// kubelet has what was done to the kubelet, which belongs in every pod's timeline.
 	kubelet timeline
 
-	mu     sync.Mutex
-	counts map[string]int
+	mu        sync.Mutex
+	counts    map[string]int
+	restarted time.Time
 }
 
 // NewWorld skips the test unless it runs under hack/real-node.
@@ -65,7 +66,18 @@ func (w *World) PauseKubelet(t testing.TB) (resume func()) {
 }
 
 // RestartKubelet kills the kubelet, which is back a few seconds later.
-func (w *World) RestartKubelet(t testing.TB) { w.signal(t, syscall.SIGKILL, "restarted") }
+func (w *World) RestartKubelet(t testing.TB) {
+	w.signal(t, syscall.SIGKILL, "restarted")
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.restarted = time.Now()
+}
+
+func (w *World) restartedSince(then time.Time) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.restarted.After(then)
+}
 
 func (w *World) signal(t testing.TB, signal syscall.Signal, what string) {
 	w.node.SignalKubelet(t, signal)

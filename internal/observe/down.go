@@ -1,0 +1,57 @@
+package observe
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/podupdate/podupdate/condition"
+	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/reason"
+	"github.com/podupdate/podupdate/internal/record"
+)
+
+// judgeDown is [Down] for a container whose restart is unfinished. Its status may still tell of
+// what came before the restart.
+func (o *observer) judgeDown(c podview.Container, status *corev1.ContainerStatus) outcome.Status {
+	r, down := o.entry(c).Restart, Down(o.pod, c, &o.draft.Record, o.now)
+	why, message := podview.WhyDown(status)
+	if o.pod.Spec.NodeName == "" || why == "" {
+		return down
+	}
+	waiting := o.waiting(reason.Restarting, outcome.Sentence("container "+c.Name+" is not running", message))
+	exited := status.State.Terminated != nil || podview.WaitingReason(status) == podview.CrashLoop
+	switch neverStarted := status.ContainerID == r.IDAtLastWrite() || status.ContainerID == r.UnpulledID; {
+	case exited && neverStarted && r.PullFailure != "":
+		// Between failed pulls, the kubelet reports the old container's exit as a crash loop.
+		down.Reason, down.Message = reason.ImagePullFailed, "container "+c.Name+": "+r.PullFailure
+		return down
+	case exited && status.ContainerID == r.IDAtLastWrite():
+		return waiting
+	case why == reason.ImagePullFailed && strings.Contains(message, strconv.Quote(c.Image)):
+		o.draft.ImageUnpulled(status, message)
+		return down
+	}
+	// The last image's failure lingers in the status for a moment after a new one is set.
+	if left := o.draft.Since().Add(o.settlePeriod()).Sub(o.now); left > 0 {
+		return waiting.Or(outcome.Status{RequeueAfter: left})
+	}
+	return down
+}
+
+// Down says why a container is not running: a stall if the kubelet reports a failure, else a wait.
+func Down(pod *corev1.Pod, c podview.Container, r *record.Record, now time.Time) outcome.Status {
+	if pod.Spec.NodeName == "" {
+		scheduled := ptr.Deref(condition.Get(pod, corev1.PodScheduled), corev1.PodCondition{})
+		return Waiting(r, now, reason.NotScheduled, outcome.Sentence("the pod is not scheduled", scheduled.Message))
+	}
+	why, message := podview.WhyDown(podview.StatusOf(pod, c.Name))
+	if why == "" {
+		return Waiting(r, now, reason.Restarting, outcome.Sentence("container "+c.Name+" is not running", message))
+	}
+	return outcome.Status{Phase: outcome.Stalled, Reason: why, Message: "container " + c.Name + ": " + message, Since: r.Since()}
+}

@@ -1,0 +1,61 @@
+package observe
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/reason"
+)
+
+// followRaises keeps track of which container a raised limit is yet to reach. See [record.Raise].
+func (o *observer) followRaises(c podview.Container, status *corev1.ContainerStatus) {
+	for _, limit := range podview.Limits() {
+		raise := o.entry(c).Raise(limit)
+		if raise == nil {
+			continue
+		}
+		var wanted podview.Amounts
+		wanted[limit] = c.Amounts()[limit]
+		switch {
+		case !podview.Below(raise.From, wanted[limit]):
+			o.draft.EndRaise(c.Name, limit)
+		case o.entry(c).Resize == nil:
+		case !podview.IsRunning(status):
+			o.draft.AimRaise(c.Name, limit, "")
+		case !wanted.ShownIn(status) && !o.entry(c).Restart.ChangesImage():
+			// It runs with another limit, so the kubelet has yet to resize it.
+			o.draft.AimRaise(c.Name, limit, status.ContainerID)
+		}
+	}
+}
+
+// judgeRaises is for a resize that has ended. A raise has reached the pod's cgroup if the kubelet
+// resized the container that it was aimed at, or stopped that container to do so.
+func (o *observer) judgeRaises(c podview.Container, status *corev1.ContainerStatus) {
+	last := ptr.Deref(status.LastTerminationState.Terminated, corev1.ContainerStateTerminated{})
+	restartedForIt := o.entry(c).Restart != nil && !o.entry(c).Restart.ChangesImage() && !podview.WasFoundDead(o.pod, status)
+	for _, limit := range podview.Limits() {
+		switch raise := o.entry(c).Raise(limit); {
+		case raise == nil || raise.ContainerID == "":
+		case raise.ContainerID == status.ContainerID, raise.ContainerID == last.ContainerID && restartedForIt:
+			o.draft.EndRaise(c.Name, limit)
+		default:
+			o.draft.AimRaise(c.Name, limit, "")
+		}
+	}
+}
+
+// noteLimitsInDoubt finds the raises that have outlasted their resize.
+func (o *observer) noteLimitsInDoubt(c podview.Container) {
+	for _, limit := range podview.Limits() {
+		if entry := o.entry(c); entry.Resize == nil && entry.Raise(limit) != nil {
+			o.facts.LimitDoubt = o.facts.LimitDoubt.Or(outcome.Status{
+				Phase: outcome.Stalled, Reason: reason.LimitInDoubt, Since: o.draft.Since(),
+				Message: "container " + c.Name + " went down just as its " + string(limit.Resource()) +
+					" limit was raised, so the pod's cgroup may still hold it to " + entry.Raise(limit).From,
+			})
+		}
+	}
+}

@@ -1,0 +1,79 @@
+package plan
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/internal/imageref"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/reason"
+	"github.com/podupdate/podupdate/internal/record"
+)
+
+// RaisedLimits returns the limits of c that rise in the pod's own cgroup too. Such a resize works only
+// on a container that runs: see [record.Raise].
+func (w *Work) RaisedLimits(c *Container) (limits []podview.Slot) {
+	for _, limit := range podview.Limits() {
+		inForce := c.From[limit]
+		if raise := w.record.Container(c.Name).Raise(limit); raise != nil {
+			inForce = raise.From
+		}
+		if c.From[limit] != c.To[limit] && podview.Below(inForce, c.To[limit]) && w.pod.Spec.NodeName != "" && podview.HasPodLimit(w.pod, limit) {
+			limits = append(limits, limit)
+		}
+	}
+	return limits
+}
+
+// MendsSomething reports whether a container that is down gets a new image.
+func (w *Work) MendsSomething() bool {
+	return slices.ContainsFunc(w.Containers, func(c *Container) bool { return c.GetsNewContent() && !c.RunsOnce() && !podview.IsRunning(c.Status) })
+}
+
+// downAtOldSize returns the containers that need a higher limit, and never stay up to get it.
+func (w *Work) downAtOldSize(r *record.Record) (obstacles []Change) {
+	if !r.Open() && len(w.Containers) == 0 || w.MendsSomething() {
+		return nil
+	}
+	for c := range podview.Containers(&w.pod.Spec) {
+		status := podview.StatusOf(w.pod, c.Name)
+		if !podview.CannotStayUp(status) {
+			continue
+		}
+		entry := r.Container(c.Name)
+		if !crashMayBeOld(c, status, entry.Restart) && w.needsHigherLimit(c, entry) {
+			_, why := podview.WhyDown(status)
+			obstacles = append(obstacles, obstacle(c.Path(".resources"), reason.DownAtOldSize,
+				"the container does not stay up, and a higher limit reaches only one that runs: "+why))
+		}
+	}
+	return obstacles
+}
+
+// crashMayBeOld reports whether a crash in the status may be that of an image which has been replaced.
+// Status can give the new image any of its names, so enough further starts will do as well.
+func crashMayBeOld(c podview.Container, status *corev1.ContainerStatus, r *record.Restart) bool {
+	if !r.ChangesImage() || r.Arrived {
+		return false
+	}
+	neverStarted := status.ContainerID == r.IDAtLastWrite() || r.IsUnpulled(status)
+	// When the image was written, one start may have been unpublished and another under way.
+	const startsOfOldImage = 2
+	return neverStarted || !imageref.Same(status.Image, c.Image) && status.RestartCount-max(r.Count, r.LastCount) <= startsOfOldImage
+}
+
+// needsHigherLimit reports whether a raise is still to be sent, or was sent and may have missed.
+func (w *Work) needsHigherLimit(c podview.Container, entry record.Container) bool {
+	work := w.Container(c.Name)
+	if work != nil && len(w.RaisedLimits(work)) > 0 {
+		return true
+	}
+	for _, limit := range podview.Limits() {
+		undone := work != nil && work.From[limit] != work.To[limit]
+		if raise := entry.Raise(limit); raise != nil && raise.ContainerID == "" && !undone {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,80 @@
+package podview
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/podupdate/podupdate/condition"
+)
+
+// ShortRun is the least that a container has to stay up for a resize to reach it with room to spare.
+const ShortRun = 10 * time.Second
+
+const oomKilled = "OOMKilled"
+
+// lastRunFailedFast reports whether the container's last run ended in a failure soon after it began.
+func lastRunFailedFast(status *corev1.ContainerStatus) bool {
+	exit := status.LastTerminationState.Terminated
+	if exit == nil || exit.ExitCode == 0 {
+		return false
+	}
+	neverStarted := exit.StartedAt.Unix() <= 0
+	return neverStarted || exit.FinishedAt.Sub(exit.StartedAt.Time) < ShortRun
+}
+
+// CannotStayUp reports whether the container is in a crash loop that leaves no time to resize it.
+func CannotStayUp(status *corev1.ContainerStatus) bool {
+	exit := status.LastTerminationState.Terminated
+	looping := WaitingReason(status) == CrashLoop || WaitingReason(status) == "RunContainerError"
+	return looping && exit != nil && (exit.Reason == oomKilled || lastRunFailedFast(status))
+}
+
+// Probation returns how much longer a running container has to last to be out of its crash loop.
+// It compares the node's clock with ours, so under skew it says zero rather than a long time.
+func Probation(status *corev1.ContainerStatus, now time.Time) time.Duration {
+	if !IsRunning(status) || !lastRunFailedFast(status) {
+		return 0
+	}
+	if age := now.Sub(status.State.Running.StartedAt.Time); age.Abs() < ShortRun {
+		return ShortRun - age
+	}
+	return 0
+}
+
+// WasFoundDead reports whether there is a sign that the container's last run ended before the kubelet
+// came to stop it. The kubelet stops and starts within one sync, so a restart of its own making shows
+// in no condition, except through a probe.
+func WasFoundDead(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
+	exit := status.LastTerminationState.Terminated
+	if exit == nil {
+		return false
+	}
+	movedSinceExit := func(name corev1.PodConditionType) bool {
+		moved := condition.Get(pod, name)
+		return moved != nil && moved.LastTransitionTime.After(exit.StartedAt.Time) && !moved.LastTransitionTime.Before(&exit.FinishedAt)
+	}
+	probed := false
+	for other := range Containers(&pod.Spec) {
+		probed = probed || other.ReadinessProbe != nil || other.StartupProbe != nil
+	}
+	return exit.Reason == oomKilled || movedSinceExit(corev1.PodReadyToStartContainers) || !probed && movedSinceExit(corev1.ContainersReady)
+}
+
+// HasPodLimit reports whether the pod's own cgroup has the limit, which it does if every container has.
+func HasPodLimit(pod *corev1.Pod, limit Slot) bool {
+	for c := range Containers(&pod.Spec) {
+		if q, _ := limit.In(c.Resources); q.IsZero() {
+			return false
+		}
+	}
+	return true
+}
+
+// TerminationGrace is the longest that a container of the pod can take to stop.
+func TerminationGrace(pod *corev1.Pod) time.Duration {
+	const longest = int64(365 * 24 * time.Hour / time.Second)
+	seconds := ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+	return time.Duration(min(seconds, longest)) * time.Second
+}

@@ -1,0 +1,66 @@
+package sequence
+
+import (
+	"slices"
+
+	"github.com/podupdate/podupdate/internal/observe"
+	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/internal/plan"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/reason"
+)
+
+// raisesTooEarly returns the containers whose resize has to wait, because a higher limit would not
+// reach the pod's cgroup now: they do not run, or are about to stop.
+func (c *chooser) raisesTooEarly() []*plan.Container {
+	if podview.ResizeReportOf(c.Pod).State == podview.Infeasible {
+		// Nothing else will move until that is replaced.
+		return nil
+	}
+	return c.Work.Where(func(work *plan.Container) bool {
+		if len(c.Work.RaisedLimits(work)) == 0 {
+			// A second restart would hide whether the first has brought its higher limit.
+			return work.Resizes() && c.Record.Container(work.Name).AwaitsRaise() && c.isAboutToStop(work)
+		}
+		return !podview.IsRunning(work.Status) || c.isAboutToStop(work) || podview.Probation(work.Status, c.Now) > 0
+	})
+}
+
+// isAboutToStop reports whether the kubelet may still have a restart of ours to carry out.
+func (c *chooser) isAboutToStop(work *plan.Container) bool {
+	entry, recorded := c.Record.Container(work.Name), c.Stored.Container(work.Name).Resize
+	if alreadyCleared := recorded != nil && recorded.From == work.From.Digest(); alreadyCleared || entry.Restart == nil {
+		return false
+	}
+	deferred := entry.Resize != nil && !entry.Restart.ChangesImage() && podview.ResizeReportOf(c.Pod).State == podview.Deferred
+	// An agent restarts a container only once its values have changed.
+	return !entry.Restart.Agent && !deferred && !c.isParked(work.Name, entry) && !c.Facts.RestartOf(work.Name).HasLanded()
+}
+
+// mends returns the batch that may get those containers to run: their own new images, and those of
+// any other container that is down. Metadata goes along, so restarts that are left to an agent do too.
+func (c *chooser) mends(early []*plan.Container) []*plan.Container {
+	isMend := func(work *plan.Container) bool {
+		// A new image would hide an unfinished resize from the kubelet.
+		restless := slices.Contains(early, work) && c.Record.Container(work.Name).Resize == nil
+		return work.GetsNewContent() && !work.RunsOnce() && (restless || !podview.IsRunning(work.Status))
+	}
+	if !slices.ContainsFunc(c.Work.Containers, isMend) {
+		return nil
+	}
+	return c.Work.Where(func(work *plan.Container) bool { return isMend(work) || work.ByAgent })
+}
+
+// awaitingRun says why the first of them cannot be resized yet.
+func (c *chooser) awaitingRun(work *plan.Container) outcome.Status {
+	switch left := podview.Probation(work.Status, c.Now); {
+	case c.Record.Container(work.Name).Restart != nil, c.Record.Container(work.Name).Resize != nil:
+		return c.kubelet().Or(outcome.Status{RequeueAfter: left})
+	case left > 0:
+		return outcome.Status{
+			Phase: outcome.Waiting, Reason: reason.Resizing, Since: c.Now, RequeueAfter: left,
+			Message: "container " + work.Name + " has just crashed, and has to stay up to get a higher limit",
+		}
+	}
+	return observe.Down(c.Pod, work.Container, &c.draft.Record, c.Now)
+}
