@@ -3,6 +3,7 @@ package canon
 import (
 	"fmt"
 	"reflect"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -71,31 +72,66 @@ func EndOfString(data []byte, start int) int {
 
 // CheckItems enforces [MaxItems] on a typed template.
 func CheckItems(template *corev1.PodTemplateSpec) error {
-	if itemsIn(reflect.ValueOf(template), 0) > MaxItems {
+	if templateLists().count(reflect.ValueOf(template), 0) > MaxItems {
 		return fmt.Errorf("the template %w", tooManyItems())
 	}
 	return nil
 }
 
-// itemsIn adds the items in v to those counted so far. No map in a template holds a list.
-func itemsIn(v reflect.Value, items int) int {
-	switch v.Kind() {
+// A lists leads from a type to the lists inside it, so that counting passes over everything else.
+// It is nil for a type that has none.
+type lists struct {
+	// elem is for a pointer or a slice, and fields for a struct.
+	elem   *lists
+	fields []listField
+}
+
+type listField struct {
+	index int
+	*lists
+}
+
+var templateLists = sync.OnceValue(func() *lists { return listsOf(reflect.TypeFor[*corev1.PodTemplateSpec]()) })
+
+// listsOf passes over maps, because none in a template holds a list.
+func listsOf(typ reflect.Type) *lists {
+	var l lists
+	switch typ.Kind() {
+	case reflect.Slice:
+		if typ.Elem().Kind() != reflect.Uint8 {
+			return &lists{elem: listsOf(typ.Elem())}
+		}
 	case reflect.Pointer:
-		return itemsIn(v.Elem(), items)
+		l.elem = listsOf(typ.Elem())
 	case reflect.Struct:
-		for i := range v.NumField() {
-			// Lists inside a time or a quantity are not the template's.
-			if field := v.Field(i); field.CanInterface() {
-				items = itemsIn(field, items)
+		for i := range typ.NumField() {
+			if !typ.Field(i).IsExported() {
+				continue
+			}
+			if inner := listsOf(typ.Field(i).Type); inner != nil {
+				l.fields = append(l.fields, listField{i, inner})
 			}
 		}
-	case reflect.Slice:
-		if v.Len() == 0 || v.Index(0).Kind() == reflect.Uint8 {
-			break
+	}
+	if l.elem == nil && l.fields == nil {
+		return nil
+	}
+	return &l
+}
+
+// count adds the items in v to those counted so far, and stops past the limit.
+func (l *lists) count(v reflect.Value, items int) int {
+	switch v.Kind() {
+	case reflect.Pointer:
+		return l.elem.count(v.Elem(), items)
+	case reflect.Struct:
+		for _, field := range l.fields {
+			items = field.count(v.Field(field.index), items)
 		}
+	case reflect.Slice:
 		items += v.Len()
-		for i := 0; i < v.Len() && items <= MaxItems; i++ {
-			items = itemsIn(v.Index(i), items)
+		for i := 0; l.elem != nil && i < v.Len() && items <= MaxItems; i++ {
+			items = l.elem.count(v.Index(i), items)
 		}
 	}
 	return items

@@ -93,6 +93,7 @@ func TestBadFileIsRefusedWithItsCause(t *testing.T) {
 		{"two workloads", deployment + "---\n" + inJSON, "two workloads (Deployment web, Deployment)"},
 		{"many workloads", strings.Repeat(inJSON, 6), "6 workloads (Deployment, Deployment, Deployment, Deployment, 2 more)"},
 		{"too large", strings.Repeat(" ", 8<<20+1), "larger than 8 MiB"},
+		{"too many items", `{"kind":"Pod","spec":{"containers":[{}` + strings.Repeat(",{}", 20_000) + `]}}`, "too many list items"},
 		{"binary", "\x1f\x8b\x08\x00", "not text"},
 		{"UTF-16 with no mark", inUTF16(binary.LittleEndian, service)[2:], "not text"},
 		{"UTF-16 cut short", inUTF16(binary.LittleEndian, service)[:9], "middle of a character"},

@@ -9,6 +9,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	strictjson "sigs.k8s.io/json"
+
+	"github.com/podupdate/podupdate/hashing"
 )
 
 // Workload is the object in a file that has a pod template.
@@ -74,6 +76,10 @@ func (o *object) template(typed *corev1.PodTemplateSpec) (json.RawMessage, error
 		return nil, fmt.Errorf("there is no pod template at %s", where)
 	}
 	if err := checkQuantities(o.raw, path); err != nil {
+		return nil, err
+	}
+	// This enforces the library's limits, past which decoding could take gigabytes.
+	if _, err := hashing.TemplateJSON(source); err != nil {
 		return nil, err
 	}
 	if err := decode(source, where, typed); err != nil {
