@@ -64,7 +64,7 @@ func Start(opts Options) (*Cluster, error) {
 }
 
 func (c *Cluster) start(opts Options) error {
-	rel, err := kube.ParseRelease(opts.Version, opts.ResizeGate)
+	rel, err := opts.release()
 	if err != nil {
 		return err
 	}

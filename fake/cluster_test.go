@@ -24,7 +24,15 @@ import (
 func TestBadOptionsAreNamed(t *testing.T) {
 	kind := func(k fake.Kind) fake.Options { return fake.Options{Kinds: []fake.Kind{k}} }
 	tests := map[string]fake.Options{
-		`version "1.28" is outside 1.29 to 1.34`: {Version: "1.28"},
+		`version "1.28" is outside 1.29 to 1.37`: {Version: "1.28"},
+		`version "1.38" is outside`:              {Version: "1.38"},
+		"locked from 1.35":                       {Version: "1.35", ResizeGate: ptr.To(false)},
+		`binary version "new"`:                   {BinaryVersion: "new"},
+		`"1.33" cannot emulate v1.34.0`:          {BinaryVersion: "1.33"},
+		`"1.37" cannot emulate v1.33.0`:          {Version: "1.33", BinaryVersion: "1.37"},
+		`alpha gate "Other" is not one of`:       {Version: "1.37", AlphaGates: []string{"Other"}},
+		"needs version 1.37":                     {AlphaGates: []string{"H2CContainerProbe"}},
+		`runtime "docker"`:                       {Kubelet: fake.KubeletOptions{Runtime: "docker"}},
 		`version "new"`:                          {Version: "new"},
 		`version "2.30" is outside`:              {Kubelet: fake.KubeletOptions{Version: "2.30"}, Listen: true},
 		"must not be negative":                   {Kubelet: fake.KubeletOptions{Backoff: -1}},

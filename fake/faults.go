@@ -28,7 +28,8 @@ type Image struct {
 	// NeverReady keeps containers running but not ready.
 	NeverReady bool
 	// MemoryBytes is how much memory a container uses. Under a lower limit it is OOMKilled once it
-	// has run for CrashAfter. A resize to a lower limit without a restart stays in progress with an error.
+	// has run for CrashAfter. A resize to a lower limit without a restart stays in progress with an error,
+	// except that a kubelet up to 1.33 looks only at the pod's total, and may kill the container.
 	MemoryBytes int64
 }
 

@@ -35,7 +35,26 @@ type KubeletOptions struct {
 	Backoff time.Duration
 	// Clock times everything that takes time. Nil is the real clock.
 	Clock clock.PassiveClock
+	// Runtime decides how status reports images. The default follows containerd 1.
+	Runtime Runtime
+	// DeclaredFeatures is the node's status.declaredFeatures, which a server from 1.36 checks resizes
+	// against. Nil is what the kubelet's version declares: nothing before 1.36, and from then on
+	// InPlacePodLevelResourcesVerticalScaling and InPlacePodVerticalScalingInitContainers.
+	DeclaredFeatures []string
 }
+
+// Runtime is a container runtime.
+type Runtime string
+
+const (
+	// RuntimeContainerd2 reports the tag and the digest that sort first of those that the node has
+	// for an image's content. Both can change under a running container.
+	RuntimeContainerd2 Runtime = kubelet.RuntimeContainerd2
+	// RuntimeCRIO reports the tag that the node got last, and the pair of a known repository and a
+	// known digest that sorts first, which the registry may not have. Both are fixed when the
+	// container is created. An image that was never pulled has an ID with no "sha256:".
+	RuntimeCRIO Runtime = kubelet.RuntimeCRIO
+)
 
 // Kubelet simulates one node. It works through the API alone, and also stands in for the
 // default scheduler: it binds pods that have no node to its own. Its methods are safe for
@@ -73,6 +92,7 @@ func NewKubelet(ctx context.Context, config *rest.Config, opts KubeletOptions) (
 	node, err := kubelet.New(ctx, config, kubelet.Options{
 		NodeName: opts.NodeName, Namespace: opts.Namespace, Version: opts.Version, ResizeGate: opts.ResizeGate,
 		Capacity: opts.Capacity, Images: images, ResizeTime: opts.ResizeTime, Backoff: opts.Backoff, Clock: opts.Clock,
+		Runtime: string(opts.Runtime), DeclaredFeatures: opts.DeclaredFeatures,
 	})
 	if err != nil {
 		return nil, err

@@ -23,7 +23,7 @@ func TestWhateverHappensTheKubeletEndsOnTheSpecAndSaysSo(t *testing.T) {
 	for seed := range uint64(50) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
-		opts := fourCPUs(pick("1.32", "1.33", "1.34"))
+		opts := fourCPUs(pick("1.32", "1.33", "1.34", "1.35"))
 		opts.Kubelet.Images = images
 		p := newWorld(t, opts).run("p", spec)
 		setImage := func(container, image string) {

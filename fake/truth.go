@@ -20,12 +20,15 @@ type Container struct {
 	// Running is false once the container has exited. Stopping is true from the signal until then.
 	Running, Stopping bool
 	RestartCount      int32
-	// Resources are those of the container's own cgroup.
+	// Resources are the container's own requests and limits, as they are applied to it.
 	Resources corev1.ResourceRequirements
 	// LimitsInForce are the CPU and memory limits that bind the container: its own, or the pod's
-	// where that is lower. The pod's cgroup misses a limit that is raised while the container is
-	// down, or in the same sync as a new image.
+	// where that is lower or it inherits one. The pod's cgroup misses a container's limit that is
+	// raised while the container is down, or in the same sync as a new image.
 	LimitsInForce corev1.ResourceList
+	// PodLimits are the CPU and memory limits of the pod's cgroup, which its containers share: those
+	// of spec.resources, or else the containers' total.
+	PodLimits corev1.ResourceList
 	// Env has the values that the container started with: literal, fieldRef and resourceFieldRef.
 	Env map[string]string
 	// Files has, by path in the container, the downward API files that come from a fieldRef. They
@@ -33,6 +36,8 @@ type Container struct {
 	Files map[string]string
 	// MemoryVolumes has, by mount path, the size in bytes of each memory-backed emptyDir. No resize changes it.
 	MemoryVolumes map[string]int64
+	// ImageVolumes has, by mount path, the Content that each image volume had when the container started.
+	ImageVolumes map[string]string
 }
 
 // Event is the start or the stop of a container. A slow stop is recorded when it begins.

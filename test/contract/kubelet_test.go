@@ -147,7 +147,12 @@ func TestKubeletsEndInTheSameStates(t *testing.T) {
 			if s.minor == 32 {
 				want = `^Running Infeasible Ready restarts=0 cpu=10m`
 			}
-			s.await(t, s.mustPatch(t, pod, toApp(`resources: {requests: {cpu: 1000}}`), "resize"), want)
+			if _, err := s.patch(t, pod, toApp(`resources: {requests: {cpu: 1000}}`), "resize"); s.minor >= 36 {
+				require.Equal(t, 403, code(err), err)
+			} else {
+				require.NoError(t, err)
+				s.await(t, pod, want)
+			}
 			s.await(t, s.mustPatch(t, pod, toApp(`resources: {requests: {cpu: 20m}}`), "resize"), running+` cpu=20m`)
 		})
 		scenario("a resize that restarts", "", small+`, resizePolicy: [{resourceName: cpu, restartPolicy: RestartContainer}]`, running, func(t *testing.T, pod *corev1.Pod) {

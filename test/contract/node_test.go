@@ -40,6 +40,7 @@ type machine interface {
 	// These tell the truth about the running container "app".
 	content(pod *corev1.Pod) string
 	memoryLimit(pod *corev1.Pod) int64
+	env(pod *corev1.Pod, name string) string
 	file(pod *corev1.Pod, path string) string
 	volumeSize(pod *corev1.Pod, path string) int64
 }
@@ -87,6 +88,7 @@ func (s *stage) image(tag string, image fake.Image) string {
 type actor struct {
 	*corev1.Pod
 	stage    *stage
+	raw      *unstructured.Unstructured
 	observed int64 // status.observedGeneration, which the oldest Go types lack
 }
 
@@ -97,7 +99,7 @@ func (s *stage) start(podFields, image, containerFields string, others ...string
 	for _, other := range others {
 		containers += ", " + other
 	}
-	return &actor{stage: s, Pod: s.server.create(s.t, `{nodeName: `+s.nodeName()+`, automountServiceAccountToken: false, `+podFields+` containers: [`+containers+`]}`)}
+	return &actor{stage: s, Pod: s.server.createRaw(s.t, podOf(`nodeName: `+s.nodeName()+`, automountServiceAccountToken: false, `+podFields+` containers: [`+containers+`]`))}
 }
 
 func (a *actor) app() corev1.ContainerStatus { return a.Status.ContainerStatuses[0] }
@@ -130,7 +132,7 @@ func (a *actor) look() {
 	t, before := a.stage.t, summary(a.Pod)
 	a.stage.tick(a.Pod)
 	raw := a.stage.server.getRaw(t, a.Pod)
-	a.Pod = &corev1.Pod{}
+	a.Pod, a.raw = &corev1.Pod{}, raw
 	require.NoError(t, runtime.DefaultUnstructuredConverter.FromUnstructured(raw.Object, a.Pod))
 	a.observed, _, _ = unstructured.NestedInt64(raw.Object, "status", "observedGeneration")
 	if now := summary(a.Pod); now != before {
@@ -255,6 +257,8 @@ func (m *fakeMachine) memoryLimit(pod *corev1.Pod) int64 {
 	limits := m.running(pod).LimitsInForce
 	return limits.Memory().Value()
 }
+
+func (m *fakeMachine) env(pod *corev1.Pod, name string) string { return m.running(pod).Env[name] }
 
 func (m *fakeMachine) file(pod *corev1.Pod, path string) string { return m.running(pod).Files[path] }
 

@@ -80,7 +80,11 @@ func (m *realMachine) nodeName() string { return m.node }
 func (m *realMachine) tick(*corev1.Pod) { time.Sleep(250 * time.Millisecond) }
 
 func (m *realMachine) push(tag string, image fake.Image) string {
-	if !image.Unpullable {
+	if image.Unpullable {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.served, tag)
+	} else {
 		m.serve(blob{mediaType: manifestType, body: m.manifest(image)}, tag)
 	}
 	return m.repository + ":" + tag
@@ -190,10 +194,13 @@ func (m *realMachine) number(pod *corev1.Pod, script string) int64 {
 	return n
 }
 
-func (m *realMachine) content(pod *corev1.Pod) string { return m.shell(pod, "echo $CONTENT") }
+func (m *realMachine) env(pod *corev1.Pod, name string) string { return m.shell(pod, "echo $"+name) }
+
+func (m *realMachine) content(pod *corev1.Pod) string { return m.env(pod, "CONTENT") }
 
 func (m *realMachine) memoryLimit(pod *corev1.Pod) int64 {
-	return m.number(pod, "busybox sed -n 's/^hierarchical_memory_limit //p' /sys/fs/cgroup/memory/memory.stat")
+	// Under cgroup v2 a container sees only its own limit, and not the pod's.
+	return m.number(pod, "cat /sys/fs/cgroup/memory.max 2>/dev/null || busybox sed -n 's/^hierarchical_memory_limit //p' /sys/fs/cgroup/memory/memory.stat")
 }
 
 func (m *realMachine) file(pod *corev1.Pod, path string) string { return m.shell(pod, "cat "+path) }

@@ -1,7 +1,9 @@
 package contract
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
@@ -67,6 +69,7 @@ func realServer(t testing.TB) *server {
 	rest.SetDefaultWarningHandler(rest.NoWarnings{})
 	c := cluster.Connect(t)
 	s := &server{release{minor: c.Minor}, cluster.Context(t), c.Namespace(t), c.Config, c.Clientset, c.Client, nil, c}
+	s.minor = cmp.Or(s.emulatedMinor(t), s.minor)
 	// Up to 1.31 discovery does not show the gate, but a server with it off drops resizePolicy.
 	probe, err := s.pods().Create(s.ctx, parsePod(t, `{containers: [{name: app, image: app,
 		resizePolicy: [{resourceName: cpu, restartPolicy: NotRequired}]}]}`), metav1.CreateOptions{DryRun: dryRun()})
@@ -75,12 +78,24 @@ func realServer(t testing.TB) *server {
 	return s
 }
 
+// emulatedMinor is the version whose rules the server follows, or 0 if it does not say.
+func (s *server) emulatedMinor(t testing.TB) int {
+	t.Helper()
+	body, err := s.clientset.CoreV1().RESTClient().Get().AbsPath("/version").DoRaw(s.ctx)
+	require.NoError(t, err)
+	var info struct {
+		Minor int `json:"emulationMinor,string"`
+	}
+	require.NoError(t, json.Unmarshal(body, &info))
+	return info.Minor
+}
+
 func dryRun() []string { return []string{metav1.DryRunAll} }
 
 // onEachServer runs the test on the fake at every release, and on the real server if one is named.
 func onEachServer(t *testing.T, test func(*testing.T, *server)) {
 	t.Helper()
-	for minor := 29; minor <= 34; minor++ {
+	for minor := 29; minor <= 37; minor++ {
 		for _, r := range []release{{minor, false}, {minor, true}} {
 			if r.gate || minor < 33 {
 				t.Run("fake "+r.String(), func(t *testing.T) {
@@ -184,8 +199,18 @@ func causes(err error) []string {
 // createRaw can send fields that the Go types lack.
 func (s *server) createRaw(t *testing.T, pod string) *corev1.Pod {
 	t.Helper()
-	created := &corev1.Pod{}
-	require.NoError(t, s.clientset.CoreV1().RESTClient().Post().Namespace(s.namespace).Resource("pods").
-		SetHeader("Content-Type", "application/json").Body(toJSON(t, pod)).Do(s.ctx).Into(created))
+	created, err := s.tryCreateRaw(t, pod)
+	require.NoError(t, err)
 	return created
+}
+
+func (s *server) tryCreateRaw(t *testing.T, pod string) (*corev1.Pod, error) {
+	t.Helper()
+	created := &corev1.Pod{}
+	return created, s.clientset.CoreV1().RESTClient().Post().Namespace(s.namespace).Resource("pods").
+		SetHeader("Content-Type", "application/json").Body(toJSON(t, pod)).Do(s.ctx).Into(created)
+}
+
+func podOf(specFields string) string {
+	return `{metadata: {generateName: pod-}, spec: {schedulerName: none, ` + specFields + `}}`
 }

@@ -57,7 +57,7 @@ func (s *Server) create(c *call, doc stored.Document) (response, error) {
 	nameRule := validation.NameIsDNSSubdomain
 	problems := validation.ValidateObjectMeta(m, !c.kind.ClusterScoped, nameRule, field.NewPath("metadata"))
 	if c.kind.isPod() {
-		problems = append(problems, podrules.ValidateSpec(next.Spec)...)
+		problems = append(problems, podrules.ValidateSpec(s.release, &next.Object)...)
 	}
 	if err := c.invalid(problems); err != nil {
 		return response{}, err

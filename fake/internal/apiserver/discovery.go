@@ -1,22 +1,22 @@
 package apiserver
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/version"
+
+	"github.com/podupdate/podupdate/fake/internal/kube"
 )
 
 // discover answers the paths that name no resource.
 func (s *Server) discover(path string) (response, error) {
 	switch path = strings.Trim(path, "/"); path {
 	case "version":
-		minor := strconv.FormatUint(uint64(s.release.Minor), 10)
-		return jsonResponse(http.StatusOK, version.Info{Major: "1", Minor: minor, GitVersion: s.release.String()})
+		return jsonResponse(http.StatusOK, s.version())
 	case "api":
 		return jsonResponse(http.StatusOK, metav1.APIVersions{TypeMeta: v1Type("APIVersions"), Versions: []string{"v1"}})
 	case "apis":
@@ -28,6 +28,15 @@ func (s *Server) discover(path string) (response, error) {
 		}
 	}
 	return response{}, errNoSuchPath()
+}
+
+func (s *Server) version() kube.VersionInfo {
+	binary := s.release.Binary()
+	info := kube.VersionInfo{Major: "1", Minor: fmt.Sprint(binary.Minor), GitVersion: binary.String()}
+	if binary.ReportsEmulation() {
+		info.EmulationMajor, info.EmulationMinor = "1", fmt.Sprint(s.release.Minor)
+	}
+	return info
 }
 
 func v1Type(kind string) metav1.TypeMeta { return metav1.TypeMeta{APIVersion: "v1", Kind: kind} }

@@ -122,6 +122,14 @@ func (s *Server) preparePodStatus(c *call, old, next *object) (field.ErrorList, 
 	return podrules.PrepareStatus(s.release, &old.Object, &next.Object), nil
 }
 
+// node returns nil for a node that does not exist.
+func (s *Server) node(name string) *stored.Object {
+	if node := s.store.get(objectKey{kind: s.kinds.find(corev1.SchemeGroupVersion, "nodes"), name: name}); node != nil {
+		return &node.Object
+	}
+	return nil
+}
+
 // bind serves pods/binding, the only way to give a node to a pod that exists.
 func (s *Server) bind(c *call) (response, error) {
 	var binding corev1.Binding

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"github.com/podupdate/podupdate/fake/internal/podrules"
 	"github.com/podupdate/podupdate/fake/internal/stored"
 )
 
@@ -43,6 +44,11 @@ func (s *Server) update(c *call) (response, error) {
 	}
 	if err := c.invalid(append(keepSystemFields(old, next), problems...)); err != nil {
 		return response{}, err
+	}
+	if c.Subresource == subResize {
+		if err := podrules.AdmitResize(s.release, &old.Object, &next.Object, s.node(next.Spec.NodeName)); err != nil {
+			return response{}, err
+		}
 	}
 	return s.commitUpdate(c, old, next)
 }

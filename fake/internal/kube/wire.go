@@ -24,3 +24,12 @@ func APITime(t time.Time) metav1.Time { return metav1.Unix(t.Unix(), 0) }
 
 // Seconds caps at a century, so that no number in a request overflows a Duration.
 func Seconds(n int64) time.Duration { return time.Duration(min(n, 100*365*24*3600)) * time.Second }
+
+// VersionInfo is the answer to /version. The oldest Go types lack the emulated version.
+type VersionInfo struct {
+	Major          string `json:"major"`
+	Minor          string `json:"minor"`
+	EmulationMajor string `json:"emulationMajor,omitempty"`
+	EmulationMinor string `json:"emulationMinor,omitempty"`
+	GitVersion     string `json:"gitVersion"`
+}

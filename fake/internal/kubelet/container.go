@@ -15,6 +15,7 @@ type containerState struct {
 	spec          *corev1.Container // in the pod as last observed
 	init, sidecar bool
 	allocated     corev1.ResourceRequirements
+	cgroup        corev1.ResourceRequirements // allocated, with the limits that it inherits from the pod
 
 	run          *containerRun // the latest, running or not
 	previous     *corev1.ContainerStateTerminated
@@ -32,10 +33,12 @@ type containerRun struct {
 	image         Image
 	reported      reportedImage
 	resources     corev1.ResourceRequirements
+	cgroup        corev1.ResourceRequirements
+	imageVolumes  map[string]string // content by mount path
 	env           map[string]string
 	startedAt     time.Time
 	ready         bool
-	pod           *corev1.Pod // the version that it was started from
+	pod           *livePod // the version that it was started from
 	stopping      bool
 	stopBegan     time.Time
 	graceBegan    *time.Time // set while the kubelet waits for it to stop

@@ -15,7 +15,7 @@ func (k *Kubelet) environment(p *podState, c *containerState) map[string]string 
 		case from == nil:
 			env[v.Name] = v.Value
 		case from.FieldRef != nil:
-			env[v.Name] = p.fieldValue(p.seen, from.FieldRef.FieldPath)
+			env[v.Name] = p.fieldValue(p.seen.Pod, from.FieldRef.FieldPath)
 		case from.ResourceFieldRef != nil:
 			env[v.Name] = k.resourceValue(p, c, from.ResourceFieldRef)
 		}
@@ -48,7 +48,8 @@ func (p *podState) fieldValue(pod *corev1.Pod, path string) string {
 	return ""
 }
 
-// resourceValue rounds up to the divisor. A limit that is not set reads as the node's capacity.
+// resourceValue rounds up to the divisor. A limit that is not set reads as the pod's, or
+// failing that as the node's capacity.
 func (k *Kubelet) resourceValue(p *podState, c *containerState, ref *corev1.ResourceFieldSelector) string {
 	if _, named := k.find(keyOf(p.seen), ref.ContainerName); named != nil {
 		c = named
@@ -57,8 +58,10 @@ func (k *Kubelet) resourceValue(p *podState, c *containerState, ref *corev1.Reso
 	name := corev1.ResourceName(text)
 	quantity := c.allocated.Requests[name]
 	if list == "limits" {
-		if quantity = c.allocated.Limits[name]; quantity.IsZero() {
-			quantity = k.opts.Capacity[name]
+		for _, limits := range []corev1.ResourceList{k.opts.Capacity, p.podLevel.allocated.Limits, c.allocated.Limits} {
+			if limit := limits[name]; !limit.IsZero() {
+				quantity = limit
+			}
 		}
 	}
 	value, divisor := quantity.Value(), max(ref.Divisor.Value(), 1)

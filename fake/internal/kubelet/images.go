@@ -45,29 +45,48 @@ func (k *Kubelet) SetImage(name string, image Image) error {
 
 func digestOf(text string) string { return fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(text))) }
 
-// reportedImage is what status says for some content: the first name and digest that the node had for it.
-type reportedImage struct{ name, id string }
-
 // imageStore is the registries and the node's own cache.
 type imageStore struct {
-	registry map[string]Image         // by name
-	digests  map[string]Image         // by digest
-	cached   map[string]Image         // by name
-	reported map[string]reportedImage // by content
+	runtime    string
+	registry   map[string]Image // by name
+	digests    map[string]Image // by digest
+	cached     map[string]Image // by name
+	added      map[string]int   // by name: when the node got it, counted by serial
+	serial     int
+	invented   map[string]bool          // names that the node has made up, and that no registry has
+	firstKnown map[string]reportedImage // by content: the first name and digest that the node had for it
 }
 
-func newImageStore() imageStore {
-	return imageStore{map[string]Image{}, map[string]Image{}, map[string]Image{}, map[string]reportedImage{}}
+func newImageStore(runtime string) imageStore {
+	return imageStore{
+		runtime: runtime, registry: map[string]Image{}, digests: map[string]Image{}, cached: map[string]Image{},
+		added: map[string]int{}, invented: map[string]bool{}, firstKnown: map[string]reportedImage{},
+	}
+}
+
+// keep puts the image on the node under the names.
+func (s *imageStore) keep(image Image, names ...string) {
+	for _, name := range names {
+		if had, ok := s.cached[name]; !ok || had.Content != image.Content {
+			s.serial++
+			s.added[name] = s.serial
+		}
+		s.cached[name] = image
+		delete(s.invented, name)
+	}
+	if s.runtime == RuntimeCRIO {
+		s.crossNames(image)
+	}
 }
 
 func (s *imageStore) set(ref kube.ImageName, image Image) {
 	image.Content = cmp.Or(image.Content, s.lookUp(ref).Content)
 	s.registry[ref.String()] = image
 	if cached, ok := s.cached[ref.String()]; image.SideLoaded || (ok && cached.Content == image.Content) {
-		s.cached[ref.String()] = image
+		s.keep(image, ref.String())
 	}
-	if _, ok := s.reported[image.Content]; image.SideLoaded && !ok {
-		s.reported[image.Content] = reportedImage{name: ref.String(), id: digestOf("config of " + image.Content)}
+	if _, ok := s.firstKnown[image.Content]; image.SideLoaded && !ok {
+		s.firstKnown[image.Content] = reportedImage{name: ref.String(), id: configID(image.Content)}
 	}
 }
 
@@ -76,6 +95,7 @@ func (s *imageStore) lookUp(ref kube.ImageName) Image {
 	image, ok := s.registry[ref.String()]
 	if !ok {
 		image, ok = s.digests[ref.Digest]
+		image.Unpullable = image.Unpullable || s.invented[ref.String()]
 	}
 	if !ok {
 		image = Image{Content: ref.Written}
@@ -97,14 +117,20 @@ func (s *imageStore) pull(ref kube.ImageName) (Image, bool) {
 	}
 	digest := cmp.Or(ref.Digest, digestOf(image.Content))
 	byDigest := ref.Repository + "@" + digest
-	s.digests[digest], s.cached[ref.String()], s.cached[byDigest] = image, image, image
-	reported := s.reported[image.Content]
+	s.digests[digest] = image
+	s.keep(image, ref.String(), byDigest)
+	if s.runtime == RuntimeCRIO { // It keeps the digest of the platform's manifest beside that of the index.
+		platform := digestOf("platform manifest of " + image.Content)
+		s.digests[platform] = image
+		s.keep(image, ref.Repository+"@"+platform)
+	}
+	reported := s.firstKnown[image.Content]
 	kube.SetDefault(&reported.name, ref.String())
 	// Of two digests for one content the runtime reports the one that sorts first, whichever was asked for.
 	_, known, pulledBefore := strings.Cut(reported.id, "@")
 	if !pulledBefore || (known != digest && byDigest < reported.id) {
 		reported.id = byDigest
 	}
-	s.reported[image.Content] = reported
+	s.firstKnown[image.Content] = reported
 	return image, true
 }

@@ -1,5 +1,5 @@
 // Package kubelet simulates a node. It keeps three things apart, as a real kubelet does: the pod
-// as it last saw it (observe.go), the containers that truly run (container.go, cgroup.go) and the
+// as it last saw it (read.go, observe.go), the containers that truly run (container.go, cgroup.go) and the
 // status that it has published (status.go, publish.go). A sync (sync.go) ties them together. It
 // works through the API alone.
 package kubelet
@@ -7,6 +7,7 @@ package kubelet
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -27,15 +28,17 @@ import (
 
 // Options has the fields of fake.KubeletOptions, which documents them.
 type Options struct {
-	NodeName   string
-	Namespace  string
-	Version    string
-	ResizeGate *bool
-	Capacity   corev1.ResourceList
-	Images     map[string]Image
-	ResizeTime time.Duration
-	Backoff    time.Duration
-	Clock      clock.PassiveClock
+	NodeName         string
+	Namespace        string
+	Version          string
+	ResizeGate       *bool
+	Capacity         corev1.ResourceList
+	Images           map[string]Image
+	ResizeTime       time.Duration
+	Backoff          time.Duration
+	Clock            clock.PassiveClock
+	Runtime          string
+	DeclaredFeatures []string
 }
 
 // Kubelet simulates one node.
@@ -70,8 +73,11 @@ func New(ctx context.Context, config *rest.Config, opts Options) (*Kubelet, erro
 	if opts.Backoff < 0 || opts.ResizeTime < 0 {
 		return nil, errors.New("kubelet: Backoff and ResizeTime must not be negative")
 	}
+	if !slices.Contains([]string{"", RuntimeContainerd2, RuntimeCRIO}, opts.Runtime) {
+		return nil, fmt.Errorf("kubelet: runtime %q is neither %q nor %q", opts.Runtime, RuntimeContainerd2, RuntimeCRIO)
+	}
 	k := &Kubelet{
-		opts: opts.withDefaults(), config: rest.CopyConfig(config), images: newImageStore(),
+		opts: opts.withDefaults(), config: rest.CopyConfig(config), images: newImageStore(opts.Runtime),
 		pods: map[types.NamespacedName]*podState{}, busy: map[types.NamespacedName]bool{},
 	}
 	k.idle = sync.NewCond(&k.mu)
@@ -90,7 +96,13 @@ func New(ctx context.Context, config *rest.Config, opts Options) (*Kubelet, erro
 	if k.release, err = k.findRelease(ctx); err != nil {
 		return nil, fmt.Errorf("kubelet: %w", err)
 	}
-	if err := k.register(ctx); err != nil {
+	if opts.DeclaredFeatures == nil && k.release.ResizesWholePod() {
+		k.opts.DeclaredFeatures = []string{kube.FeaturePodLevelResize, kube.FeatureInitResize}
+	}
+	if err = k.register(ctx); err == nil {
+		err = k.declare(ctx)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("kubelet: registering node %s: %w", k.opts.NodeName, err)
 	}
 	return k, nil
@@ -108,7 +120,7 @@ func (o Options) withDefaults() Options {
 		corev1.ResourcePods:   resource.MustParse("5000"),
 	}
 	maps.Copy(capacity, o.Capacity.DeepCopy())
-	o.Capacity = capacity
+	o.Capacity, o.DeclaredFeatures = capacity, slices.Clone(o.DeclaredFeatures)
 	return o
 }
 
@@ -176,7 +188,12 @@ func (k *Kubelet) unlocked(request func() error) error {
 // Settle steps every pod, in the order of their names, until none has anything to do at the
 // clock's present time.
 func (k *Kubelet) Settle(ctx context.Context) error {
-	list, err := k.api.Pods(k.opts.Namespace).List(ctx, metav1.ListOptions{})
+	var list metav1.PartialObjectMetadataList
+	body, err := k.api.RESTClient().Get().Namespace(k.opts.Namespace).Resource("pods").
+		SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json").DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(body, &list)
+	}
 	if err != nil {
 		return fmt.Errorf("kubelet: listing pods: %w", err)
 	}
@@ -210,8 +227,8 @@ func (k *Kubelet) drain(ctx context.Context, key types.NamespacedName, read podS
 	}
 }
 
-func keyOf(pod *corev1.Pod) types.NamespacedName {
-	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
+func keyOf(pod metav1.Object) types.NamespacedName {
+	return types.NamespacedName{Namespace: pod.GetNamespace(), Name: pod.GetName()}
 }
 
 func (k *Kubelet) now() time.Time { return k.opts.Clock.Now() }

@@ -5,12 +5,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/podupdate/podupdate/fake/internal/kube"
@@ -22,7 +23,7 @@ func (k *Kubelet) findRelease(ctx context.Context) (kube.Release, error) {
 	if k.opts.Version != "" {
 		return kube.ParseRelease(k.opts.Version, k.opts.ResizeGate)
 	}
-	var info version.Info
+	var info kube.VersionInfo
 	var core metav1.APIResourceList
 	if err := k.getJSON(ctx, "/version", &info); err != nil {
 		return kube.Release{}, err
@@ -34,7 +35,26 @@ func (k *Kubelet) findRelease(ctx context.Context) (kube.Release, error) {
 	if gate == nil {
 		gate = ptr.To(slices.ContainsFunc(core.APIResources, func(r metav1.APIResource) bool { return r.Name == "pods/resize" }))
 	}
+	if info.EmulationMinor != "" && info.EmulationMinor != strings.TrimSuffix(info.Minor, "+") {
+		return kube.ParseRelease(info.EmulationMajor+"."+info.EmulationMinor, gate)
+	}
 	return kube.ParseRelease(info.GitVersion, gate)
+}
+
+func (k *Kubelet) declares(feature string) bool {
+	return slices.Contains(k.opts.DeclaredFeatures, feature)
+}
+
+// declare patches the node, because the oldest Go types lack the field.
+func (k *Kubelet) declare(ctx context.Context) error {
+	if len(k.opts.DeclaredFeatures) == 0 {
+		return nil
+	}
+	body, err := json.Marshal(map[string]map[string][]string{"status": {"declaredFeatures": slices.Sorted(slices.Values(k.opts.DeclaredFeatures))}})
+	if err == nil {
+		_, err = k.api.Nodes().Patch(ctx, k.opts.NodeName, types.MergePatchType, body, metav1.PatchOptions{}, "status")
+	}
+	return err
 }
 
 func (k *Kubelet) getJSON(ctx context.Context, path string, into any) error {
@@ -50,14 +70,14 @@ func (k *Kubelet) getJSON(ctx context.Context, path string, into any) error {
 
 // register takes over a node that exists only if a kubelet of this package made it.
 func (k *Kubelet) register(ctx context.Context) error {
-	const runtimeVersion = "containerd://podupdate-fake"
+	const runtimeVersion = "podupdate-fake"
 	now := kube.APITime(k.now())
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: k.opts.NodeName, Labels: map[string]string{corev1.LabelHostname: k.opts.NodeName, corev1.LabelOSStable: "linux"}},
 		Status: corev1.NodeStatus{
 			Capacity: k.opts.Capacity, Allocatable: k.opts.Capacity,
 			Addresses:  []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: nodeAddress}},
-			NodeInfo:   corev1.NodeSystemInfo{KubeletVersion: k.release.String(), OperatingSystem: "linux", ContainerRuntimeVersion: runtimeVersion},
+			NodeInfo:   corev1.NodeSystemInfo{KubeletVersion: k.release.String(), OperatingSystem: "linux", ContainerRuntimeVersion: k.scheme() + runtimeVersion},
 			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady", LastHeartbeatTime: now, LastTransitionTime: now}},
 		},
 	}
@@ -69,7 +89,7 @@ func (k *Kubelet) register(ctx context.Context) error {
 	if getErr != nil {
 		return getErr
 	}
-	if existing.Status.NodeInfo.ContainerRuntimeVersion != runtimeVersion {
+	if !strings.HasSuffix(existing.Status.NodeInfo.ContainerRuntimeVersion, "://"+runtimeVersion) {
 		return fmt.Errorf("it belongs to another kubelet: %w", err)
 	}
 	existing.Status = node.Status
@@ -100,26 +120,11 @@ func (u usage) plus(other usage) usage {
 	return usage{u[0] + other[0], u[1] + other[1], u[2] + other[2]}
 }
 
-func (u usage) atLeast(other usage) usage {
-	return usage{max(u[0], other[0]), max(u[1], other[1]), max(u[2], other[2])}
+func (pod *livePod) requests() corev1.ResourceList {
+	return kube.TotalRequests(&pod.Spec, pod.newer.Resources.Requests)
 }
 
-// podUsage counts a plain init container only while it runs, beside the sidecars before it.
-func podUsage(spec *corev1.PodSpec) usage {
-	var lasting, peak usage
-	for i := range spec.InitContainers {
-		c := &spec.InitContainers[i]
-		if request := usageOf(c.Resources.Requests); kube.IsSidecar(c) {
-			lasting = lasting.plus(request)
-		} else {
-			peak = peak.atLeast(lasting.plus(request))
-		}
-	}
-	for i := range spec.Containers {
-		lasting = lasting.plus(usageOf(spec.Containers[i].Resources.Requests))
-	}
-	return lasting.atLeast(peak).plus(usageOf(spec.Overhead)).plus(usage{1, 0, 0})
-}
+func (pod *livePod) usage() usage { return usageOf(pod.requests()).plus(usage{1, 0, 0}) }
 
 // shortage names the first resource of which the node has too little.
 type shortage struct {

@@ -1,7 +1,7 @@
 package kubelet
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"maps"
 	"reflect"
@@ -9,52 +9,30 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/podupdate/podupdate/fake/internal/kube"
 )
 
-// fetch reads the pod from the server. Most reads find it unchanged, and those skip the decoding.
-func (k *Kubelet) fetch(ctx context.Context, key types.NamespacedName) (*corev1.Pod, error) {
-	result := k.api.RESTClient().Get().Namespace(key.Namespace).Resource("pods").Name(key.Name).Do(ctx)
-	body, err := result.Raw()
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, result.Error()
-	}
-	k.mu.Lock()
-	p := k.pods[key]
-	k.mu.Unlock()
-	if p != nil && bytes.Equal(body, p.fetched.body) {
-		return p.fetched.pod, nil
-	}
-	pod := &corev1.Pod{}
-	if err := utiljson.Unmarshal(body, pod); err != nil {
-		return nil, err
-	}
-	if p != nil {
-		p.fetched.body, p.fetched.pod = body, pod
-	}
-	return pod, nil
-}
-
 func (k *Kubelet) observe(ctx context.Context, key types.NamespacedName, read podSource) (bool, error) {
-	var pod *corev1.Pod
-	err := k.unlocked(func() (err error) {
-		pod, err = read(ctx, key)
+	var pod, last *livePod
+	p := k.pods[key]
+	if p != nil {
+		last = cmp.Or(p.queued, p.seen)
+	}
+	err := k.unlocked(func() error {
+		typed, err := read(ctx, key)
+		if err == nil && typed != nil && k.mayRun(typed) {
+			pod, err = k.complete(ctx, typed, last)
+		}
 		return err
 	})
 	if err != nil {
 		return false, err
 	}
-	if pod != nil && pod.Spec.NodeName != "" && pod.Spec.NodeName != k.opts.NodeName {
+	if pod != nil && !k.mayRun(pod.Pod) {
 		pod = nil
 	}
-	p := k.pods[key]
 	switch {
 	case p == nil && pod == nil:
 		return false, nil
@@ -73,15 +51,19 @@ func (k *Kubelet) observe(ctx context.Context, key types.NamespacedName, read po
 	return p.takeUp(pod), nil
 }
 
+func (k *Kubelet) mayRun(pod *corev1.Pod) bool {
+	return pod.Spec.NodeName == "" || pod.Spec.NodeName == k.opts.NodeName
+}
+
 // takeUp makes pod the version to work on, and reports whether it calls for anything.
-func (p *podState) takeUp(pod *corev1.Pod) bool {
+func (p *podState) takeUp(pod *livePod) bool {
 	changed := p.outdated || !sameDemands(p.seen, pod)
 	p.outdated, p.queued = false, nil
 	if kube.IsTerminal(pod.Status.Phase) && !kube.IsTerminal(p.phase()) {
 		p.end(pod.Status.Phase, pod.Status.Reason, pod.Status.Message)
 		changed = true
 	}
-	if isNewer(pod.ResourceVersion, p.writtenVersion) && p.published != nil && !p.published.isShownBy(pod) {
+	if isNewer(pod.ResourceVersion, p.writtenVersion) && p.published != nil && !p.published.isShownBy(pod.Pod) {
 		p.overwritten, changed = true, true
 	}
 	p.see(pod)
@@ -101,10 +83,10 @@ func isNewer(version, than string) bool {
 }
 
 // sameDemands compares all that a kubelet acts on.
-func sameDemands(a, b *corev1.Pod) bool {
+func sameDemands(a, b *livePod) bool {
 	return a.Generation == b.Generation && a.DeletionTimestamp.Equal(b.DeletionTimestamp) &&
 		maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
-		slices.Equal(closedGates(a), closedGates(b)) && reflect.DeepEqual(&a.Spec, &b.Spec)
+		slices.Equal(closedGates(a.Pod), closedGates(b.Pod)) && reflect.DeepEqual(&a.Spec, &b.Spec)
 }
 
 // forget kills at once the containers of a pod that is gone from the API.

@@ -16,24 +16,26 @@ import (
 
 // podState is all that the node knows of one pod.
 type podState struct {
-	seen          *corev1.Pod       // the version being worked on; never modified
-	containers    []*containerState // init containers first
-	queued        *corev1.Pod       // observed during a sync, and taken up when that ends
-	bound         bool
-	unfit         *shortage // why the pod cannot be bound
-	admitted      bool
-	reserved      usage
-	startTime     time.Time
-	address       string
-	cgroup        corev1.ResourceList // the pod's own limits; zero is none
-	memoryVolumes map[string]int64    // sizes by name
-	sandboxDead   bool
-	sync          *podSync    // under way
-	synced        *corev1.Pod // the version of the latest sync
-	outdated      bool        // the kubelet has restarted, and does nothing until it has read the pod
-	resize        resizeState
-	ending        *ending
-	removed       bool // the final delete has been sent
+	seen              *livePod          // the version being worked on
+	containers        []*containerState // init containers first
+	queued            *livePod          // observed during a sync, and taken up when that ends
+	bound             bool
+	unfit             *shortage // why the pod cannot be bound
+	admitted          bool
+	reserved          usage
+	allocatedRequests corev1.ResourceList
+	podLevel          podLevel
+	startTime         time.Time
+	address           string
+	cgroup            corev1.ResourceList // the pod's own limits; zero is none
+	memoryVolumes     map[string]int64    // sizes by name
+	sandboxDead       bool
+	sync              *podSync // under way
+	synced            *livePod // the version of the latest sync
+	outdated          bool     // the kubelet has restarted, and does nothing until it has read the pod
+	resize            resizeState
+	ending            *ending
+	removed           bool // the final delete has been sent
 
 	published      *podStatus
 	writtenVersion string
@@ -41,10 +43,7 @@ type podState struct {
 	gone           bool // a write found the pod deleted or replaced
 
 	wake    *time.Time // when there is next something to do without news from the API
-	fetched struct {   // belongs to the step under way
-		body []byte
-		pod  *corev1.Pod
-	}
+	replies replyCache // belongs to the step under way
 }
 
 // ending is a decision to stop the pod for good. With no phase, exit codes decide it.
@@ -53,7 +52,7 @@ type ending struct {
 	reason, message string
 }
 
-func newPodState(pod *corev1.Pod) *podState {
+func newPodState(pod *livePod) *podState {
 	p := &podState{cgroup: corev1.ResourceList{}}
 	for c := range kube.AllContainers(&pod.Spec) {
 		init := len(p.containers) < len(pod.Spec.InitContainers)
@@ -66,7 +65,7 @@ func newPodState(pod *corev1.Pod) *podState {
 	return p
 }
 
-func (p *podState) see(pod *corev1.Pod) {
+func (p *podState) see(pod *livePod) {
 	p.seen, p.bound = pod, p.bound || pod.Spec.NodeName != ""
 	i := 0
 	for spec := range kube.AllContainers(&pod.Spec) {
@@ -126,7 +125,7 @@ func (k *Kubelet) schedule(ctx context.Context, p *podState) (bool, error) {
 	if held || pod.DeletionTimestamp != nil || p.ending != nil || p.gone {
 		return false, nil
 	}
-	want := podUsage(&pod.Spec)
+	want := pod.usage()
 	if short := k.shortageOf(want, k.usedByOthers(p)); short != nil {
 		first := p.unfit == nil
 		p.unfit = short
@@ -154,7 +153,7 @@ func (k *Kubelet) admit(p *podState) bool {
 		return false
 	}
 	p.startTime = k.now()
-	want := podUsage(&p.seen.Spec)
+	want := p.seen.usage()
 	if short := k.shortageOf(want, k.usedByOthers(p)); short != nil {
 		p.end(corev1.PodFailed, "OutOf"+string(short.resource), "Pod was rejected: "+short.String())
 		return true
@@ -162,7 +161,7 @@ func (k *Kubelet) admit(p *podState) bool {
 	k.serial++
 	p.admitted, p.address = true, podAddress(k.serial)
 	p.allocate(want)
-	k.resizePodCgroup(p, nil)
+	p.setCgroup()
 	k.mountMemoryVolumes(p)
 	return true
 }

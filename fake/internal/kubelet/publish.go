@@ -37,18 +37,12 @@ func (k *Kubelet) publish(ctx context.Context, p *podState) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	var written struct {
-		Metadata identity `json:"metadata"`
-	}
+	var written *corev1.Pod
 	pod := p.seen
-	err = k.unlocked(func() error {
-		result := k.api.RESTClient().Patch(types.StrategicMergePatchType).
-			Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("status").Body(body).Do(ctx)
-		reply, err := result.Raw()
-		if err != nil {
-			return result.Error()
-		}
-		return json.Unmarshal(reply, &written)
+	err = k.unlocked(func() (err error) {
+		written, err = p.replies.decode(k.api.RESTClient().Patch(types.StrategicMergePatchType).SetHeader("Accept", kube.ProtobufOrJSON).
+			Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("status").Body(body).Do(ctx))
+		return err
 	})
 	if apierrors.IsNotFound(err) || isWrongUID(err) {
 		p.gone = true
@@ -57,7 +51,7 @@ func (k *Kubelet) publish(ctx context.Context, p *podState) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	p.published, p.writtenVersion, p.overwritten = status, written.Metadata.ResourceVersion, false
+	p.published, p.writtenVersion, p.overwritten = status, written.ResourceVersion, false
 	return true, nil
 }
 

@@ -34,9 +34,9 @@ const (
 )
 
 func (p *podState) allocate(want usage) {
-	p.reserved = want
+	p.reserved, p.allocatedRequests, p.podLevel.allocated = want, p.seen.requests(), p.seen.newer.Resources
 	for _, c := range p.containers {
-		c.allocated = c.spec.Resources
+		c.allocated, c.cgroup = c.spec.Resources, p.podLevel.cgroupOf(c.spec.Resources)
 	}
 }
 
@@ -50,11 +50,12 @@ type resizeVerdict struct {
 
 func (k *Kubelet) judgeResize(p *podState) resizeVerdict {
 	r := &p.resize
-	asked := slices.ContainsFunc(p.containers, func(c *containerState) bool { return !kube.SameResources(c.allocated, c.spec.Resources) })
+	asked := !kube.SameResources(p.podLevel.allocated, p.seen.newer.Resources) ||
+		slices.ContainsFunc(p.containers, func(c *containerState) bool { return !kube.SameResources(c.allocated, c.spec.Resources) })
 	if !asked || !k.release.Resize {
 		return resizeVerdict{isNews: r.pending != nil}
 	}
-	want := podUsage(&p.seen.Spec)
+	want := p.seen.usage()
 	notice := &resizeNotice{generation: p.seen.Generation}
 	if short := k.shortageOf(want, usage{}); short != nil {
 		notice.reason = reasonInfeasible
@@ -79,7 +80,7 @@ func (k *Kubelet) allocateResize(p *podState, _ *containerState) progress {
 	}
 	if verdict.fits || wasDerailed {
 		r.inProgress, r.due = nil, k.now().Add(k.opts.ResizeTime)
-		if slices.ContainsFunc(p.containers, (*containerState).awaitsResize) {
+		if p.awaitsResize() {
 			r.inProgress = &resizeNotice{generation: p.seen.Generation}
 		}
 	}
@@ -103,7 +104,7 @@ func (k *Kubelet) resourcesToStart(p *podState, c *containerState) corev1.Resour
 
 // A kubelet before 1.33 does not look at the memory request, which is in no cgroup.
 func (c *containerState) mustRestartToResize(seesMemoryRequest bool) bool {
-	now, want := c.run.resources, c.allocated
+	now, want := c.run.cgroup, c.cgroup
 	return slices.ContainsFunc(kube.Resizable(), func(name corev1.ResourceName) bool {
 		request := (name != corev1.ResourceMemory || seesMemoryRequest) && !now.Requests[name].Equal(want.Requests[name])
 		return kube.RestartsToResize(c.spec, name) && (request || !now.Limits[name].Equal(want.Limits[name]))
@@ -111,7 +112,11 @@ func (c *containerState) mustRestartToResize(seesMemoryRequest bool) bool {
 }
 
 func (c *containerState) awaitsResize() bool {
-	return c.isRunning() && !kube.SameResources(c.run.resources, c.allocated)
+	return c.isRunning() && (!kube.SameResources(c.run.resources, c.allocated) || !kube.SameResources(c.run.cgroup, c.cgroup))
+}
+
+func (p *podState) awaitsResize() bool {
+	return p.podLevel.awaitsResize() || slices.ContainsFunc(p.containers, (*containerState).awaitsResize)
 }
 
 // planResize passes over containers that are down or being replaced: they start at the new size.
@@ -120,9 +125,9 @@ func (k *Kubelet) planResize(p *podState, replaced []*containerState) []task {
 	switch {
 	case p.resize.inProgress == nil:
 		return nil
-	case !slices.ContainsFunc(p.containers, (*containerState).awaitsResize):
+	case !p.awaitsResize():
 		return []task{{do: (*Kubelet).finishResize}}
-	case slices.ContainsFunc(p.containers, staysUp) && k.isDue(p, p.resize.due):
+	case (p.podLevel.awaitsResize() || slices.ContainsFunc(p.containers, staysUp)) && k.isDue(p, p.resize.due):
 		return []task{{do: (*Kubelet).actuateResize}}
 	}
 	return nil
@@ -135,7 +140,7 @@ func (*Kubelet) finishResize(p *podState, _ *containerState) progress {
 
 // actuateResize resizes the running containers, and the pod's cgroup for each resource that changes.
 func (k *Kubelet) actuateResize(p *podState, _ *containerState) progress {
-	r, problem := &p.resize, p.shrinkProblem()
+	r, problem := &p.resize, k.shrinkProblem(p)
 	if injected := len(r.faults) > 0; injected || problem != "" {
 		if injected {
 			problem, r.faults = r.faults[0], r.faults[1:]
@@ -144,17 +149,20 @@ func (k *Kubelet) actuateResize(p *podState, _ *containerState) progress {
 		r.due = k.now().Add(k.opts.Backoff)
 		return finished
 	}
-	for _, c := range p.containers {
-		if !c.awaitsResize() {
-			continue
-		}
-		now, want := c.run.resources, c.allocated
+	follow := func(from, to corev1.ResourceRequirements) {
 		for _, name := range kube.Resizable() {
-			if !now.Requests[name].Equal(want.Requests[name]) || !now.Limits[name].Equal(want.Limits[name]) {
+			if changes(name, from, to) {
 				p.cgroup[name] = p.podLimit(name)
 			}
 		}
-		c.run.resources = want
+	}
+	follow(p.podLevel.inForce, p.podLevel.allocated)
+	p.podLevel.inForce = p.podLevel.allocated
+	for _, c := range p.containers {
+		if c.awaitsResize() {
+			follow(c.run.resources, c.allocated)
+			c.run.resources, c.run.cgroup = c.allocated, c.cgroup
+		}
 	}
 	return finished
 }

@@ -2,14 +2,13 @@ package kubelet
 
 import (
 	"fmt"
+	"path"
+	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
-
-	"github.com/podupdate/podupdate/fake/internal/kube"
 )
 
 const (
@@ -24,6 +23,8 @@ type attempts struct {
 	failed   startKey                      // what that try was for
 	retryAt  time.Time
 	pullDone *time.Time // set during a slow pull
+	unpulled string     // the image that the last try could not get
+	volumes  []string   // the content of the pod's volumes, as far as the try under way has got
 	starts   map[startKey]backoff
 	pulls    map[string]backoff // by image name
 }
@@ -72,29 +73,39 @@ func (a *attempts) hastenRetry() {
 	}
 }
 
-// tryStart checks the back-off, gets the image and starts the container.
+// tryStart checks the back-off, gets the images and starts the container. It gets the image of every
+// image volume again, and not only of those that the container mounts.
 func (k *Kubelet) tryStart(p *podState, c *containerState) progress {
 	if c.pullDone == nil && (k.showPullBackOff(p, c) || k.holdBack(p, c)) {
 		return finished
 	}
-	ref, valid := kube.ParseImageName(c.spec.Image)
-	if !valid {
-		return k.failImage(p, c, "InvalidImageName", fmt.Sprintf("Failed to apply default image tag %q: invalid reference format", c.spec.Image))
+	for _, volume := range p.seen.newer.Volumes[len(c.volumes):] {
+		var got obtained
+		if source := volume.Image; source != nil {
+			if got = k.obtain(p, c, source.Reference, source.PullPolicy); got.progress != finished {
+				return got.progress
+			}
+		}
+		if got.reason != "" && slices.ContainsFunc(c.spec.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume.Name }) {
+			return k.failImage(p, c, volume.Image.Reference, got)
+		}
+		c.volumes = append(c.volumes, got.image.Content)
 	}
-	if image, present := k.images.local(ref, c.spec.ImagePullPolicy); present {
-		return k.start(p, c, image)
+	switch got := k.obtain(p, c, c.spec.Image, c.spec.ImagePullPolicy); {
+	case got.progress != finished:
+		return got.progress
+	case got.reason != "":
+		return k.failImage(p, c, c.spec.Image, got)
+	default:
+		return k.start(p, c, got.image)
 	}
-	if c.spec.ImagePullPolicy == corev1.PullNever {
-		return k.failImage(p, c, "ErrImageNeverPull", fmt.Sprintf("Container image %q is not present with pull policy of Never", c.spec.Image))
-	}
-	return k.pullAndStart(p, c, ref)
 }
 
 // showPullBackOff is the try that follows a failed pull at once, and only changes the reason.
 func (k *Kubelet) showPullBackOff(p *podState, c *containerState) bool {
 	justFailed := c.waiting != nil && c.waiting.Reason == reasonErrImagePull && c.failed == k.startKey(p, c) && k.now().Before(c.retryAt)
 	if justFailed {
-		c.waiting = &corev1.ContainerStateWaiting{Reason: reasonPullBackOff, Message: pullBackOffMessage(c.spec.Image)}
+		c.waiting = &corev1.ContainerStateWaiting{Reason: reasonPullBackOff, Message: pullBackOffMessage(c.unpulled)}
 	}
 	return justFailed
 }
@@ -116,67 +127,45 @@ func (k *Kubelet) holdBack(p *podState, c *containerState) bool {
 	return true
 }
 
-func (k *Kubelet) pullAndStart(p *podState, c *containerState, ref kube.ImageName) progress {
-	b := c.pulls[c.spec.Image]
-	switch wait := k.images.lookUp(ref).PullTime; {
-	case c.pullDone != nil && !k.isDue(p, *c.pullDone):
-		return blocked
-	case c.pullDone != nil:
-	case k.now().Before(b.until(b.armedAt)):
-		return k.failImage(p, c, reasonPullBackOff, pullBackOffMessage(c.spec.Image))
-	case wait > 0:
-		c.pullDone = ptr.To(k.now().Add(wait))
-		return advanced
-	}
-	image, pulled := k.images.pull(ref)
-	if !pulled {
-		c.pulls[c.spec.Image] = k.arm(b, k.now())
-		return k.failImage(p, c, reasonErrImagePull, pullMessage(ref))
-	}
-	return k.start(p, c, image)
-}
-
-func pullMessage(ref kube.ImageName) string {
-	return fmt.Sprintf("failed to pull and unpack image %q: not found", ref)
-}
-
-func pullBackOffMessage(image string) string {
-	ref, _ := kube.ParseImageName(image)
-	return fmt.Sprintf("Back-off pulling image %q: ErrImagePull: %s", image, pullMessage(ref))
-}
-
 // failImage ends a try that got no image. A kubelet tries again every few seconds, and each try
 // doubles the back-off for restarts, so that it outgrows the time since the exit and the reason
 // turns to CrashLoopBackOff. The loop makes up for tries that a jump of the clock has skipped.
-func (k *Kubelet) failImage(p *podState, c *containerState, reason, message string) progress {
+func (k *Kubelet) failImage(p *podState, c *containerState, name string, got obtained) progress {
 	if exit, key := c.lastExit(), k.startKey(p, c); !exit.IsZero() {
 		for c.starts[key].wait < k.longestBackoff() && !k.now().Before(c.starts[key].until(exit)) {
 			c.starts[key] = k.arm(c.starts[key], exit)
 		}
 	}
-	k.fail(p, c, reason, message, k.now().Add(k.opts.Backoff))
+	c.unpulled = name
+	k.fail(p, c, got.reason, got.message, k.now().Add(k.opts.Backoff))
 	return finished
 }
 
 func (k *Kubelet) fail(p *podState, c *containerState, reason, message string, retryAt time.Time) {
 	c.waiting = &corev1.ContainerStateWaiting{Reason: reason, Message: message}
-	c.failed, c.retryAt, c.pullDone = k.startKey(p, c), retryAt, nil
+	c.failed, c.retryAt, c.pullDone, c.volumes = k.startKey(p, c), retryAt, nil, nil
 }
 
 func (k *Kubelet) start(p *podState, c *containerState, image Image) progress {
+	if k.opts.Runtime == RuntimeCRIO && lacksCommand(c) {
+		k.fail(p, c, "CreateContainerError", fmt.Sprintf("container create failed: executable file `%s` not found", c.spec.Command[0]), k.now().Add(k.opts.Backoff))
+		return finished
+	}
 	if c.run != nil {
 		c.previous = c.run.exit
 		c.previousExit = c.run.exitedAt
 		c.restarts++
 	}
 	k.serial++
-	c.rerun, c.pullDone, c.waiting = false, nil, nil
+	resources := k.resourcesToStart(p, c)
 	c.run = &containerRun{
-		id:        "containerd://" + strings.TrimPrefix(digestOf(fmt.Sprint(p.seen.UID, "/", k.serial)), "sha256:"),
+		id:        k.scheme() + strings.TrimPrefix(digestOf(fmt.Sprint(p.seen.UID, "/", k.serial)), "sha256:"),
 		imageName: c.spec.Image, image: image, pod: p.seen,
-		resources: k.resourcesToStart(p, c), env: k.environment(p, c), startedAt: k.now(),
+		resources: resources, cgroup: p.podLevel.cgroupOf(resources), imageVolumes: p.imageVolumesOf(c),
+		env: k.environment(p, c), startedAt: k.now(),
 		ready: !image.NeverReady && !c.isPlainInit() && !c.isProbed(),
 	}
+	c.rerun, c.waiting, c.volumes = false, nil, nil
 	k.record(p, c, true)
 	switch problem := p.startProblem(c); {
 	case problem != "":
@@ -191,18 +180,23 @@ func (k *Kubelet) start(p *podState, c *containerState, image Image) progress {
 	return finished
 }
 
+// lacksCommand knows one command not to exist: no image can hold a file under /dev/null.
+func lacksCommand(c *containerState) bool {
+	return len(c.spec.Command) > 0 && strings.HasPrefix(c.spec.Command[0], "/dev/null/")
+}
+
 // startProblem returns the runtime's message if it cannot start the container's process.
 func (p *podState) startProblem(c *containerState) string {
 	const prefix = "failed to create containerd task: failed to create shim task: OCI runtime create failed: " +
 		"runc create failed: unable to start container process: "
-	// No image can hold a file there, so this is the one command known not to exist.
-	if len(c.spec.Command) > 0 && strings.HasPrefix(c.spec.Command[0], "/dev/null/") {
+	if lacksCommand(c) {
 		return prefix + fmt.Sprintf("exec: %q: not a directory", c.spec.Command[0])
 	}
-	if limit := c.run.resources.Limits.Cpu(); exceeds(*limit, p.cgroup[corev1.ResourceCPU]) {
+	// Only cgroup v1 refuses this, and a pod with limits of its own is taken to run under v2.
+	if limit := c.run.resources.Limits.Cpu(); len(p.podLevel.allocated.Limits) == 0 && exceeds(*limit, p.cgroup[corev1.ResourceCPU]) {
 		return prefix + fmt.Sprintf("error during container init: error setting cgroup config for procHooks process: "+
 			`failed to write "%d": write /sys/fs/cgroup/cpu/kubepods/pod%s/%s/cpu.cfs_quota_us: invalid argument: unknown`,
-			limit.MilliValue()*100, p.seen.UID, strings.TrimPrefix(c.run.id, "containerd://"))
+			limit.MilliValue()*100, p.seen.UID, path.Base(c.run.id))
 	}
 	return ""
 }

@@ -15,18 +15,20 @@ import (
 // podStatus is the kubelet's part of a status, spelled as a strategic merge patch. It has its own
 // types because corev1's differ between versions, and because only "" clears a string.
 type podStatus struct {
-	ObservedGeneration    int64                    `json:"observedGeneration,omitempty"`
-	Phase                 corev1.PodPhase          `json:"phase"`
-	Reason                string                   `json:"reason,omitempty"`
-	Message               string                   `json:"message,omitempty"`
-	Conditions            []podCondition           `json:"conditions,omitempty"`
-	HostIP                string                   `json:"hostIP,omitempty"`
-	PodIP                 string                   `json:"podIP,omitempty"`
-	PodIPs                []corev1.PodIP           `json:"podIPs,omitempty"`
-	StartTime             *metav1.Time             `json:"startTime,omitempty"`
-	InitContainerStatuses []corev1.ContainerStatus `json:"initContainerStatuses,omitempty"`
-	ContainerStatuses     []corev1.ContainerStatus `json:"containerStatuses,omitempty"`
-	Resize                string                   `json:"resize"`
+	ObservedGeneration    int64                        `json:"observedGeneration,omitempty"`
+	Phase                 corev1.PodPhase              `json:"phase"`
+	Reason                string                       `json:"reason,omitempty"`
+	Message               string                       `json:"message,omitempty"`
+	Conditions            []podCondition               `json:"conditions,omitempty"`
+	HostIP                string                       `json:"hostIP,omitempty"`
+	PodIP                 string                       `json:"podIP,omitempty"`
+	PodIPs                []corev1.PodIP               `json:"podIPs,omitempty"`
+	StartTime             *metav1.Time                 `json:"startTime,omitempty"`
+	InitContainerStatuses []corev1.ContainerStatus     `json:"initContainerStatuses,omitempty"`
+	ContainerStatuses     []corev1.ContainerStatus     `json:"containerStatuses,omitempty"`
+	Resize                string                       `json:"resize"`
+	Resources             *corev1.ResourceRequirements `json:"resources,omitempty"`
+	AllocatedResources    corev1.ResourceList          `json:"allocatedResources,omitempty"`
 }
 
 type podCondition struct {
@@ -109,6 +111,7 @@ func (k *Kubelet) currentStatus(p *podState) *podStatus {
 			s.ContainerStatuses = append(s.ContainerStatuses, k.containerStatus(p, c))
 		}
 	}
+	k.showPodLevel(p, s)
 	s.Conditions = lifecycleConditions(p, s)
 	if k.release.HasResizeStatusField() {
 		s.Resize = p.resize.statusField()
@@ -189,7 +192,7 @@ func readyConditions(p *podState, s *podStatus) (ready, containers podCondition)
 	}
 	ready = containers
 	ready.Type = corev1.PodReady
-	if closed := closedGates(p.seen); ready.Status == corev1.ConditionTrue && len(closed) > 0 {
+	if closed := closedGates(p.seen.Pod); ready.Status == corev1.ConditionTrue && len(closed) > 0 {
 		ready = falseCondition(corev1.PodReady, "ReadinessGatesNotReady", strings.Join(closed, ", "))
 	}
 	return ready, containers

@@ -17,9 +17,11 @@ type Container struct {
 	RestartCount      int32
 	Resources         corev1.ResourceRequirements
 	LimitsInForce     corev1.ResourceList
+	PodLimits         corev1.ResourceList
 	Env               map[string]string
 	Files             map[string]string
 	MemoryVolumes     map[string]int64
+	ImageVolumes      map[string]string
 }
 
 // Event has the fields of fake.Event, which documents them.
@@ -55,8 +57,8 @@ func (k *Kubelet) Container(pod types.NamespacedName, name string) (Container, b
 	return Container{
 		PodUID: p.seen.UID, ID: c.run.id, Image: c.run.imageName, Content: c.run.image.Content,
 		Running: c.isRunning(), Stopping: c.isRunning() && c.run.stopping, RestartCount: c.restarts,
-		Resources: *c.run.resources.DeepCopy(), LimitsInForce: p.limitsInForce(c),
-		Env: maps.Clone(c.run.env), Files: p.downwardFiles(c), MemoryVolumes: p.memoryVolumesOf(c),
+		Resources: *c.run.resources.DeepCopy(), LimitsInForce: p.limitsInForce(c), PodLimits: p.podLimitsInForce(),
+		Env: maps.Clone(c.run.env), Files: p.downwardFiles(c), MemoryVolumes: p.memoryVolumesOf(c), ImageVolumes: maps.Clone(c.run.imageVolumes),
 	}, true
 }
 
@@ -76,9 +78,10 @@ func (k *Kubelet) find(pod types.NamespacedName, name string) (*podState, *conta
 
 func (k *Kubelet) record(p *podState, c *containerState, started bool) {
 	// A start or a stop makes the kubelet ask the runtime about all of the pod's containers again.
+	// CRI-O repeats what it worked out when it created each.
 	for _, each := range p.containers {
-		if each.run != nil {
-			each.run.reported = k.images.reported[each.run.image.Content]
+		if each.run != nil && (k.opts.Runtime != RuntimeCRIO || (started && each == c)) {
+			each.run.reported = k.images.report(each.run.image.Content)
 		}
 	}
 	k.events.Add(Event{

@@ -39,6 +39,19 @@ func (p *podState) memoryVolumesOf(c *containerState) map[string]int64 {
 	return sizes
 }
 
+// imageVolumesOf returns, by mount path, the content that the container's try has got for its image volumes.
+func (p *podState) imageVolumesOf(c *containerState) map[string]string {
+	contents := map[string]string{}
+	for i, volume := range p.seen.newer.Volumes {
+		for _, mount := range c.spec.VolumeMounts {
+			if volume.Image != nil && mount.Name == volume.Name {
+				contents[mount.MountPath] = c.volumes[i]
+			}
+		}
+	}
+	return contents
+}
+
 // downwardFiles returns the files that show the pod's metadata to a container. Each sync rewrites
 // them, but a mount by subPath holds on to the file that was there when the container started.
 func (p *podState) downwardFiles(c *containerState) map[string]string {
@@ -48,10 +61,10 @@ func (p *podState) downwardFiles(c *containerState) map[string]string {
 		if mount.SubPath != "" {
 			pod = c.run.pod
 		}
-		for _, item := range downwardItems(pod, mount.Name) {
+		for _, item := range downwardItems(pod.Pod, mount.Name) {
 			inside, mounted := strings.CutPrefix(path.Join("/", item.Path)+"/", strings.TrimSuffix(path.Join("/", mount.SubPath), "/")+"/")
 			if mounted && item.FieldRef != nil {
-				files[path.Join(mount.MountPath, inside)] = p.fieldValue(pod, item.FieldRef.FieldPath)
+				files[path.Join(mount.MountPath, inside)] = p.fieldValue(pod.Pod, item.FieldRef.FieldPath)
 			}
 		}
 	}

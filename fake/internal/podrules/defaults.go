@@ -2,6 +2,7 @@ package podrules
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -42,12 +43,16 @@ func setServiceAccount(spec *corev1.PodSpec, name string) {
 	spec.ServiceAccountName, spec.DeprecatedServiceAccount = name, name
 }
 
+func pullPolicyFor(image string) corev1.PullPolicy {
+	if ref, ok := kube.ParseImageName(image); ok && ref.Tag == "latest" {
+		return corev1.PullAlways
+	}
+	return corev1.PullIfNotPresent
+}
+
 func defaultContainer(c *corev1.Container, hostNetwork bool) {
 	if c.ImagePullPolicy == "" {
-		c.ImagePullPolicy = corev1.PullIfNotPresent
-		if ref, ok := kube.ParseImageName(c.Image); ok && ref.Tag == "latest" {
-			c.ImagePullPolicy = corev1.PullAlways
-		}
+		c.ImagePullPolicy = pullPolicyFor(c.Image)
 	}
 	kube.SetDefault(&c.TerminationMessagePath, corev1.TerminationMessagePathDefault)
 	kube.SetDefault(&c.TerminationMessagePolicy, corev1.TerminationMessageReadFile)
@@ -78,12 +83,18 @@ func defaultContainer(c *corev1.Container, hostNetwork bool) {
 func defaultResources(r *corev1.ResourceRequirements) {
 	roundToMilli(r.Limits)
 	roundToMilli(r.Requests)
-	for name, limit := range r.Limits {
-		if _, ok := r.Requests[name]; !ok {
-			if r.Requests == nil {
-				r.Requests = corev1.ResourceList{}
+	fillIn(&r.Requests, r.Limits, slices.Collect(maps.Keys(r.Limits))...)
+}
+
+// fillIn copies those of the named amounts that from has and the list lacks.
+func fillIn(list *corev1.ResourceList, from corev1.ResourceList, names ...corev1.ResourceName) {
+	for _, name := range names {
+		_, set := (*list)[name]
+		if amount, ok := from[name]; ok && !set {
+			if *list == nil {
+				*list = corev1.ResourceList{}
 			}
-			r.Requests[name] = limit.DeepCopy()
+			(*list)[name] = amount.DeepCopy()
 		}
 	}
 }
@@ -125,6 +136,20 @@ func defaultHTTPGet(get *corev1.HTTPGetAction) {
 	}
 }
 
+// defaultHTTPProtocol works on JSON, because only the newest Go types have the field.
+func defaultHTTPProtocol(rel kube.Release, spec stored.Document) {
+	if !rel.HasGate(kube.GateHTTPProtocol) {
+		return
+	}
+	for _, container := range containersIn(spec) {
+		for _, handler := range handlersIn(container) {
+			if get := handler.Child("httpGet"); get != nil && get["protocol"] == nil {
+				get["protocol"] = "HTTP1"
+			}
+		}
+	}
+}
+
 func defaultFieldRef(ref *corev1.ObjectFieldSelector) {
 	if ref != nil {
 		kube.SetDefault(&ref.APIVersion, "v1")
@@ -140,6 +165,10 @@ func defaultVolumeSources(spec stored.Document) {
 		}
 		if !sourced {
 			volume["emptyDir"] = map[string]any{}
+		}
+		if image := volume.Child("image"); image != nil && (image["pullPolicy"] == nil || image["pullPolicy"] == "") {
+			reference, _ := image["reference"].(string)
+			image["pullPolicy"] = string(pullPolicyFor(reference))
 		}
 	}
 }

@@ -63,7 +63,7 @@ func syncAppArmor(rel kube.Release, pod *stored.Object) error {
 	}
 	spec, changed := pod.Doc.Child("spec"), false
 	podProfile := spec.Child("securityContext").Child("appArmorProfile")
-	for _, container := range append(spec.Children("initContainers"), spec.Children("containers")...) {
+	for _, container := range containersIn(spec) {
 		name, _ := container["name"].(string)
 		annotation, annotated := pod.Meta.Annotations[appArmorAnnotationPrefix+name]
 		own := container.Child("securityContext").Child("appArmorProfile")

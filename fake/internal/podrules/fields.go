@@ -28,14 +28,17 @@ func dropDisabledSpecFields(rel kube.Release, spec stored.Document) {
 		{"resourceClaims", 34},
 		{"resourceClaims.source", notYet}, // Gone from the API before the gate came on.
 		{"resources", 34},
-		{"hostnameOverride", notYet},
+		{"hostnameOverride", 35},
 		{"schedulingGroup", notYet},
 		{"evictionResponders", notYet},
-		{"volumes.image", notYet},
+		{"volumes.image", 35},
 		{"volumes.projected.sources.clusterTrustBundle", notYet},
 		{"volumes.projected.sources.podCertificate", notYet},
 		{"volumes.ephemeral.volumeClaimTemplate.spec.volumeAttributesClassName", 34},
 	})
+	if !rel.HasGate(kube.GateEmptyDirMode) {
+		dropPath(spec, "volumes.emptyDir.mode")
+	}
 	for _, kind := range []string{"podAffinity", "podAntiAffinity"} {
 		dropGated(rel, spec.Child("affinity").Child(kind), []gatedField{
 			{"requiredDuringSchedulingIgnoredDuringExecution.matchLabelKeys", 31},
@@ -44,7 +47,7 @@ func dropDisabledSpecFields(rel kube.Release, spec stored.Document) {
 			{"preferredDuringSchedulingIgnoredDuringExecution.podAffinityTerm.mismatchLabelKeys", 31},
 		})
 	}
-	for _, container := range append(spec.Children("initContainers"), spec.Children("containers")...) {
+	for _, container := range containersIn(spec) {
 		dropDisabledContainerFields(rel, container)
 	}
 	if rel.Minor == 34 {
@@ -58,6 +61,18 @@ func dropDisabledSpecFields(rel kube.Release, spec stored.Document) {
 	}
 }
 
+func containersIn(spec stored.Document) []stored.Document {
+	return append(spec.Children("initContainers"), spec.Children("containers")...)
+}
+
+// handlersIn returns a container's probes and hooks, with nil for each that it lacks.
+func handlersIn(container stored.Document) [5]stored.Document {
+	hooks := container.Child("lifecycle")
+	return [5]stored.Document{
+		container.Child("livenessProbe"), container.Child("readinessProbe"), container.Child("startupProbe"), hooks.Child("postStart"), hooks.Child("preStop"),
+	}
+}
+
 func dropDisabledContainerFields(rel kube.Release, container stored.Document) {
 	dropGated(rel, container, []gatedField{
 		{"securityContext.appArmorProfile", 30},
@@ -66,9 +81,18 @@ func dropDisabledContainerFields(rel kube.Release, container stored.Document) {
 		{"volumeMounts.recursiveReadOnly", 31},
 		{"resources.claims", 34},
 		{"lifecycle.stopSignal", notYet},
-		{"restartPolicyRules", notYet},
-		{"env.valueFrom.fileKeyRef", notYet},
+		{"restartPolicyRules", 35},
+		{"env.valueFrom.fileKeyRef", 35},
+		{"volumeMounts.bindMountOptions", notYet},
 	})
+	for _, handler := range handlersIn(container) {
+		if !rel.HasGate(kube.GateHTTPProtocol) {
+			delete(handler.Child("httpGet"), "protocol")
+		}
+		if !rel.HasGate(kube.GateGRPCMode) {
+			delete(handler.Child("grpc"), "mode")
+		}
+	}
 	if !rel.Resize {
 		delete(container, "resizePolicy")
 	}
@@ -82,6 +106,8 @@ func dropDisabledStatusFields(rel kube.Release, status stored.Document) {
 		{"observedGeneration", 34},
 		{"conditions.observedGeneration", 34},
 		{"resourceClaimStatuses", 34},
+		{"resources", 36},
+		{"allocatedResources", 36},
 		{"extendedResourceClaimStatus", notYet},
 	})
 	if !rel.Resize {

@@ -22,12 +22,16 @@ var ErrHandlerPanic = errors.New("connection dropped: this request panics the AP
 func ReadSpec(rel kube.Release, o *stored.Object, doc stored.Document) error {
 	dropDisabledSpecFields(rel, doc)
 	defaultVolumeSources(doc)
+	defaultHTTPProtocol(rel, doc)
 	spec, err := stored.Decode[corev1.PodSpec](doc)
 	if err != nil {
 		return err
 	}
 	DefaultSpec(rel, spec)
-	return o.SetSpec(spec, doc)
+	if err := o.SetSpec(spec, doc); err != nil {
+		return err
+	}
+	return readPodLevel(rel, o)
 }
 
 // ReadStatus gives the pod the status in doc, without the fields that the version drops.
@@ -48,10 +52,13 @@ func PrepareCreate(rel kube.Release, next *stored.Object, now metav1.Time) error
 	if err := syncAppArmor(rel, next); err != nil {
 		return err
 	}
+	if err := completePodLevel(rel, next); err != nil {
+		return err
+	}
 	if rel.HasGeneration() {
 		next.Meta.Generation = 1
 	}
-	status := &corev1.PodStatus{Phase: corev1.PodPending, QOSClass: qosClass(next)}
+	status := &corev1.PodStatus{Phase: corev1.PodPending, QOSClass: qosClass(rel, next)}
 	if len(next.Spec.SchedulingGates) > 0 {
 		status.Conditions = []corev1.PodCondition{{
 			Type: corev1.PodScheduled, Status: corev1.ConditionFalse, LastTransitionTime: now,
@@ -77,13 +84,17 @@ func PrepareResize(rel kube.Release, old, next *stored.Object) (field.ErrorList,
 	if err := keepOnlyResize(rel, old, next); err != nil {
 		return nil, err
 	}
+	if err := completePodLevel(rel, next); err != nil {
+		return nil, err
+	}
 	if rel.HasResizeStatusField() {
 		if err := markResizeProposed(rel, old, next); err != nil {
 			return nil, err
 		}
 	}
 	countGeneration(rel, old, next)
-	return append(validatePodAnnotations(old, next), validateResize(rel, old, next)...), nil
+	problems, err := validateResize(rel, old, next)
+	return append(validatePodAnnotations(old, next), problems...), err
 }
 
 // PrepareStatus completes and validates a write to pods/status.

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/podupdate/podupdate/fake/internal/kube"
@@ -15,7 +16,7 @@ func sameNames(a, b []corev1.Container) bool {
 	return slices.EqualFunc(a, b, func(x, y corev1.Container) bool { return x.Name == y.Name })
 }
 
-// keepOnlyResize drops, silently, all that a write to pods/resize says besides container resources.
+// keepOnlyResize drops, silently, all that a write to pods/resize says besides resources.
 func keepOnlyResize(rel kube.Release, old, next *stored.Object) error {
 	next.KeepUserMetadata(old)
 	spec := old.Spec.DeepCopy()
@@ -33,7 +34,12 @@ func keepOnlyResize(rel kube.Release, old, next *stored.Object) error {
 		take(spec.InitContainers, next.Spec.InitContainers)
 	}
 	take(spec.Containers, next.Spec.Containers)
-	return next.SetSpec(spec, old.Doc.Child("spec"))
+	podLevel := next.PodLevel
+	next.PodLevel = old.PodLevel
+	if err := next.SetSpec(spec, old.Doc.Child("spec")); err != nil || !rel.ResizesWholePod() {
+		return err
+	}
+	return next.SetPodLevel(podLevel)
 }
 
 // markResizeProposed sets status.resize, as servers up to 1.32 do.
@@ -66,37 +72,42 @@ func findStatus(statuses []corev1.ContainerStatus, name string) *corev1.Containe
 	return nil
 }
 
-func validateResize(rel kube.Release, old, next *stored.Object) field.ErrorList {
-	problems := ValidateSpec(next.Spec)
-	if problem := validateResizablePod(old); problem != nil {
-		return field.ErrorList{problem}
+func validateResize(rel kube.Release, old, next *stored.Object) (field.ErrorList, error) {
+	problems := ValidateSpec(rel, next)
+	if reason := whyUnresizable(rel, old); reason != "" {
+		return field.ErrorList{field.Forbidden(field.NewPath(""), reason)}, nil
 	}
-	if class := qosClass(next); class != old.Status.QOSClass {
+	if class := qosClass(rel, next); class != old.Status.QOSClass {
 		problems = append(problems, field.Invalid(specPath(), old.Status.QOSClass, "Pod QOS Class may not change as a result of resizing"))
 	}
 	if !nodeReportsResources(old) {
 		problems = append(problems, field.Forbidden(specPath(), "Pod running on node without support for resize"))
 	}
+	if rel.ResizesWholePod() {
+		problems = append(problems, validatePodLevelResize(old.PodLevel, next.PodLevel)...)
+		rest := *next
+		if err := rest.SetPodLevel(old.PodLevel); err != nil {
+			return nil, err
+		}
+		next = &rest
+	}
+	return append(problems, validateContainersResize(rel, old, next)...), nil
+}
+
+// validateContainersResize undoes, on a copy, every change that is allowed. Whatever still differs is refused.
+func validateContainersResize(rel kube.Release, old, next *stored.Object) field.ErrorList {
 	for _, problem := range []*field.Error{
 		validateSameContainers("initContainers", old.Spec.InitContainers, next.Spec.InitContainers),
 		validateSameContainers("containers", old.Spec.Containers, next.Spec.Containers),
 	} {
 		if problem != nil {
-			return append(problems, problem)
+			return field.ErrorList{problem}
 		}
 	}
+	var problems field.ErrorList
 	spec := next.Spec.DeepCopy()
 	for i := range spec.InitContainers {
-		before, after := &old.Spec.InitContainers[i], &spec.InitContainers[i]
-		refusal := "resources for non-sidecar init containers are immutable"
-		if kube.IsSidecar(before) {
-			refusal = "only cpu and memory resources for sidecar containers are mutable"
-			problems = append(problems, validateContainerResize(rel, specPath().Child("initContainers").Index(i), before, after)...)
-			undoResize(before, after)
-		}
-		if !equality.Semantic.DeepEqual(before, after) {
-			problems = append(problems, field.Forbidden(specPath(), refusal))
-		}
+		problems = append(problems, validateInitResize(rel, specPath().Child("initContainers").Index(i), &old.Spec.InitContainers[i], &spec.InitContainers[i])...)
 	}
 	spec.InitContainers = old.Spec.InitContainers
 	for i := range spec.Containers {
@@ -113,6 +124,24 @@ func validateResize(rel kube.Release, old, next *stored.Object) field.ErrorList 
 	return problems
 }
 
+// validateInitResize modifies next.
+func validateInitResize(rel kube.Release, path *field.Path, old, next *corev1.Container) field.ErrorList {
+	var problems field.ErrorList
+	refusal := field.Forbidden(specPath(), "resources for non-sidecar init containers are immutable")
+	if kube.IsSidecar(old) || rel.ResizesWholePod() {
+		refusal = field.Forbidden(specPath(), "only cpu and memory resources for sidecar containers are mutable")
+		if rel.ResizesWholePod() {
+			refusal = field.Forbidden(path, "only cpu and memory resources for init or sidecar containers are mutable")
+		}
+		problems = validateContainerResize(rel, path, old, next)
+		undoResize(old, next)
+	}
+	if !equality.Semantic.DeepEqual(old, next) {
+		problems = append(problems, refusal)
+	}
+	return problems
+}
+
 func validateSameContainers(list string, old, next []corev1.Container) *field.Error {
 	if len(old) != len(next) {
 		return field.Forbidden(specPath().Child(list), list+" may not be added or removed on resize")
@@ -125,18 +154,22 @@ func validateSameContainers(list string, old, next []corev1.Container) *field.Er
 	return nil
 }
 
-func validateResizablePod(pod *stored.Object) *field.Error {
-	if _, static := pod.Meta.Annotations[corev1.MirrorPodAnnotationKey]; static {
-		return field.Forbidden(field.NewPath(""), "static pods cannot be resized")
+// whyUnresizable returns "" for a pod that can be resized.
+func whyUnresizable(rel kube.Release, pod *stored.Object) string {
+	switch _, static := pod.Meta.Annotations[corev1.MirrorPodAnnotationKey]; {
+	case static:
+		return "static pods cannot be resized"
+	case isWindows(pod.Spec):
+		return "windows pods cannot be resized"
+	case isEmpty(pod.PodLevel), rel.ResizesWholePod():
+		return ""
+	case rel.Minor == 34:
+		return "pods with pod-level resources cannot be resized"
 	}
-	if pod.Spec.OS != nil && pod.Spec.OS.Name == corev1.Windows {
-		return field.Forbidden(field.NewPath(""), "windows pods cannot be resized")
-	}
-	if pod.Doc.Child("spec")["resources"] != nil {
-		return field.Forbidden(field.NewPath(""), "pods with pod-level resources cannot be resized")
-	}
-	return nil
+	return "resize of pods with pod-level resources is forbidden when InPlacePodLevelResourcesVerticalScalingEnabled feature gate is disabled"
 }
+
+func isWindows(spec *corev1.PodSpec) bool { return spec.OS != nil && spec.OS.Name == corev1.Windows }
 
 // nodeReportsResources judges by the first running container, as the server does.
 func nodeReportsResources(pod *stored.Object) bool {
@@ -148,22 +181,22 @@ func nodeReportsResources(pod *stored.Object) bool {
 	return true
 }
 
-func validateContainerResize(rel kube.Release, path *field.Path, old, next *corev1.Container) field.ErrorList {
+// validateNothingRemoved holds for every resource, not only for those that can be resized.
+func validateNothingRemoved(path *field.Path, noun string, old, next corev1.ResourceRequirements) field.ErrorList {
 	var problems field.ErrorList
+	check := func(list string, was, now corev1.ResourceList) {
+		if !sets.KeySet(now).IsSuperset(sets.KeySet(was)) {
+			problems = append(problems, field.Forbidden(path.Child(list), noun+" "+list+" cannot be removed"))
+		}
+	}
+	check("requests", old.Requests, next.Requests)
+	check("limits", old.Limits, next.Limits)
+	return problems
+}
+
+func validateContainerResize(rel kube.Release, path *field.Path, old, next *corev1.Container) field.ErrorList {
 	path = path.Child("resources")
-	removes := func(was, now corev1.ResourceList) bool {
-		return slices.ContainsFunc(kube.Resizable(), func(name corev1.ResourceName) bool {
-			_, had := was[name]
-			_, has := now[name]
-			return had && !has
-		})
-	}
-	if removes(old.Resources.Requests, next.Resources.Requests) {
-		problems = append(problems, field.Forbidden(path.Child("requests"), "resource requests cannot be removed"))
-	}
-	if removes(old.Resources.Limits, next.Resources.Limits) {
-		problems = append(problems, field.Forbidden(path.Child("limits"), "resource limits cannot be removed"))
-	}
+	problems := validateNothingRemoved(path, "resource", old.Resources, next.Resources)
 	limit, limited := next.Resources.Limits[corev1.ResourceMemory]
 	if rel.Minor == 33 && limited && !kube.RestartsToResize(next, corev1.ResourceMemory) {
 		at := path.Child("limits").Key("memory")
@@ -198,12 +231,10 @@ func undoResize(old, c *corev1.Container) {
 	c.Resources.Claims = nil // A real server drops them too, and so refuses to resize a container with claims.
 }
 
-func qosClass(pod *stored.Object) corev1.PodQOSClass {
+func qosClass(rel kube.Release, pod *stored.Object) corev1.PodQOSClass {
 	var all []corev1.ResourceRequirements
-	podLevel, err := stored.Decode[corev1.ResourceRequirements](pod.Doc.Child("spec").Child("resources"))
-	if err == nil && len(podLevel.Limits)+len(podLevel.Requests) > 0 {
-		defaultResources(podLevel)
-		all = append(all, *podLevel)
+	if !isEmpty(pod.PodLevel) || (pod.PodLevel != nil && rel.Minor < 37) {
+		all = append(all, *pod.PodLevel)
 	} else {
 		for c := range kube.AllContainers(pod.Spec) {
 			all = append(all, c.Resources)

@@ -17,7 +17,7 @@ func validatePodUpdate(rel kube.Release, old, next *stored.Object) field.ErrorLi
 	if next.Spec == old.Spec {
 		return nil
 	}
-	problems := ValidateSpec(next.Spec)
+	problems := ValidateSpec(rel, next)
 	spec := next.Spec.DeepCopy()
 	was := containerLists(old.Spec)
 	for l, list := range containerLists(spec) {
@@ -29,7 +29,10 @@ func validatePodUpdate(rel kube.Release, old, next *stored.Object) field.ErrorLi
 		}
 	}
 	if problem := validateDeadlineChange(old.Spec.ActiveDeadlineSeconds, spec.ActiveDeadlineSeconds); problem != nil {
-		return append(problems, problem)
+		// The server stops at a bad value, but goes on after a cleared one.
+		if problems = append(problems, problem); spec.ActiveDeadlineSeconds != nil {
+			return problems
+		}
 	}
 	if !keepsTolerations(old.Spec.Tolerations, spec.Tolerations) {
 		problems = append(problems, field.Forbidden(specPath().Child("tolerations"), "existing toleration can not be modified except its tolerationSeconds"))
@@ -42,7 +45,7 @@ func validatePodUpdate(rel kube.Release, old, next *stored.Object) field.ErrorLi
 		"`spec.terminationGracePeriodSeconds` (allow it to be set to 1 if it was previously negative)"
 	if rel.ResizesThroughPod() {
 		mutable += ",`spec.containers[*].resources` (for CPU/memory only)"
-		if class := qosClass(old); class != qosClass(next) {
+		if class := qosClass(rel, old); class != qosClass(rel, next) {
 			problems = append(problems, field.Invalid(field.NewPath("metadata"), class, "Pod QoS is immutable"))
 		}
 		for i := range spec.Containers {

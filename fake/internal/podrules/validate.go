@@ -35,8 +35,8 @@ func requireOneOf[T ~string](path *field.Path, value T, allowed ...T) field.Erro
 }
 
 // ValidateSpec checks every field that an update can change, and the names that hold a pod together.
-func ValidateSpec(spec *corev1.PodSpec) field.ErrorList {
-	path := specPath()
+func ValidateSpec(rel kube.Release, pod *stored.Object) field.ErrorList {
+	spec, path := pod.Spec, specPath()
 	problems := requireOneOf(path.Child("restartPolicy"), spec.RestartPolicy,
 		corev1.RestartPolicyAlways, corev1.RestartPolicyOnFailure, corev1.RestartPolicyNever)
 	volumes, names := sets.New[string](), sets.New[string]()
@@ -55,6 +55,10 @@ func ValidateSpec(spec *corev1.PodSpec) field.ErrorList {
 			problems = append(problems, validateResizePolicy(at.Child("resizePolicy"), c.ResizePolicy, spec.RestartPolicy)...)
 		}
 	}
+	for i := range spec.InitContainers {
+		problems = append(problems, validateInitResizePolicy(rel, path.Child("initContainers").Index(i).Child("resizePolicy"), &spec.InitContainers[i])...)
+	}
+	problems = append(problems, validatePodLevel(pod)...)
 	if d := spec.ActiveDeadlineSeconds; d != nil && (*d < 1 || *d > math.MaxInt32) {
 		problems = append(problems, field.Invalid(path.Child("activeDeadlineSeconds"), *d, validation.InclusiveRangeError(1, math.MaxInt32)))
 	}
@@ -152,6 +156,17 @@ func validateResizePolicy(path *field.Path, policies []corev1.ContainerResizePol
 		}
 	}
 	return problems
+}
+
+func validateInitResizePolicy(rel kube.Release, path *field.Path, c *corev1.Container) field.ErrorList {
+	restarts := func(p corev1.ContainerResizePolicy) bool { return p.RestartPolicy == corev1.RestartContainer }
+	switch {
+	case rel.Minor <= 32 && len(c.ResizePolicy) > 0:
+		return field.ErrorList{field.Invalid(path, c.ResizePolicy, "must not be set for init containers")}
+	case rel.ResizesWholePod() && !kube.IsSidecar(c) && slices.ContainsFunc(c.ResizePolicy, restarts):
+		return field.ErrorList{field.Invalid(path, c.ResizePolicy, "must not be set to 'RestartContainer' for non-sidecar initContainers")}
+	}
+	return nil
 }
 
 func validateToleration(path *field.Path, t corev1.Toleration) field.ErrorList {

@@ -13,6 +13,8 @@ type Object struct {
 	// Spec and Status are the typed view of a pod's Doc, and nil for other kinds.
 	Spec   *corev1.PodSpec
 	Status *corev1.PodStatus
+	// PodLevel is the typed view of spec.resources, which the oldest Go types lack. It is nil if that is absent.
+	PodLevel *corev1.ResourceRequirements
 }
 
 // SyncMetadata writes Meta into Doc.
@@ -31,13 +33,31 @@ func (o *Object) KeepUserMetadata(old *Object) {
 
 // ShareSpec gives the pod another's spec, without a copy.
 func (o *Object) ShareSpec(from *Object) {
-	o.Spec, o.Doc = from.Spec, o.Doc.With("spec", from.Doc["spec"])
+	o.Spec, o.PodLevel, o.Doc = from.Spec, from.PodLevel, o.Doc.With("spec", from.Doc["spec"])
 }
 
 // SetSpec stores spec, with the fields of unknown that the Go types lack.
 func (o *Object) SetSpec(spec *corev1.PodSpec, unknown Document) error {
 	doc, err := Encode(spec, unknown)
 	o.Spec, o.Doc = spec, o.Doc.With("spec", doc.Plain())
+	return err
+}
+
+// SetPodLevel stores spec.resources, or removes it for nil.
+func (o *Object) SetPodLevel(resources *corev1.ResourceRequirements) (err error) {
+	if resources == nil && o.PodLevel == nil {
+		return nil
+	}
+	spec := o.Doc.Child("spec").With("resources", nil)
+	if resources != nil {
+		doc, err := Encode(resources, nil)
+		if err != nil {
+			return err
+		}
+		spec["resources"] = doc.Plain()
+	}
+	o.PodLevel, o.Doc = resources, o.Doc.With("spec", spec.Plain())
+	o.Spec, err = Decode[corev1.PodSpec](spec)
 	return err
 }
 
