@@ -35,8 +35,8 @@ type Facts struct {
 	Resizing, Parked bool
 	// Unanswered says that the kubelet has shown nothing yet of a resize that restarts nothing.
 	Unanswered bool
-	Stuck            []StuckResize
-	Restarts         []Restart
+	Stuck      []StuckResize
+	Restarts   []Restart
 	// LimitDoubt is the stall for a raised limit that may not be in force.
 	LimitDoubt outcome.Status
 	// Dropped has the containers whose image the server did not change.

@@ -80,7 +80,7 @@ func (o *observer) judgeRestart(c podview.Container, status *corev1.ContainerSta
 	case isOld(c, status, r) && (!o.isOverdue() || !imageref.Same(status.Image, c.Image)):
 		// Past the deadline, one that has the new name after all gets the chance to prove itself.
 		return at(Pending), o.waiting(reason.Restarting, "the old container "+c.Name+" is still running")
-	case isPlainlyNew(c, status, r) && (r.ChangesImage() || o.entry(c).Resize == nil):
+	case isPlainlyNew(o.pod, c, status, r) && (r.ChangesImage() || o.entry(c).Resize == nil):
 		return at(Arrived), outcome.Status{}
 	}
 	return o.prove(c, status, o.doubtAbout(c, status, r))
@@ -114,7 +114,7 @@ func isOld(c podview.Container, status *corev1.ContainerStatus, r *record.Restar
 // isPlainlyNew reports whether status alone shows that a running container is the right one. No one
 // field tells: a crash brings a new containerID, and another name for the same content keeps its
 // imageID and status.image.
-func isPlainlyNew(c podview.Container, status *corev1.ContainerStatus, r *record.Restart) bool {
+func isPlainlyNew(pod *corev1.Pod, c podview.Container, status *corev1.ContainerStatus, r *record.Restart) bool {
 	named := imageref.Same(status.Image, c.Image)
 	switch {
 	case status.ContainerID == r.IDAtLastWrite(), status.ContainerID == r.ContainerID:
@@ -130,10 +130,17 @@ func isPlainlyNew(c podview.Container, status *corev1.ContainerStatus, r *record
 	}
 	before, after := imageref.Parse(r.ImageID), imageref.Parse(status.ImageID)
 	otherDigest := before.Digest != "" && after.Digest != "" && before.Digest != after.Digest
-	// One content has different digests in different repositories, and a tag that has moved gives the
-	// old name new content.
-	otherContent := otherDigest && before.SameRepository(after) && !imageref.Same(status.Image, r.FirstImage())
-	return otherDigest && named || otherContent && !r.HasCrashed(status)
+	// One content has different digests in different repositories.
+	otherContent := otherDigest && before.SameRepository(after)
+	return otherDigest && named || otherContent && !mayBeMovedTag(pod, c, status, r)
+}
+
+// mayBeMovedTag reports whether other content could have come under the old name: the tag has moved,
+// and the container crashed and started from it again.
+func mayBeMovedTag(pod *corev1.Pod, c podview.Container, status *corev1.ContainerStatus, r *record.Restart) bool {
+	pullsAgain := c.ImagePullPolicy == corev1.PullAlways && imageref.Parse(r.FirstImage()).Digest == ""
+	return imageref.Same(status.Image, r.FirstImage()) || r.HasCrashed(status) ||
+		pullsAgain && (exitedAbruptly(status) || podview.WasFoundDead(pod, status))
 }
 
 // doubtAbout allows for all that the kubelet may be doing behind a status that it has not renewed.

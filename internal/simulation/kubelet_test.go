@@ -103,6 +103,7 @@ func (w *world) takeEvents() {
 		if e.Started && e.Container == w.reader {
 			w.noteReaderStart(e.Cause)
 		}
+		w.noteCrash(e)
 		w.checkEvent(e)
 	}
 }
@@ -111,9 +112,6 @@ func (w *world) noteStop(c fake.Container, e fake.Event) {
 	w.stopped[c.ID] = e.Cause
 	if d := w.stopTime(c.Content); d > 0 && c.Running {
 		w.wakeIn(d)
-	}
-	if e.Container == "a" && e.Cause == fake.CauseCrash {
-		w.history.raise.crashed = true
 	}
 }
 

@@ -44,6 +44,15 @@ func (w *world) noteRaise(pod, old *corev1.Pod) {
 	}
 }
 
+// noteCrash counts another container's too where a restarts to resize: the one sign that a died first
+// is in ContainersReady, which any container moves.
+func (w *world) noteCrash(e fake.Event) {
+	ownCrash := e.Container == "a" && !e.Started
+	if e.Cause == fake.CauseCrash && (ownCrash || e.Container != "a" && (w.cpuRestarts || w.memoryRestarts)) {
+		w.history.raise.crashed = true
+	}
+}
+
 // limitInDoubt reports whether a went down around a raise on which the target depends.
 func (w *world) limitInDoubt(v revision) bool {
 	h, want := w.history.raise, v.resources(w.setup, "a").Limits
