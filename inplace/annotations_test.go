@@ -177,7 +177,7 @@ func FuzzAnnotations(f *testing.F) {
 	pod, _, _ := updatedPod(f, template(f, b(readsAppLabel), a(restartsForCPU)))
 	target := newTarget(f, inplace.TargetOptions{StaleEnv: inplace.StaleEnvAgent}, b(readsAppLabel), a(restartsForCPU), a(image("2")+", "+cpu("200m")), labels("app: x"))
 	cluster, stamp := clusterOf(f, "1.34"), pod.Annotations[stampKey]
-	for _, name := range list("progress.json", "update.jsonl") {
+	for _, name := range list("format-1/progress.json", "format-1/update.jsonl", "format-2/progress.json", "format-2/update.jsonl") {
 		records, err := os.ReadFile(filepath.Join("testdata", name))
 		require.NoError(f, err)
 		for _, progress := range strings.Fields(string(records)) {
