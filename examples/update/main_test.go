@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/podupdate/podupdate/examples/internal/cli"
 )
 
 // The form with --pod is tested in test/update, on both kubelets.
@@ -97,7 +99,7 @@ func TestBadInputExitsWith2AndNamesTheCause(t *testing.T) {
 		"--from " + oldFile + " --to " + edited(t, "postgres:16.3", `" padded"`): "has spaces",
 	} {
 		code, stdout, stderr := call(strings.Fields(args)...)
-		require.Equal(t, exitBadInput, code, args)
+		require.Equal(t, cli.ExitBadInput, code, args)
 		require.Empty(t, stdout)
 		require.Contains(t, stderr, want)
 	}

@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/examples/internal/cli"
 	"github.com/podupdate/podupdate/examples/internal/manifest"
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/storage"
@@ -32,10 +33,10 @@ func readChange(f flags, cluster storage.Cluster, warnings io.Writer) (c change,
 		return c, err
 	}
 	if c.from, err = newTarget(from, to, inplace.TargetOptions{}); err != nil {
-		return c, badInput("%s: %w", f.from, err)
+		return c, cli.BadInput("%s: %w", f.from, err)
 	}
 	if c.to, err = newTarget(to, from, f.options); err != nil {
-		return c, badInput("%s: %w", f.to, err)
+		return c, cli.BadInput("%s: %w", f.to, err)
 	}
 	// A pod or a bare template does not say which claim templates go with it.
 	if bare := []string{"", "Pod", "PodTemplate"}; slices.Contains(bare, from.Kind) || slices.Contains(bare, to.Kind) {
@@ -43,7 +44,7 @@ func readChange(f flags, cluster storage.Cluster, warnings io.Writer) (c change,
 	}
 	c.set = to.StatefulSet
 	if c.storage, err = storage.Compare(from.ClaimTemplates, to.ClaimTemplates, cluster); err != nil {
-		return c, badInput("spec.volumeClaimTemplates: %w", err)
+		return c, cli.BadInput("spec.volumeClaimTemplates: %w", err)
 	}
 	return c, nil
 }
@@ -51,7 +52,7 @@ func readChange(f flags, cluster storage.Cluster, warnings io.Writer) (c change,
 func read(path string, warnings io.Writer) (*manifest.Workload, error) {
 	workload, err := manifest.ReadFile(path)
 	if err != nil {
-		return nil, badInput("%w", err)
+		return nil, cli.BadInput("%w", err)
 	}
 	for _, field := range workload.Unknown {
 		_, _ = fmt.Fprintf(warnings, "update: warning: %s: the field %s is misspelt, or newer than this program\n", path, field)
