@@ -3,13 +3,16 @@ package inplace
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -19,6 +22,9 @@ import (
 // lostWritePeriod is how long a write with no answer may still land: an API server gives up on
 // a request after a minute.
 const lostWritePeriod = time.Minute
+
+// guardPollPeriod is how often a PodDisruptionBudget that holds a pod is read again. The caller may not watch it.
+const guardPollPeriod = 5 * time.Second
 
 // A Budget keeps one workload within its maxUnavailable, however stale the caller's cache is.
 // Keep one for as long as the workload lives. In each pass call [Budget.Refresh], then
@@ -33,6 +39,7 @@ type Budget struct {
 	live      client.Reader
 	selection []client.ListOption
 	clock     clock.PassiveClock
+	guarded   bool
 
 	mu   sync.Mutex
 	pods map[types.UID]*account
@@ -40,12 +47,21 @@ type Budget struct {
 	round uint64
 	// spare is how many more pods may go down. It is negative if too many are down already.
 	spare int
+	// missing is how many replicas have no pod.
+	missing int
+	// guards has the PodDisruptionBudgets that this round has read, by namespace.
+	guards map[string][]*guard
+	// pass is the context of the last Refresh, for Spend, which takes none.
+	pass context.Context
 }
 
 // BudgetOptions configure a [Budget].
 type BudgetOptions struct {
 	// Selection should list the workload's pods, and may list others. The default lists all.
 	Selection []client.ListOption
+	// DisruptionBudgets makes restarts and deletes wait until every PodDisruptionBudget that selects the
+	// pod would allow its eviction. They are listed once in each pass that has a pod to disrupt.
+	DisruptionBudgets bool
 	// Clock is the real one by default.
 	Clock clock.PassiveClock
 }
@@ -56,41 +72,69 @@ func NewBudget(live client.Reader, options BudgetOptions) *Budget {
 	if options.Clock == nil {
 		options.Clock = clock.RealClock{}
 	}
-	return &Budget{live: live, selection: options.Selection, clock: options.Clock}
+	return &Budget{live: live, selection: options.Selection, clock: options.Clock, guarded: options.DisruptionBudgets}
 }
 
 // Reconcile is [Updater.Reconcile], unless that would restart a container and the budget has no
 // room: then it is [Updater.Hold], and the result's reason is [ReasonHeld]. A pod keeps its place
-// while it pulls or resizes ahead of its drain. A change that restarts nothing spends nothing.
+// while it pulls, resizes or pauses ahead of its drain. A change that restarts nothing spends nothing.
 //
 // Any result may be [NeedsRecreate]. Pass its Pod to [Budget.Spend] to delete it.
 func (b *Budget) Reconcile(ctx context.Context, updater *Updater, pod *corev1.Pod, target *Target) (Result, error) {
-	if pod == nil {
-		return Result{}, errNilPod
-	}
-	if podview.HasEnded(pod) {
-		return updater.Hold(ctx, pod, target)
-	}
-	plan, err := updater.Plan(ctx, pod, target)
+	results, err := b.ReconcileGroup(ctx, updater, []*corev1.Pod{pod}, func(*corev1.Pod) *Target { return target })
+	return results[0], err
+}
+
+// ReconcileGroup is [Budget.Reconcile] for pods that go down together: either all that need a restart
+// get a place, or all are held. So a group that is larger than maxUnavailable never starts. There is
+// a result for each pod, in their order, even with an error.
+func (b *Budget) ReconcileGroup(ctx context.Context, updater *Updater, pods []*corev1.Pod, targetOf func(*corev1.Pod) *Target) ([]Result, error) {
+	results := make([]Result, len(pods))
 	switch {
-	case err != nil:
-		// Hold gives the error, but sees to the gate first.
-		return updater.Hold(ctx, pod, target)
-	case !plan.Disrupts():
-		return updater.Reconcile(ctx, pod, target)
-	case plan.Verdict == Recreate:
-		// The delete is what spends. Hold gives the verdict, and starts nothing on a newer version.
-		return updater.Hold(ctx, pod, target)
+	case slices.Contains(pods, nil):
+		return results, errNilPod
+	case targetOf == nil:
+		return results, errors.New("the function that gives each pod's target is nil")
 	}
-	var result Result
-	spent, err := b.Spend(pod, func() (err error) {
-		result, err = updater.Reconcile(ctx, pod, target)
+	var errs []error
+	run := func(i int, hold bool) (err error) {
+		results[i], err = updater.run(ctx, pods[i], targetOf(pods[i]), hold)
+		errs = append(errs, err)
 		return err
-	})
-	if !spent {
-		return updater.Hold(ctx, pod, target)
 	}
-	return result, err
+	var due []int
+	var restarting []*corev1.Pod
+	planned := true
+	for i, pod := range pods {
+		if podview.HasEnded(pod) {
+			_ = run(i, true)
+			continue
+		}
+		plan, err := updater.Plan(ctx, pod, targetOf(pod))
+		if planned = planned && err == nil; err == nil && plan.Disrupts() && plan.Verdict != Recreate {
+			due, restarting = append(due, i), append(restarting, pod)
+			continue
+		}
+		// Hold gives an error or the verdict Recreate, but sees to the gate first. It starts nothing on a
+		// newer version, and it is the delete that spends.
+		_ = run(i, err != nil || plan.Disrupts())
+	}
+	var got grant
+	if planned && len(due) > 0 {
+		var err error
+		got, err = b.reserve(ctx, restarting)
+		errs = append(errs, err)
+	}
+	if got.accounts != nil {
+		b.use(got, func(n int) error { return run(due[n], false) })
+		return results, errors.Join(errs...)
+	}
+	for _, i := range due {
+		if _ = run(i, true); got.refusal != "" && results[i].Reason == ReasonHeld {
+			results[i].Message, results[i].RequeueAfter = got.refusal, guardPollPeriod
+		}
+	}
+	return results, errors.Join(errs...)
 }
 
 // Spend calls disrupt if the workload can do without the pod, or if the pod is [Unavailable]
@@ -100,45 +144,88 @@ func (b *Budget) Reconcile(ctx context.Context, updater *Updater, pod *corev1.Po
 // After an error that leaves open whether a write landed, the pod keeps its place for a minute,
 // or until a later Spend on it succeeds. No event marks the end of that minute, so a caller with
 // pods that wait for the budget should also requeue.
+//
+// Under [BudgetOptions.DisruptionBudgets] it may have to read those, with the context of the last Refresh.
 func (b *Budget) Spend(pod *corev1.Pod, disrupt func() error) (spent bool, err error) {
-	if pod == nil || disrupt == nil {
+	return b.SpendGroup([]*corev1.Pod{pod}, disrupt)
+}
+
+// SpendGroup is [Budget.Spend] for pods that go down together. It calls disrupt once, if there is
+// room for them all, and otherwise spends nothing.
+func (b *Budget) SpendGroup(pods []*corev1.Pod, disrupt func() error) (spent bool, err error) {
+	if len(pods) == 0 || slices.Contains(pods, nil) || disrupt == nil {
 		return false, errors.New("the pod or the function that disrupts it is nil")
 	}
-	a := b.reserve(pod)
-	if a == nil {
-		return false, nil
+	b.mu.Lock()
+	ctx := b.pass
+	b.mu.Unlock()
+	got, err := b.reserve(ctx, pods)
+	if got.accounts == nil {
+		return false, err
 	}
-	// This stands if disrupt panics, which a manager may recover from.
-	unanswered := true
+	once := sync.OnceValue(disrupt)
+	b.use(got, func(int) error { return once() })
+	return true, once()
+}
+
+// A grant has an account for each pod that was asked for, or none.
+type grant struct {
+	accounts []*account
+	// refusal is set if it is a PodDisruptionBudget that has no room.
+	refusal string
+}
+
+// reserve finds room for all of the pods, or for none.
+func (b *Budget) reserve(ctx context.Context, pods []*corev1.Pod) (got grant, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	accounts, left, allDown, seen := make([]*account, len(pods)), b.spare, true, sets.New[types.UID]()
+	for i, pod := range pods {
+		if seen.Has(pod.UID) {
+			return got, fmt.Errorf("pod %s is listed twice", pod.Name)
+		}
+		seen.Insert(pod.UID)
+		accounts[i], allDown = b.account(pod.UID), allDown && Unavailable(pod)
+		if accounts[i].counts() {
+			left--
+		}
+	}
+	fits := b.round > 0 && left >= 0 || allDown && (b.round > 0 || !b.guarded)
+	if fits && b.guarded {
+		got.refusal, err = b.charge(ctx, pods)
+		fits = got.refusal == "" && err == nil
+	}
+	for _, a := range accounts {
+		if a.placed = fits; fits {
+			a.trusted, a.behindAt, a.spentIn = false, "", b.round
+			a.writers++
+		}
+	}
+	if fits {
+		b.spare, got.accounts = left, accounts
+	}
+	return got, err
+}
+
+// use calls disrupt for each pod of a grant, by its index, and notes whose write may still land.
+func (b *Budget) use(got grant, disrupt func(int) error) {
+	errs := make([]error, 0, len(got.accounts))
 	defer func() {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		a.writers--
-		if unanswered {
-			a.lostUntil = b.clock.Now().Add(lostWritePeriod)
-		} else if err == nil {
-			a.lostUntil = time.Time{}
+		for i, a := range got.accounts {
+			a.writers--
+			// There is no answer if disrupt has panicked, which a manager may recover from.
+			if i >= len(errs) || mayStillLand(errs[i]) {
+				a.lostUntil = b.clock.Now().Add(lostWritePeriod)
+			} else if errs[i] == nil {
+				a.lostUntil = time.Time{}
+			}
 		}
 	}()
-	err = disrupt()
-	unanswered = mayStillLand(err)
-	return true, err
-}
-
-// reserve returns nil if there is no room for the pod.
-func (b *Budget) reserve(pod *corev1.Pod) *account {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	a, left := b.account(pod.UID), b.spare
-	if a.counts() {
-		left--
+	for i := range got.accounts {
+		errs = append(errs, disrupt(i))
 	}
-	if a.placed = b.round > 0 && left >= 0 || Unavailable(pod); !a.placed {
-		return nil
-	}
-	b.spare, a.trusted, a.behindAt = left, false, ""
-	a.writers++
-	return a
 }
 
 // mayStillLand is false where the server has answered for good, with success or a 4xx.

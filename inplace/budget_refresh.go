@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/podupdate/podupdate/internal/observe"
 )
 
 // An account is what a [Budget] knows of one pod.
@@ -17,8 +19,9 @@ type account struct {
 	// round is the last Refresh that showed the pod, and version the resourceVersion that it had.
 	round   uint64
 	version string
-	// available and updating describe that version.
-	available, updating bool
+	// These describe that version. A paused pod has its place by its record, so also after a restart.
+	pod                         *corev1.Pod
+	available, updating, paused bool
 
 	// trusted says that the cache has shown every disruption of this pod.
 	trusted bool
@@ -26,17 +29,19 @@ type account struct {
 	behindAt string
 	// placed says that the last request to spend on the pod was granted.
 	placed bool
+	// spentIn is the last round in which one was.
+	spentIn uint64
 	// writers counts the calls of Spend that are under way.
 	writers int
 	// lostUntil is when a write that got no answer can no longer land.
 	lostUntil time.Time
 }
 
-func (a *account) counts() bool { return a.available && a.trusted }
+func (a *account) counts() bool { return a.available && a.trusted && !a.paused }
 
 // worthReading reports whether the server's word is all that keeps the pod from counting.
 func (a *account) worthReading(now time.Time) bool {
-	keepsPlace := a.placed && a.updating || a.writers > 0 || now.Before(a.lostUntil)
+	keepsPlace := a.paused || a.placed && a.updating || a.writers > 0 || now.Before(a.lostUntil)
 	return a.available && !a.trusted && !keepsPlace && a.behindAt != a.version
 }
 
@@ -69,7 +74,7 @@ func (b *Budget) Refresh(ctx context.Context, pods []*corev1.Pod, replicas, maxU
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.round++
-	b.spare = maxUnavailable - replicas
+	b.spare, b.missing, b.guards, b.pass = maxUnavailable-replicas, max(0, replicas-len(pods)), nil, ctx
 	now := b.clock.Now()
 	var doubtful []*corev1.Pod
 	for _, pod := range pods {
@@ -107,8 +112,9 @@ func (a *account) show(pod *corev1.Pod, round uint64, now time.Time) {
 		return
 	}
 	progress, err := Progress(pod, now)
-	a.version, a.available = pod.ResourceVersion, !Unavailable(pod)
+	a.pod, a.version, a.available = pod, pod.ResourceVersion, !Unavailable(pod)
 	a.updating = err != nil || progress.Phase != Done
+	a.paused, _ = observe.Claims(pod)
 }
 
 // confirm trusts the pods that the cache has at the server's version. Equality is all that can

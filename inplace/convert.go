@@ -40,6 +40,7 @@ func (o TargetOptions) internal() target.Options {
 		IgnoreInitResources: o.IgnoreInitResources, RecreateKeys: o.RecreateKeys, StaleEnv: target.StaleEnv(o.StaleEnv),
 		Labels: o.Labels, Restart: target.Restart(o.Restart), Priorities: o.Priorities, PrePull: o.PrePull,
 		Gate: o.Gate, GracePeriod: o.GracePeriod, Deadline: o.Deadline, ResizeDeadline: o.ResizeDeadline, SettlePeriod: o.SettlePeriod,
+		Pauses: internalPoints(o.Pauses), PauseDeadline: o.PauseDeadline,
 		Owner: o.Owner, SameImage: o.SameImage, Witness: o.Witness,
 	}
 }

@@ -102,6 +102,12 @@ type TargetOptions struct {
 	// PrePull keeps the pod serving until its node has the new images. It needs [Options.Puller].
 	PrePull bool
 
+	// Pauses lists where an update that restarts containers waits for [Updater.Resume].
+	Pauses []PausePoint
+	// PauseDeadline is how long a pause may last before it counts as stalled. It goes on waiting all
+	// the same. The default is 10 minutes.
+	PauseDeadline time.Duration
+
 	// Gate is DefaultGate by default. A pod that lacks the gate is updated without a drain.
 	Gate corev1.PodConditionType
 	// GracePeriod is the wait between the pod turning unready and the first restart.

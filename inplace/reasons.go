@@ -76,6 +76,8 @@ const (
 	ReasonPending Reason = Reason(reason.Pending)
 	// ReasonHeld: [Updater.Hold] left the update for later.
 	ReasonHeld Reason = Reason(reason.Held)
+	// ReasonPaused: the update waits for [Updater.Resume].
+	ReasonPaused Reason = Reason(reason.Paused)
 	// ReasonPulling: the node is pulling images ahead of the update.
 	ReasonPulling Reason = Reason(reason.Pulling)
 	// ReasonResizing: the kubelet has not shown the new size.

@@ -57,6 +57,9 @@ type Result struct {
 	// Plan is the plan that the call began with. If the cluster has ruled out an update in
 	// place since, it is the plan that says so. It is zero for a pod that has [Ended].
 	Plan Plan `json:"plan"`
+	// Pause is set while the update waits for [Updater.Resume], whatever the phase. The reason is then
+	// [ReasonPaused], unless something worse has befallen a pod that waits at [PauseBeforeOpen].
+	Pause *Pause `json:"pause,omitempty"`
 	// Pod is the latest version seen: the argument itself, or the server's last answer.
 	Pod *corev1.Pod `json:"-"`
 }

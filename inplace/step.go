@@ -63,6 +63,7 @@ func stepFor(state *sequence.State, action sequence.Action) (Step, error) {
 		Result: Result{Status: exportStatus(action.Status), Plan: exportPlan(action.Plan), Pod: state.Pod},
 		state:  state, action: &action, release: action.EndsPull,
 	}
+	step.Pause = exportPause(sequence.PauseOf(state, &action))
 	request, err := patch.For(state, &action)
 	if request == nil {
 		return step, errors.Join(action.Err, err)

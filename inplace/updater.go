@@ -130,12 +130,12 @@ func (u *Updater) pass(ctx context.Context, in sequence.Input) (Result, error) {
 		}
 		if conflicts++; conflicts > maxConflicts || in.Pod.ResourceVersion == step.Pod.ResourceVersion {
 			// The pod is busy, or the read came from the same cache. Its next version is near.
-			step.Status = changedMeanwhile()
+			step.Status, step.Pause = changedMeanwhile(), nil
 			break
 		}
 		step, err = u.informed(ctx, in, decide)
 		if err == nil && !in.Hold && surprisesCaller(weighed, step.Result) {
-			step.Status, weighed.Plan = changedMeanwhile(), step.Plan
+			step.Status, step.Pause, weighed.Plan = changedMeanwhile(), nil, step.Plan
 			break
 		}
 	}

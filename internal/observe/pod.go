@@ -32,6 +32,8 @@ func Progress(pod *corev1.Pod, now time.Time) (outcome.Status, error) {
 			status = status.Or(Failed(r.Refusal().Failure))
 		case r.Pull() != nil && r.Pull().Failure != nil:
 			status = status.Or(Failed(*r.Pull().Failure))
+		case r.Pauses().Waiting != nil:
+			status = Paused(*facts.Record.Pauses().Waiting, now).Or(status)
 		case r.Open():
 			status = status.Or(Waiting(&facts.Record, now, reason.Pending, "the update has more to write"))
 		}

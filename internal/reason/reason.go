@@ -44,6 +44,7 @@ const (
 const (
 	Pending           Code = "Pending"
 	Held              Code = "Held"
+	Paused            Code = "Paused"
 	Pulling           Code = "Pulling"
 	Resizing          Code = "Resizing"
 	ResizeDeferred    Code = "ResizeDeferred"

@@ -12,7 +12,7 @@ import (
 
 // A Draft is a record on its way to being written. Its methods are all the ways in which a record
 // changes: those for the whole pod are in this file, and those for a container in restart.go,
-// resize.go, raise.go, env.go and settling.go.
+// resize.go, raise.go, env.go and settling.go. Those for pauses are in pause.go.
 type Draft struct{ Record }
 
 // container returns the part for name, which it adds if need be.

@@ -38,6 +38,9 @@ type Progress struct {
 	Drain       *Drain                `json:"drain,omitempty"`
 	Pull        *Pull                 `json:"pull,omitempty"`
 	Refusal     *Refusal              `json:"refusal,omitempty"`
+
+	// From version 2.
+	Pauses *Pauses `json:"pauses,omitempty"`
 }
 
 // Container is one container's part of a [Progress].
@@ -179,6 +182,11 @@ func (p *Progress) validate() error {
 			return corrupt("container %.80q is null", name)
 		}
 	}
+	if p.Pauses != nil && p.Pauses.Waiting != nil {
+		if err := p.Pauses.Waiting.Point.Validate(); err != nil {
+			return corrupt("%w", err)
+		}
+	}
 	if p.State == Done && p.listsWork() {
 		return corrupt("it is done, yet it lists work")
 	}
@@ -192,7 +200,7 @@ func (p *Progress) listsWork() bool {
 			return true
 		}
 	}
-	return len(p.Unconfirmed) > 0 || p.Drain != nil || p.Pull != nil || p.Refusal != nil
+	return len(p.Unconfirmed) > 0 || p.Drain != nil || p.Pull != nil || p.Refusal != nil || p.Pauses != nil
 }
 
 // sumUp returns the state that the rest of the record amounts to.
@@ -213,6 +221,9 @@ func (p *Progress) sumUp() State {
 // leastVersion returns the oldest version that has every field in use, so that an earlier release
 // can go on with most updates.
 func (p *Progress) leastVersion() int {
+	if p.Pauses != nil {
+		return progressVersion
+	}
 	for _, c := range p.Containers {
 		proves := c.Settling != nil && *c.Settling != Settling{Status: c.Settling.Status, Since: c.Settling.Since}
 		if proves || c.CPURaise != nil || c.MemoryRaise != nil || c.Restart != nil && c.Restart.Evidence != (Evidence{}) {

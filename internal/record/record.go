@@ -123,7 +123,7 @@ func (r *Record) LagsStamp() bool {
 // several has finished is no such thing: its status goes on showing it.
 func (r *Record) MustReplace(stored *Record) bool {
 	now, was := &r.progress, &stored.progress
-	if now.sumUp() != stored.State() || !reflect.DeepEqual(now.Drain, was.Drain) ||
+	if now.sumUp() != stored.State() || !reflect.DeepEqual(now.Drain, was.Drain) || !reflect.DeepEqual(now.Pauses, was.Pauses) ||
 		!reflect.DeepEqual(now.Pull, was.Pull) || !reflect.DeepEqual(now.Refusal, was.Refusal) || r.Since().Before(stored.Since()) {
 		return true
 	}

@@ -52,6 +52,10 @@ func (d *Draft) PullBackClock(now time.Time) {
 			p.Drain.Until = shifted(p.Drain.Until, back)
 		}
 	}
+	if pauses := d.Pauses(); pauses.Waiting != nil && pauses.Waiting.Since.After(limit) {
+		was := pauses.Waiting
+		d.Pause(pauses.Target, Pause{Point: was.Point, Since: now, Deadline: now.Add(was.Deadline.Sub(was.Since))})
+	}
 	if p.Refusal != nil && p.Refusal.Since.After(limit) {
 		p.Refusal = clone(p.Refusal)
 		p.Refusal.Since = now

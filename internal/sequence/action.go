@@ -81,7 +81,9 @@ type chooser struct {
 }
 
 func (s *State) chooser(from *record.Record) *chooser {
-	return &chooser{State: s, options: &s.Target.Options, draft: from.Edit()}
+	draft := from.Edit()
+	draft.LeavePause()
+	return &chooser{State: s, options: &s.Target.Options, draft: draft}
 }
 
 func (c *chooser) action(kind Kind, status outcome.Status) Action {

@@ -11,13 +11,14 @@ import (
 	"github.com/podupdate/podupdate/internal/plan"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
+	"github.com/podupdate/podupdate/internal/record"
 )
 
 // This file chooses the action for a pod. In each function the first case that holds wins.
 //
 //	next     may the update go on at all?
 //	advance  if so, what comes next: pull, resize, drain, restart
-//	drain    how the pod leaves service ahead of a restart
+//	drain    how the pod leaves service ahead of a restart, between the caller's pauses
 //	rest     if nothing of the target is to be written now: keep the gate right, and wait
 //
 // The gate is the readiness gate that keeps the pod out of service while containers restart. A
@@ -121,9 +122,25 @@ func (c *chooser) getRunning(early []*plan.Container) Action {
 	return c.rest(c.awaitingRun(early[0]))
 }
 
-// drain takes the pod out of service. Once it is out, there is no action.
+// drain does all that comes ahead of a restart. Once batch may restart, there is no action.
 func (c *chooser) drain(batch []*plan.Container) (action Action, draining bool) {
 	c.beginUpdate()
+	if c.pausesAt(record.BeforeDrain) {
+		return c.pauseInService(), true
+	}
+	if action, leaving := c.leaveService(batch); leaving {
+		return action, true
+	}
+	if c.pausesAt(record.BeforeRestart) {
+		return c.saveOrWait(c.pause(record.BeforeRestart)), true
+	}
+	// The caller has not seen the containers that this restart brings.
+	c.draft.Unpass(record.BeforeOpen)
+	return Action{}, false
+}
+
+// leaveService takes the pod out of service. Once it is out, there is no action.
+func (c *chooser) leaveService(batch []*plan.Container) (action Action, leaving bool) {
 	if c.draft.Drain() == nil {
 		c.draft.BeginDrain(false)
 		c.beginWait(c.options.Deadline)
@@ -159,12 +176,15 @@ func (c *chooser) rest(status outcome.Status) Action {
 	return c.keepGateRight(status)
 }
 
-// keepGateRight has the gate closed exactly while a container may still be stopped for a restart.
-// Otherwise it opens the gate, also that of a new pod.
+// keepGateRight has the gate closed exactly while a container may still be stopped for a restart, or
+// the caller has yet to pass the new ones. Otherwise it opens the gate, also that of a new pod.
 func (c *chooser) keepGateRight(status outcome.Status) Action {
 	status = status.Or(c.kubelet())
 	restarts, gates := c.restarts(), podview.GatesToOpen(c.Pod, c.options.Gate)
 	mayOpen := c.mayOpen(restarts)
+	if c.guardsGate(restarts, status) {
+		status, mayOpen = c.pauseBeforeOpen(restarts, status), false
+	}
 	if mayOpen && len(gates) > 0 {
 		// Of the owners that drain a pod, the last to finish opens the gates.
 		other, err := observe.OthersDrain(c.Pod, c.Target.Keys.Progress, c.Now)
@@ -172,14 +192,14 @@ func (c *chooser) keepGateRight(status outcome.Status) Action {
 			return Action{Kind: Wait, Err: err}
 		}
 		if other.Phase == "" {
-			c.draft.EndDrain()
+			c.endDrain(restarts)
 			c.askEcho(restarts, corev1.ConditionTrue)
 			return c.openGates(status, gates)
 		}
 		status, mayOpen = status.Or(other), !c.wantsEcho(restarts)
 	}
 	if mayOpen {
-		c.draft.EndDrain()
+		c.endDrain(restarts)
 		return c.saveOrWait(status)
 	}
 

@@ -97,6 +97,7 @@ func assess(in Input, stored record.Record) (*State, error) {
 	if draft.Refusal() != nil && s.Work.Outdates(&s.Facts, &draft.Record, in.Target.ID(stamp)) {
 		draft.LiftRefusal()
 	}
+	s.reviewPauses(&draft)
 	return s.with(draft.Record), nil
 }
 

@@ -64,6 +64,9 @@ type Options struct {
 	Priorities map[string]int
 	PrePull    bool
 
+	Pauses        []record.Point
+	PauseDeadline time.Duration
+
 	Gate                                                corev1.PodConditionType
 	GracePeriod, Deadline, ResizeDeadline, SettlePeriod time.Duration
 
@@ -81,6 +84,7 @@ func (o Options) completed() (Options, error) {
 	o.ResizeDeadline = cmp.Or(o.ResizeDeadline, 5*time.Minute)
 	o.SettlePeriod = cmp.Or(o.SettlePeriod, 5*time.Second)
 	o.RecreateKeys, o.Restart.Containers = slices.Clone(o.RecreateKeys), slices.Clone(o.Restart.Containers)
+	o.Pauses, o.PauseDeadline = slices.Clone(o.Pauses), cmp.Or(o.PauseDeadline, DefaultDeadline)
 	o.Labels, o.Priorities = maps.Clone(o.Labels), maps.Clone(o.Priorities)
 
 	switch {
@@ -88,7 +92,7 @@ func (o Options) completed() (Options, error) {
 		return o, fmt.Errorf("policy %q is none of InPlaceIfPossible, InPlaceOnly and AlwaysRecreate", o.Policy)
 	case !slices.Contains([]StaleEnv{StaleEnvRecreate, StaleEnvRestart, StaleEnvAgent, StaleEnvIgnore}, o.StaleEnv):
 		return o, fmt.Errorf("StaleEnv %q is none of Recreate, Restart, Agent and Ignore", o.StaleEnv)
-	case min(o.GracePeriod, o.Deadline, o.ResizeDeadline, o.SettlePeriod) < 0:
+	case min(o.GracePeriod, o.Deadline, o.ResizeDeadline, o.SettlePeriod, o.PauseDeadline) < 0:
 		return o, errors.New("a period or deadline is negative")
 	case (o.Restart.ID == "") != (len(o.Restart.Containers) == 0):
 		return o, errors.New("a restart needs both an ID and containers")
@@ -98,6 +102,11 @@ func (o Options) completed() (Options, error) {
 	for key := range o.Labels {
 		if strings.HasPrefix(key, record.Prefix) {
 			return o, fmt.Errorf("label %s has the reserved prefix %s", key, record.Prefix)
+		}
+	}
+	for _, point := range o.Pauses {
+		if err := point.Validate(); err != nil {
+			return o, err
 		}
 	}
 	if err := o.StuckResize.validate(); err != nil {

@@ -1,0 +1,136 @@
+package sequence
+
+import (
+	"slices"
+
+	"github.com/podupdate/podupdate/internal/observe"
+	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/reason"
+	"github.com/podupdate/podupdate/internal/record"
+)
+
+// Every chooser starts with no pause in its draft, so an update waits only where next.go has it wait
+// again. What the caller has passed stays passed until the target changes, or the pod is back in
+// service with the update over or called off.
+
+// reviewPauses brings the record's pauses up to date with the target and the pod.
+func (s *State) reviewPauses(draft *record.Draft) {
+	if draft.HasPauses() && draft.Pauses().Target != s.Target.ID(s.Stamp) {
+		// The new target may restart other containers than those which the caller has weighed.
+		draft.LeavePause()
+		draft.Unpass(record.BeforeDrain, record.BeforeRestart)
+	}
+	if s.Stored.Drain() == nil || !s.stopsAt(&draft.Record, record.BeforeOpen) {
+		draft.WaivePause()
+		return
+	}
+	for name, entry := range s.Stored.Containers() {
+		if r := entry.Restart; r != nil && !r.Foreign && r.ContainerID != podview.StatusOf(s.Pod, name).ContainerID {
+			draft.OwePause(name)
+		}
+	}
+}
+
+// stopsAt reports whether the caller wants a pause at point, and has not passed it.
+func (s *State) stopsAt(r *record.Record, point record.Point) bool {
+	return slices.Contains(s.Target.Options.Pauses, point) && !r.Pauses().HasPassed(point)
+}
+
+func (c *chooser) pausesAt(point record.Point) bool { return c.stopsAt(&c.draft.Record, point) }
+
+// pause has the update wait at point. The caller hears of it once it is on the pod.
+func (c *chooser) pause(point record.Point) outcome.Status {
+	if pauses := c.Record.Pauses(); pauses.WaitsAt(point) {
+		c.draft.Pause(pauses.Target, *pauses.Waiting)
+		return observe.Paused(*pauses.Waiting, c.Now)
+	}
+	c.draft.Pause(c.Target.ID(c.Stamp), record.Pause{Point: point, Since: c.Now, Deadline: c.Now.Add(c.options.PauseDeadline)})
+	return c.pending("a pause is about to be recorded")
+}
+
+// pauseInService waits ahead of the drain. It leaves out the kubelet's trouble with an earlier
+// target, which this one may be about to mend.
+func (c *chooser) pauseInService() Action {
+	status := c.pause(record.BeforeDrain)
+	action := c.rest(status)
+	action.Status = status.Or(outcome.Status{RequeueAfter: action.Status.RequeueAfter})
+	return action
+}
+
+// guardsGate reports whether the gate has to stay closed for a pause at BeforeOpen. It then cannot
+// open early, nor as the last question to the kubelet: any unfinished restart may yet replace a container.
+func (c *chooser) guardsGate(restarts []observe.Restart, status outcome.Status) bool {
+	// With no room to record the pause, nobody could resume it.
+	return c.pausesAt(record.BeforeOpen) && c.draft.Drain() != nil && status.Reason != reason.AnnotationsFull &&
+		(len(restarts) > 0 || len(c.draft.Pauses().Restarted) > 0)
+}
+
+// pauseBeforeOpen pauses once the right containers run. They need not be ready: that may be what the
+// caller's work brings about.
+func (c *chooser) pauseBeforeOpen(restarts []observe.Restart, status outcome.Status) outcome.Status {
+	pauses := c.draft.Pauses()
+	switch more := len(c.Plan.Restarts) > 0; {
+	case pauses.Waiting != nil, len(pauses.Restarted) == 0, more && len(restarts) > 0,
+		slices.ContainsFunc(restarts, func(r observe.Restart) bool { return !r.HasLanded() }):
+		return status
+	case more && status.Phase == outcome.Waiting && !c.isCalledOff() && !c.Facts.Parked:
+		// One pause after the last restart serves for all.
+		status.Message += "; the pod stays out of service for the restarts to come"
+		return status
+	}
+	return c.pause(record.BeforeOpen).Or(status)
+}
+
+// isCalledOff reports whether nothing more of the target is to be written for now.
+func (c *chooser) isCalledOff() bool {
+	return c.Hold || c.PlanErr != nil || c.Plan.NeedsNewPod() || c.Work.Invalid.Phase != "" || c.draft.Refusal() != nil
+}
+
+// endDrain lets the pod serve. If its update is called off, it may serve for long and become a primary
+// again, so what the caller did at a pause no longer holds.
+func (c *chooser) endDrain(restarts []observe.Restart) {
+	if c.draft.EndDrain(); !c.draft.HasPauses() {
+		return
+	}
+	c.draft.WaivePause()
+	if c.isCalledOff() || len(c.nextBatch()) == 0 {
+		c.draft.Unpass(record.BeforeDrain, record.BeforeRestart)
+	}
+	if len(restarts) == 0 {
+		c.draft.Unpass(record.BeforeOpen)
+	}
+}
+
+// PauseOf returns the pause that the pod is at and that the action leaves it at, with the containers
+// that it is about. It is nil if there is none.
+func PauseOf(s *State, action *Action) (*record.Pause, []string) {
+	pauses := action.Record.Pauses()
+	switch {
+	case pauses.Waiting == nil, !s.Record.Pauses().WaitsAt(pauses.Waiting.Point):
+		return nil, nil
+	case pauses.WaitsAt(record.BeforeOpen):
+		return pauses.Waiting, slices.Clone(pauses.Restarted)
+	}
+	return pauses.Waiting, slices.Clone(s.Plan.Restarts)
+}
+
+// Resume returns the action that passes a pause, and that pause. Both are nil unless the pod's
+// update to the target waits at point.
+func Resume(in Input, point record.Point) (*Action, *record.Pause, error) {
+	if err := point.Validate(); err != nil {
+		return nil, nil, err
+	}
+	stamp, err := in.Target.StampFor(in.Pod)
+	if err != nil {
+		return nil, nil, err
+	}
+	stored, err := record.Read(in.Pod.Annotations, in.Target.Keys.Progress)
+	pauses := stored.Pauses()
+	if err != nil || podview.HasEnded(in.Pod) || !pauses.WaitsAt(point) || pauses.Target != in.Target.ID(stamp) {
+		return nil, nil, err
+	}
+	draft := stored.Edit()
+	draft.Resume()
+	return &Action{Kind: Save, Record: draft.Record}, pauses.Waiting, nil
+}
