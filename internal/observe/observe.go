@@ -33,7 +33,7 @@ type Facts struct {
 	// Resizing says that a resize is unfinished, and Parked that the kubelet is not getting on
 	// with it.
 	Resizing, Parked bool
-	// Unanswered says that the kubelet has shown nothing yet of a resize that restarts nothing.
+	// Unanswered says that the kubelet has neither made nor refused a resize that restarts nothing.
 	Unanswered bool
 	Stuck      []StuckResize
 	Restarts   []Restart

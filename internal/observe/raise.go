@@ -39,7 +39,7 @@ func (o *observer) judgeRaises(c podview.Container, status *corev1.ContainerStat
 	for _, limit := range podview.Limits() {
 		switch raise := o.entry(c).Raise(limit); {
 		case raise == nil || raise.ContainerID == "":
-		case raise.ContainerID == status.ContainerID, raise.ContainerID == last.ContainerID && restartedForIt:
+		case raise.ContainerID == status.ContainerID, raise.ContainerID == last.ContainerID && restartedForIt && raise.PodIP == o.pod.Status.PodIP:
 			o.draft.EndRaise(c.Name, limit)
 		default:
 			o.draft.AimRaise(c.Name, limit, "")

@@ -41,8 +41,9 @@ func (o *observer) observeResize(c podview.Container, status *corev1.ContainerSt
 	default:
 		waiting = o.waiting(reason.Resizing, outcome.Sentence("container "+c.Name+" does not have its new size yet", report.Message))
 		o.facts.Parked = o.facts.Parked || waiting.Phase == outcome.Stalled
-		o.facts.Unanswered = o.facts.Unanswered || report.State == "" && waiting.Phase != outcome.Stalled && entry.Restart == nil
-		o.noteIfStuck(c, waiting, report.Failing)
+		o.facts.Unanswered = o.facts.Unanswered || !report.Failing && waiting.Phase != outcome.Stalled && entry.Restart == nil
+		// Before 1.33, a resize that fails just stays in progress.
+		o.noteIfStuck(c, waiting, report.Failing || podview.ResizeState(o.pod.Status.Resize) == podview.InProgress)
 	}
 	o.endResize(c, status, done, waiting)
 }

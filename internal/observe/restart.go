@@ -140,7 +140,7 @@ func isPlainlyNew(pod *corev1.Pod, c podview.Container, status *corev1.Container
 func mayBeMovedTag(pod *corev1.Pod, c podview.Container, status *corev1.ContainerStatus, r *record.Restart) bool {
 	pullsAgain := c.ImagePullPolicy == corev1.PullAlways && imageref.Parse(r.FirstImage()).Digest == ""
 	return imageref.Same(status.Image, r.FirstImage()) || r.HasCrashed(status) ||
-		pullsAgain && (exitedAbruptly(status) || podview.WasFoundDead(pod, status))
+		pullsAgain && (podview.ExitedAbruptly(status) || podview.WasFoundDead(pod, status))
 }
 
 // doubtAbout allows for all that the kubelet may be doing behind a status that it has not renewed.
@@ -153,7 +153,7 @@ func (o *observer) doubtAbout(c podview.Container, status *corev1.ContainerStatu
 		}
 	}
 	outlivedRollback := r.Writes > 1 && (status.ContainerID == r.ContainerID || status.ContainerID == r.LastID)
-	disturbed := r.Writes > 1 || r.HasCrashed(status) || podview.WasFoundDead(pod, status) || exitedAbruptly(status)
+	disturbed := r.Writes > 1 || r.HasCrashed(status) || podview.WasFoundDead(pod, status) || podview.ExitedAbruptly(status)
 	mayBePulling := r.ChangesImage() && disturbed && !imageref.Same(status.Image, c.Image)
 	if outlivedRollback || mayBePulling {
 		d.withoutProof += pullAllowance
@@ -163,10 +163,4 @@ func (o *observer) doubtAbout(c podview.Container, status *corev1.ContainerStatu
 		d.evenWithProof = min(podview.TerminationGrace(pod), time.Minute)
 	}
 	return d
-}
-
-func exitedAbruptly(status *corev1.ContainerStatus) bool {
-	const terminated = 128 + 15
-	exit := status.LastTerminationState.Terminated
-	return exit != nil && exit.ExitCode != 0 && exit.ExitCode != terminated
 }

@@ -29,8 +29,8 @@ type ResizeReport struct {
 	Message string
 	// Current says that it is known to speak of the present spec.
 	Current bool
-	// Failing says that the kubelet has tried the resize and keeps trying. Before 1.33 it does not
-	// say whether a try has failed.
+	// Failing says that the kubelet has tried the resize in vain, and keeps trying. It says so
+	// from 1.33.
 	Failing bool
 }
 
@@ -47,8 +47,7 @@ func ResizeReportOf(pod *corev1.Pod) ResizeReport {
 			return report
 		}
 	}
-	state := ResizeState(pod.Status.Resize)
-	return ResizeReport{State: state, Failing: state == InProgress}
+	return ResizeReport{State: ResizeState(pod.Status.Resize)}
 }
 
 // QoSClass returns the class that the pod has once the named containers have the given amounts.

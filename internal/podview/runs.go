@@ -55,11 +55,25 @@ func WasFoundDead(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
 		moved := condition.Get(pod, name)
 		return moved != nil && moved.LastTransitionTime.After(exit.StartedAt.Time) && !moved.LastTransitionTime.Before(&exit.FinishedAt)
 	}
-	probed := false
+	probed, lasting := false, 0
 	for other := range Containers(&pod.Spec) {
 		probed = probed || other.ReadinessProbe != nil || other.StartupProbe != nil
+		if !other.RunsOnce() {
+			lasting++
+		}
 	}
-	return exit.Reason == oomKilled || movedSinceExit(corev1.PodReadyToStartContainers) || !probed && movedSinceExit(corev1.ContainersReady)
+	// Any container moves ContainersReady, so among several it takes an abrupt exit too.
+	shownDown := !probed && movedSinceExit(corev1.ContainersReady) && (lasting == 1 || ExitedAbruptly(status))
+	// Times are in whole seconds, so a run within one second leaves only its exit code to go by.
+	failedAtOnce := ExitedAbruptly(status) && exit.FinishedAt.Equal(&exit.StartedAt)
+	return exit.Reason == oomKilled || failedAtOnce || shownDown || movedSinceExit(corev1.PodReadyToStartContainers)
+}
+
+// ExitedAbruptly reports whether the container's last run ended other than as most do when told to stop.
+func ExitedAbruptly(status *corev1.ContainerStatus) bool {
+	const terminated = 128 + 15
+	exit := status.LastTerminationState.Terminated
+	return exit != nil && exit.ExitCode != 0 && exit.ExitCode != terminated
 }
 
 // HasPodLimit reports whether the pod's own cgroup has the limit, which it does if every container has.

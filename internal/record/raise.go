@@ -17,6 +17,8 @@ type Raise struct {
 	From string `json:"from"`
 	// ContainerID names the running container that the resize is to reach. It is empty if there is none.
 	ContainerID string `json:"containerID,omitempty"`
+	// PodIP is the pod's address when the raise was asked. A new sandbox mostly has another.
+	PodIP string `json:"podIP,omitempty"`
 }
 
 // Raise returns the unproven raise of a limit, or nil.
@@ -35,14 +37,14 @@ func (c *Container) raise(limit podview.Slot) **Raise {
 }
 
 // AskRaise goes with [Draft.AskResize], for a limit that the pod's cgroup has too.
-func (d *Draft) AskRaise(status *corev1.ContainerStatus, limit podview.Slot, from string) {
+func (d *Draft) AskRaise(status *corev1.ContainerStatus, podIP string, limit podview.Slot, from string) {
 	c := d.container(status.Name)
 	switch raise := c.raise(limit); {
 	case *raise == nil:
-		*raise = &Raise{From: from, ContainerID: status.ContainerID}
+		*raise = &Raise{From: from, ContainerID: status.ContainerID, PodIP: podIP}
 	case !c.Resize.Superseded:
 		// This mends one that is in doubt. One that is under way keeps its aim.
-		d.AimRaise(status.Name, limit, status.ContainerID)
+		*raise = &Raise{From: (*raise).From, ContainerID: status.ContainerID, PodIP: podIP}
 	}
 }
 
@@ -50,7 +52,7 @@ func (d *Draft) AskRaise(status *corev1.ContainerStatus, limit podview.Slot, fro
 // found none.
 func (d *Draft) AimRaise(name string, limit podview.Slot, containerID string) {
 	if raise := d.container(name).raise(limit); *raise != nil {
-		*raise = &Raise{From: (*raise).From, ContainerID: containerID}
+		*raise = &Raise{From: (*raise).From, ContainerID: containerID, PodIP: (*raise).PodIP}
 	}
 }
 

@@ -137,7 +137,7 @@ func (r *Record) MustReplace(stored *Record) bool {
 
 func (c *Container) hasNewsFor(was Container) bool {
 	settles := c.Settling != nil && !reflect.DeepEqual(c.Settling, was.Settling)
-	unpulled := c.Restart != nil && c.Restart.PullFailure != "" && (was.Restart == nil || was.Restart.PullFailure == "")
+	unpulled := c.Restart != nil && c.Restart.PullFailure != "" && (was.Restart == nil || was.Restart.Evidence != c.Restart.Evidence)
 	return settles || unpulled || !ptr.Equal(c.CPURaise, was.CPURaise) || !ptr.Equal(c.MemoryRaise, was.MemoryRaise)
 }
 

@@ -98,7 +98,8 @@ func (d *Draft) countWrite(status *corev1.ContainerStatus, byAgent bool) *Contai
 // isOvertakenBy reports whether image goes back to an earlier one before the kubelet has shown that
 // it saw those in between.
 func (r *Restart) isOvertakenBy(image string, status *corev1.ContainerStatus) bool {
-	unseen := podview.IsRunning(status) && (status.ContainerID == r.ContainerID || len(r.Earlier) > 1)
+	// A kubelet that fails to pull has seen the image that it fails on.
+	unseen := !r.AfterFailedPull && !podview.CannotPull(status) && (status.ContainerID == r.ContainerID || len(r.Earlier) > 1)
 	// Admission may have given the earlier images another registry.
 	return unseen && slices.ContainsFunc(r.Earlier, func(earlier string) bool { return path.Base(earlier) == path.Base(image) })
 }
@@ -112,9 +113,8 @@ func (d *Draft) WriteUnseen(name string) {
 
 // ImageUnpulled keeps the kubelet's first words on a failed pull.
 func (d *Draft) ImageUnpulled(status *corev1.ContainerStatus, message string) {
-	if r := d.container(status.Name).Restart; r.PullFailure == "" {
-		r.PullFailure, r.UnpulledID = shortened(message, 384), status.ContainerID
-	}
+	r := d.container(status.Name).Restart
+	r.PullFailure, r.UnpulledID = cmp.Or(r.PullFailure, shortened(message, 384)), status.ContainerID
 }
 
 // Arrived keeps a proof that the container runs the present spec.
@@ -160,10 +160,9 @@ func (d *Draft) Restarted(container podview.Container, status *corev1.ContainerS
 	c := d.container(container.Name)
 	finished := c.Restart
 	c.Planned, c.Updated, c.Restart = c.Planned+finished.SoFar(status), true, nil
-	if r := c.Resize; r != nil && (r.Restarts || r.Superseded && container.MayRestartToResize()) {
+	if r := c.Resize; r != nil && !container.Amounts().ShownIn(status) && (r.Restarts || r.Superseded && container.MayRestartToResize()) {
 		// The image has arrived, and the resize's own restart is still to come.
 		d.AwaitRestart(container.Name, RestartOf(status))
-		c.Settling = nil
 		return
 	}
 	c.Env = c.Env.afterRestart(status.ContainerID, finished.Agent)

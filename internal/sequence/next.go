@@ -77,7 +77,7 @@ func (c *chooser) advance() Action {
 	case len(live) > 0:
 		// These restart nothing.
 		return c.resize(live)
-	case c.Facts.Resizing && !c.Work.SupersedesResize(&c.Record):
+	case c.awaitsResize():
 		return c.rest(c.kubelet())
 	case len(batch) == 0:
 		// What is left restarts nothing.

@@ -3,6 +3,7 @@ package sequence
 import (
 	"slices"
 
+	"github.com/podupdate/podupdate/internal/kuberules"
 	"github.com/podupdate/podupdate/internal/observe"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/plan"
@@ -13,8 +14,8 @@ import (
 // raisesTooEarly returns the containers whose resize has to wait, because a higher limit would not
 // reach the pod's cgroup now: they do not run, or are about to stop.
 func (c *chooser) raisesTooEarly() []*plan.Container {
-	if podview.ResizeReportOf(c.Pod).State == podview.Infeasible {
-		// Nothing else will move until that is replaced.
+	if c.Cluster.Resize == kuberules.ResizeThroughPod && podview.ResizeReportOf(c.Pod).State == podview.Infeasible {
+		// Up to 1.31, status is frozen until that resize is replaced.
 		return nil
 	}
 	return c.Work.Where(func(work *plan.Container) bool {
@@ -28,13 +29,13 @@ func (c *chooser) raisesTooEarly() []*plan.Container {
 
 // isAboutToStop reports whether the kubelet may still have a restart of ours to carry out.
 func (c *chooser) isAboutToStop(work *plan.Container) bool {
-	entry, recorded := c.Record.Container(work.Name), c.Stored.Container(work.Name).Resize
-	if alreadyCleared := recorded != nil && recorded.From == work.From.Digest(); alreadyCleared || entry.Restart == nil {
+	entry, state := c.Record.Container(work.Name), podview.ResizeReportOf(c.Pod).State
+	if entry.Restart == nil || c.isRecorded(work) {
 		return false
 	}
-	deferred := entry.Resize != nil && !entry.Restart.ChangesImage() && podview.ResizeReportOf(c.Pod).State == podview.Deferred
+	noRoom := entry.Resize != nil && !entry.Restart.ChangesImage() && (state == podview.Deferred || state == podview.Infeasible)
 	// An agent restarts a container only once its values have changed.
-	return !entry.Restart.Agent && !deferred && !c.isParked(work.Name, entry) && !c.Facts.RestartOf(work.Name).HasLanded()
+	return !entry.Restart.Agent && !noRoom && !c.isParked(work.Name, entry) && !c.Facts.RestartOf(work.Name).HasLanded()
 }
 
 // mends returns the batch that may get those containers to run: their own new images, and those of

@@ -1,6 +1,7 @@
 package sequence
 
 import (
+	"slices"
 	"time"
 
 	"github.com/podupdate/podupdate/internal/outcome"
@@ -11,13 +12,29 @@ func (c *chooser) noteResizes(resizes []*plan.Container) {
 	c.beginUpdate()
 	c.noteEnv(func(reader plan.Reader) bool { return reader.ReadsSizeOf(resizes) })
 	for _, work := range resizes {
+		if work.RestartsForResize && c.draft.Container(work.Name).Restart.ChangesImage() && c.Facts.RestartOf(work.Name).HasLanded() {
+			// The new image runs, be it ready or not. What is awaited from here on is the resize's restart.
+			c.draft.Restarted(work.Container, work.Status)
+		}
 		c.draft.AskResize(work.Status, work.From, work.To, work.RestartsForResize)
 		c.noteIfUnseen(work)
 		for _, limit := range c.Work.RaisedLimits(work) {
-			c.draft.AskRaise(work.Status, limit, work.From[limit])
+			c.draft.AskRaise(work.Status, c.Pod.Status.PodIP, limit, work.From[limit])
 		}
 	}
 	c.unconfirm(plan.ResizedPaths(resizes)...)
+}
+
+// isRecorded reports whether a container's resize is in the stored record, and only has to be sent.
+// Whatever it had to wait for was over then, although recording it starts those waits anew.
+func (c *chooser) isRecorded(work *plan.Container) bool {
+	recorded := c.Stored.Container(work.Name).Resize
+	return work.Resizes() && recorded != nil && recorded.From == work.From.Digest()
+}
+
+// awaitsResize reports whether an earlier resize has to end before anything else is written.
+func (c *chooser) awaitsResize() bool {
+	return c.Facts.Resizing && !c.Work.SupersedesResize(&c.Record) && !slices.ContainsFunc(c.Work.Containers, c.isRecorded)
 }
 
 func (c *chooser) sendResize(status outcome.Status, resizes []*plan.Container) Action {

@@ -44,11 +44,8 @@ func (w *world) noteRaise(pod, old *corev1.Pod) {
 	}
 }
 
-// noteCrash counts another container's too where a restarts to resize: the one sign that a died first
-// is in ContainersReady, which any container moves.
 func (w *world) noteCrash(e fake.Event) {
-	ownCrash := e.Container == "a" && !e.Started
-	if e.Cause == fake.CauseCrash && (ownCrash || e.Container != "a" && (w.cpuRestarts || w.memoryRestarts)) {
+	if e.Container == "a" && !e.Started && e.Cause == fake.CauseCrash {
 		w.history.raise.crashed = true
 	}
 }
