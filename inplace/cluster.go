@@ -18,7 +18,17 @@ type Cluster struct {
 	// Kubelet is the version on the pod's node. It matters only for sidecars and for memory. An
 	// [Updater] that has [Options.KubeletVersion] looks it up for each pod instead.
 	Kubelet *version.Version
+	// NodeFeatures is what the pod's node declares. From 1.36 it matters for a resize of spec.resources
+	// or of a plain init container. Where it is unknown, the resize is sent and the server decides.
+	// An [Updater] that has [Options.NodeFeatures] looks it up for each pod instead.
+	NodeFeatures NodeFeatures
 }
+
+// NodeFeatures is what a node declares that it can do. The zero value is unknown.
+type NodeFeatures struct{ declared kuberules.Features }
+
+// DeclaredFeatures takes all of a node's status.declaredFeatures. With no names, it declares nothing.
+func DeclaredFeatures(names ...string) NodeFeatures { return NodeFeatures{kuberules.FeaturesOf(names)} }
 
 // ResizeSupport is how a server takes a change of CPU or memory.
 type ResizeSupport string

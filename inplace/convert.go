@@ -46,7 +46,7 @@ func (o TargetOptions) internal() target.Options {
 }
 
 func (c Cluster) internal() kuberules.Cluster {
-	return kuberules.Cluster{Version: c.Version, Resize: kuberules.ResizeRoute(c.Resize), Kubelet: c.Kubelet}
+	return kuberules.Cluster{Version: c.Version, Resize: kuberules.ResizeRoute(c.Resize), Kubelet: c.Kubelet, Features: c.NodeFeatures.declared}
 }
 
 func (s Status) internal() outcome.Status {

@@ -109,17 +109,17 @@ func PlanPod(pod *corev1.Pod, target *Target, cluster Cluster, now time.Time) (P
 	return p, err
 }
 
-func planPod(in sequence.Input) (p Plan, wantsKubelet bool, err error) {
+func planPod(in sequence.Input) (p Plan, wants plan.Wants, err error) {
 	stamp, err := in.Target.StampFor(in.Pod)
 	if err != nil {
-		return Plan{}, false, err
+		return Plan{}, wants, err
 	}
 	if sequence.IsSettled(in.Pod, in.Target, stamp) {
-		return exportPlan(plan.Plan{Verdict: plan.UpToDate}), false, nil
+		return exportPlan(plan.Plan{Verdict: plan.UpToDate}), wants, nil
 	}
 	state, err := sequence.AssessPlan(in)
 	if err != nil {
-		return Plan{}, false, err
+		return Plan{}, wants, err
 	}
-	return exportPlan(state.Plan), state.Work.WantsKubelet, state.PlanErr
+	return exportPlan(state.Plan), state.Work.Wants, state.PlanErr
 }

@@ -124,7 +124,10 @@ func (s Step) after(in sequence.Input, answer *corev1.Pod, sendErr error) (Step,
 
 func (s Step) pulls() bool { return s.action != nil && s.action.Kind == sequence.Pull }
 
-// wantsKubelet reports whether the step would be better made knowing the kubelet's version.
-func (s Step) wantsKubelet() bool {
-	return s.state != nil && s.state.Work.WantsKubelet
+// wants returns what the step would be better made knowing about the pod's node.
+func (s Step) wants() plan.Wants {
+	if s.state == nil {
+		return plan.Wants{}
+	}
+	return s.state.Work.Wants
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -26,6 +25,9 @@ type Options struct {
 	// KubeletVersion returns a node's status.nodeInfo.kubeletVersion. It wins over Cluster.Kubelet.
 	// It is called only for a change to a sidecar or to memory that older kubelets treat otherwise.
 	KubeletVersion func(ctx context.Context, node string) (string, error)
+	// NodeFeatures returns a node's status.declaredFeatures; read it as unstructured if your Go types
+	// lack that. It wins over Cluster.NodeFeatures. It is called only for a resize that needs a feature.
+	NodeFeatures func(ctx context.Context, node string) ([]string, error)
 	// Puller serves the targets that have [TargetOptions.PrePull].
 	Puller Puller
 	// FieldManager is "podupdate" by default.
@@ -53,19 +55,22 @@ func NewUpdater(pods podadapter.AdapterWithPatch, options Options) *Updater {
 	if options.KubeletVersion != nil {
 		options.Cluster.Kubelet = nil
 	}
+	if options.NodeFeatures != nil {
+		options.Cluster.NodeFeatures = NodeFeatures{}
+	}
 	return &Updater{pods: pods, options: options}
 }
 
-// Plan is [PlanPod] with the updater's cluster, clock and kubelet lookup. It writes nothing.
+// Plan is [PlanPod] with the updater's cluster, clock and lookups. It writes nothing.
 func (u *Updater) Plan(ctx context.Context, pod *corev1.Pod, target *Target) (Plan, error) {
 	if u == nil || u.pods == nil {
 		return Plan{}, errNoAdapter
 	}
 	in := u.input(pod, target)
 	in.Now = u.options.Clock.Now()
-	plan, wantsKubelet, err := planPod(in)
-	if wantsKubelet && u.options.KubeletVersion != nil {
-		plan, _, err = planPod(u.withKubelet(ctx, in))
+	plan, wants, err := planPod(in)
+	if u.lookUp(ctx, in.Pod, wants, &in.Cluster) {
+		plan, _, err = planPod(in)
 	}
 	return plan, err
 }
@@ -161,13 +166,13 @@ func (u *Updater) input(pod *corev1.Pod, target *Target) sequence.Input {
 	return sequence.Input{Pod: pod, Target: target.internal(), Cluster: u.options.Cluster.internal()}
 }
 
-// informed makes a step, and makes it again with the kubelet's version if that turns out to matter.
+// informed makes a step, and makes it again with knowledge of the node if that turns out to matter.
 // Few plans need it, and planning does no I/O.
 func (u *Updater) informed(ctx context.Context, in sequence.Input, choose func(sequence.Input) (Step, error)) (Step, error) {
 	in.Now = u.options.Clock.Now()
 	step, err := choose(in)
-	if step.wantsKubelet() && u.options.KubeletVersion != nil {
-		return choose(u.withKubelet(ctx, in))
+	if u.lookUp(ctx, in.Pod, step.wants(), &in.Cluster) {
+		return choose(in)
 	}
 	return step, err
 }
@@ -236,18 +241,4 @@ func (u *Updater) reread(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, err
 		return nil, podadapter.ErrPodReplaced
 	}
 	return fresh, nil
-}
-
-// withKubelet looks up the kubelet's version. A failure matters only if nothing else decides the
-// verdict, so it is left to the plan.
-func (u *Updater) withKubelet(ctx context.Context, in sequence.Input) sequence.Input {
-	node := in.Pod.Spec.NodeName
-	text, err := u.options.KubeletVersion(ctx, node)
-	if err == nil {
-		in.Cluster.Kubelet, err = version.ParseGeneric(text)
-	}
-	if err != nil {
-		in.Cluster.NodeErr = fmt.Errorf("looking up the kubelet's version on node %s: %w", node, err)
-	}
-	return in
 }

@@ -1,6 +1,6 @@
 // Package canon brings a pod template to one spelling of its meaning, from which fingerprints are
 // made. Pods and callers store those, so the rules of a released algorithm never change: rules.go
-// has algorithm 1, and order.go what algorithm 2 adds.
+// has algorithm 1, and order.go and whole.go what algorithm 2 adds.
 package canon
 
 import (

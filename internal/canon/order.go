@@ -101,7 +101,9 @@ func (t *Template) By(algorithm int) *Template {
 	if algorithm == Ordered {
 		return t
 	}
-	return t.WithoutLaterDefaults().rewritten(&Template{}, func(parent, name string, value, _ any) any { return sorted(parent, name, value) })
+	derived := t.WithoutLaterDefaults().rewritten(&Template{}, func(parent, name string, value, _ any) any { return sorted(parent, name, value) })
+	dropWholeAmounts(derived.Fields)
+	return derived
 }
 
 // WithoutLaterDefaults returns t without the defaults that only algorithm 2 knows.

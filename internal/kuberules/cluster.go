@@ -24,6 +24,9 @@ type Cluster struct {
 	Kubelet *version.Version
 	// NodeErr is why the node could not be looked up.
 	NodeErr error
+	// Features are the node's, and FeaturesErr is why they could not be looked up.
+	Features    Features
+	FeaturesErr error
 }
 
 // ErrKubeletUnknown means that only the kubelet's version can decide a verdict.

@@ -21,8 +21,12 @@ const (
 	// ClaimsForbidResize: a pod whose containers have resource claims is not resized. This holds
 	// for the one release.
 	ClaimsForbidResize Minor = 34
-	// ResizeWithPodResources: a pod that has spec.resources can be resized.
+	// ResizeWithPodResources: a pod that has spec.resources can be resized, and so can those.
 	ResizeWithPodResources Minor = 36
+	// InitResizes: a plain init container can be resized.
+	InitResizes Minor = 36
+	// FillsInPodLimits: a missing limit in spec.resources is filled in, as well as a missing request.
+	FillsInPodLimits Minor = 37
 	// ReportsEmulation: /version names the earlier release that the server behaves as, if any.
 	ReportsEmulation Minor = 33
 

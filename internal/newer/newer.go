@@ -10,12 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// HasPodResources reports whether spec.resources is known to be set.
-func HasPodResources(spec *corev1.PodSpec) bool {
-	f := field(spec, "resources")
-	return f.IsValid() && !f.IsNil() && !f.Elem().IsZero()
-}
-
 // HasRestartRules reports whether restartPolicyRules is known to be set.
 func HasRestartRules(c *corev1.Container) bool {
 	// Rules need an explicit policy, which saves the search for nearly every container.

@@ -15,14 +15,7 @@ type ImageVolume struct {
 }
 
 // imageField is found once, because every plan with a restart asks. It is nil if the types lack it.
-var imageField = sync.OnceValue(func() []int {
-	for _, f := range reflect.VisibleFields(reflect.TypeFor[corev1.VolumeSource]()) {
-		if JSONName(f) == "image" {
-			return f.Index
-		}
-	}
-	return nil
-})
+var imageField = sync.OnceValue(func() []int { return indexOf[corev1.VolumeSource]("image") })
 
 // ImageVolumeOf returns the volume's image, if it is known to have one.
 func ImageVolumeOf(volume *corev1.Volume) (ImageVolume, bool) {

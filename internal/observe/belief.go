@@ -106,7 +106,7 @@ func (o *observer) settling(c podview.Container, since time.Time, length time.Du
 	}
 	return outcome.Status{
 		Phase: outcome.Waiting, Reason: reason.Settling, Since: since, RequeueAfter: left,
-		Message: "the status of container " + c.Name + " could be left over from before",
+		Message: "the status of " + c.Noun() + " could be left over from before",
 	}, false
 }
 

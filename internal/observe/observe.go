@@ -67,6 +67,10 @@ func Pod(pod *corev1.Pod, stored *record.Record, now time.Time, options Options)
 	o := observer{pod: pod, draft: stored.Edit(), now: now, options: options}
 	o.draft.PullBackClock(now)
 	o.draft.ForgetAbsent(pod)
+	// This goes first: the containers that inherit a limit wait for it.
+	if o.draft.Container(podview.WholeName).Resize != nil {
+		o.observeContainer(podview.Whole(pod), podview.StatusOf(pod, podview.WholeName))
+	}
 	for c := range podview.Containers(&pod.Spec) {
 		if o.entry(c) != (record.Container{}) {
 			o.observeContainer(c, podview.StatusOf(pod, c.Name))
@@ -92,7 +96,7 @@ func (o *observer) observeContainer(c podview.Container, status *corev1.Containe
 			// A new image can run just long enough to pass for good.
 			o.report(Down(o.pod, c, &o.draft.Record, o.now))
 		}
-	case entry.Resize != nil && !entry.Restart.ChangesImage() && !c.Amounts().ShownIn(status):
+	case entry.Resize != nil && !entry.Restart.ChangesImage() && !o.hasSize(c, status):
 		// The restart comes with the resize.
 	default:
 		o.observeRestart(c, status)
@@ -105,7 +109,7 @@ func (o *observer) observeContainer(c podview.Container, status *corev1.Containe
 
 // takeBackWhatDidNotLand is for a spec that still has the values from before a recorded write.
 func (o *observer) takeBackWhatDidNotLand(c podview.Container, status *corev1.ContainerStatus) {
-	if resize := o.entry(c).Resize; resize != nil && resize.From == c.Amounts().Digest() {
+	if resize := o.entry(c).Resize; resize != nil && resize.From == podview.SizeOf(o.pod, c).Digest() {
 		o.draft.ResizeUnsent(c.Name)
 	}
 	if restart := o.entry(c).Restart; restart != nil && restart.Before != "" && restart.Before == c.Image {

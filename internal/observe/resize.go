@@ -17,7 +17,7 @@ type StuckResize struct {
 
 // observeResize ends a resize once the container has the resources in its spec.
 func (o *observer) observeResize(c podview.Container, status *corev1.ContainerStatus) {
-	report, shown, entry := podview.ResizeReportOf(o.pod), c.Amounts().ShownIn(status), o.entry(c)
+	report, shown, entry := podview.ResizeReportOf(o.pod), o.hasSize(c, status), o.entry(c)
 	unscheduled, plainlyDone := o.pod.Spec.NodeName == "", shown && report.State == "" && !entry.Resize.Superseded
 	waiting, done := outcome.Status{}, false
 	switch {
@@ -31,7 +31,7 @@ func (o *observer) observeResize(c podview.Container, status *corev1.ContainerSt
 		waiting, done = o.believe(c, status, 0)
 	case report.State == podview.Deferred, report.State == podview.Infeasible:
 		waiting = o.judgePending(c, status, report)
-	case !podview.IsRunning(status):
+	case !podview.IsRunning(status) && !c.TellsSize(status):
 		// It gets the new size when it starts. That may take a new image, which must not be held back.
 		var down bool
 		if waiting, down = o.believe(c, status, 0); down {
@@ -39,13 +39,28 @@ func (o *observer) observeResize(c podview.Container, status *corev1.ContainerSt
 			return
 		}
 	default:
-		waiting = o.waiting(reason.Resizing, outcome.Sentence("container "+c.Name+" does not have its new size yet", report.Message))
+		waiting = o.waiting(reason.Resizing, outcome.Sentence(c.Noun()+" does not have its new size yet", report.Message))
 		o.facts.Parked = o.facts.Parked || waiting.Phase == outcome.Stalled
 		o.facts.Unanswered = o.facts.Unanswered || !report.Failing && waiting.Phase != outcome.Stalled && entry.Restart == nil
 		// Before 1.33, a resize that fails just stays in progress.
 		o.noteIfStuck(c, waiting, report.Failing || podview.ResizeState(o.pod.Status.Resize) == podview.InProgress)
 	}
 	o.endResize(c, status, done, waiting)
+}
+
+// hasSize reports whether status shows the size in the spec.
+func (o *observer) hasSize(c podview.Container, status *corev1.ContainerStatus) bool {
+	amounts := c.Amounts()
+	switch {
+	case !c.Shows(amounts, status):
+		return false
+	case c.IsWhole(), c.RunsOnce():
+		// These show their new size before all of the resize is made.
+		return podview.ResizeReportOf(o.pod).State == ""
+	}
+	// A container's status says nothing of a limit that it inherits.
+	inherits := c.RestartsForPodLimit(amounts, podview.CPULimit) || c.RestartsForPodLimit(amounts, podview.MemoryLimit)
+	return !inherits || o.draft.Container(podview.WholeName).Resize == nil
 }
 
 // awaitStart says why a container is down, unless judging its new image does.
@@ -62,7 +77,7 @@ func (o *observer) endResize(c podview.Container, status *corev1.ContainerStatus
 		return
 	}
 	o.judgeRaises(c, status)
-	o.draft.Resized(status)
+	o.draft.Resized(c, status)
 }
 
 func (o *observer) noteIfStuck(c podview.Container, status outcome.Status, kubeletSaysSo bool) {

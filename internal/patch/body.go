@@ -27,15 +27,19 @@ type podPatch struct {
 type specPatch struct {
 	InitContainers        []containerPatch    `json:"initContainers,omitempty"`
 	Containers            []containerPatch    `json:"containers,omitempty"`
+	Resources             amountsPatch        `json:"resources,omitempty"`
 	Tolerations           []corev1.Toleration `json:"tolerations,omitempty"`
 	ActiveDeadlineSeconds int64               `json:"activeDeadlineSeconds,omitempty"`
 }
 
 type containerPatch struct {
-	Name      string                                    `json:"name"`
-	Image     string                                    `json:"image,omitempty"`
-	Resources map[string]map[corev1.ResourceName]string `json:"resources,omitempty"`
+	Name      string       `json:"name"`
+	Image     string       `json:"image,omitempty"`
+	Resources amountsPatch `json:"resources,omitempty"`
 }
+
+// amountsPatch has "requests" and "limits".
+type amountsPatch map[string]map[corev1.ResourceName]string
 
 type statusPatch struct {
 	Conditions []conditionPatch `json:"conditions"`

@@ -36,6 +36,9 @@ func dropped(s *sequence.State, sent *podPatch, answer *corev1.Pod) (paths []str
 	if spec.ActiveDeadlineSeconds != 0 && ptr.Equal(answer.Spec.ActiveDeadlineSeconds, before.Spec.ActiveDeadlineSeconds) {
 		paths = append(paths, podview.DeadlinePath)
 	}
+	if spec.Resources != nil {
+		paths = append(paths, droppedAmounts(s.Work.Container(podview.WholeName), podview.Whole(answer))...)
+	}
 	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
 		paths = append(paths, droppedOfContainer(s.Work.Container(c.Name), c, answer, options)...)
 	}
@@ -52,8 +55,15 @@ func droppedOfContainer(work *plan.Container, sent containerPatch, answer *corev
 	if sent.Image != "" && got.Image == work.Image && (work.ByDigest || !options.IsSameImage(got.Image, sent.Image)) {
 		return []string{work.ImagePath()}
 	}
+	if sent.Resources == nil {
+		return nil
+	}
+	return droppedAmounts(work, got)
+}
+
+func droppedAmounts(work *plan.Container, got podview.Container) (paths []string) {
 	for _, s := range work.ResizedSlots() {
-		if sent.Resources != nil && got.Amounts()[s] != work.To[s] {
+		if got.Amounts()[s] != work.To[s] {
 			paths = append(paths, work.SlotPath(s))
 		}
 	}

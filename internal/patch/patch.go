@@ -103,18 +103,19 @@ func (p *podPatch) setCondition(c conditionPatch, now time.Time) {
 
 func (p *podPatch) resize(resizes []*plan.Container) {
 	for _, c := range resizes {
-		lists := map[string]map[corev1.ResourceName]string{}
+		lists := amountsPatch{}
 		for _, s := range c.ResizedSlots() {
-			list := "requests"
-			if s.IsLimit() {
-				list = "limits"
+			if lists[s.List()] == nil {
+				lists[s.List()] = map[corev1.ResourceName]string{}
 			}
-			if lists[list] == nil {
-				lists[list] = map[corev1.ResourceName]string{}
-			}
-			lists[list][s.Resource()] = c.To[s]
+			lists[s.List()][s.Resource()] = c.To[s]
 		}
-		p.addContainer(c.Container, containerPatch{Resources: lists})
+		switch {
+		case c.IsWhole():
+			p.spec().Resources = lists
+		case len(lists) > 0:
+			p.addContainer(c.Container, containerPatch{Resources: lists})
+		}
 	}
 }
 

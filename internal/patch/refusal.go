@@ -22,7 +22,7 @@ import (
 func Judge(s *sequence.State, r *Request, answer *corev1.Pod, sendErr error) (*sequence.Rejection, error) {
 	var rejection sequence.Rejection
 	if sendErr != nil {
-		if rejection.Reason, rejection.Message = classify(sendErr, r, s.Stored.IsOverdue(s.Now)); rejection.Reason == "" {
+		if rejection.Reason, rejection.Message = classify(sendErr, r, s); rejection.Reason == "" {
 			return nil, sendErr
 		}
 	} else if paths := dropped(s, r.patch, answer); len(paths) > 0 {
@@ -37,20 +37,24 @@ func Judge(s *sequence.State, r *Request, answer *corev1.Pod, sendErr error) (*s
 	return &rejection, nil
 }
 
-// classify returns no reason for an error that says nothing about the change. overdue says that the
-// update has waited past its deadline.
-func classify(err error, r *Request, overdue bool) (reason.Code, string) {
+// classify returns no reason for an error that says nothing about the change.
+func classify(err error, r *Request, s *sequence.State) (reason.Code, string) {
 	var api apierrors.APIStatus
 	if !errors.As(err, &api) || podadapter.IsPodReplaced(err) || podadapter.IsPodMissing(err) {
 		return "", ""
 	}
-	status := api.Status()
+	status, overdue := api.Status(), s.Stored.IsOverdue(s.Now)
 	switch {
 	case r.Subresource == Resize && podadapter.IsResizeUnsupported(err):
 		return reason.RefusedInPlace, outcome.Sentence("the server has no pods/resize", status.Message)
 	case apierrors.HasStatusCause(err, "NodeCapacity"), apierrors.HasStatusCause(err, "UnsupportedPlatform"):
 		return reason.ResizeInfeasible, status.Message
-	case apierrors.IsInvalid(err) && onlyInPlace(status):
+	case r.resizes && serverForbids(status, `[a-z ]*requires features `):
+		return reason.RefusedInPlace, status.Message
+	case r.resizes && !overdue && serverForbids(status, `not yet ready to handle request|node "[^"]*" not found`):
+		// The server's cache of nodes is behind. That reopens the gate only if it goes on.
+		return "", ""
+	case apierrors.IsInvalid(err) && onlyInPlace(status, s.Work.WholeFitsNewPod()):
 		return reason.RefusedInPlace, status.Message
 	case apierrors.IsInvalid(err):
 		return reason.Invalid, status.Message
@@ -65,10 +69,17 @@ func classify(err error, r *Request, overdue bool) (reason.Code, string) {
 	return "", ""
 }
 
+// serverForbids reports whether a 403 begins its reason with these words. A webhook's or a policy's
+// begins with its name.
+func serverForbids(status metav1.Status, words string) bool {
+	return status.Code == http.StatusForbidden && regexp.MustCompile(`^pods "[^"]*" is forbidden: (`+words+`)`).MatchString(status.Message)
+}
+
 // onlyInPlace reports whether every cause of a 422 is one that a new pod would not meet. The
 // server has no code for that, so this goes by its words; a cause that it does not know stalls
-// the update rather than costing the pod.
-func onlyInPlace(status metav1.Status) bool {
+// the update rather than costing the pod. wholeFits says that a new pod's containers would fit its
+// spec.resources.
+func onlyInPlace(status metav1.Status, wholeFits bool) bool {
 	// A webhook's words are its author's, and so are the values that the server quotes.
 	if status.Details == nil || len(status.Details.Causes) == 0 || strings.HasPrefix(status.Message, "admission webhook") {
 		return false
@@ -77,7 +88,10 @@ func onlyInPlace(status metav1.Status) bool {
 	phrases := []string{
 		"pod updates may not", "immutable", "are mutable", "qos", "cannot be resized", "cannot be removed",
 		"cannot be decreased", "cannot be added", "without support for resize", "not allowed for non-sidecar",
-		"existing toleration can not be modified", "previous value", "must not update from",
+		"existing toleration can not be modified", "previous value", "must not update from", "pod-level resources is forbidden",
+	}
+	if wholeFits {
+		phrases = append(phrases, "aggregate container requests", "equal to pod limits")
 	}
 	return !slices.ContainsFunc(status.Details.Causes, func(cause metav1.StatusCause) bool {
 		// An admission policy's cause has no field.

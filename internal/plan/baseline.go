@@ -6,7 +6,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/internal/canon"
 	"github.com/podupdate/podupdate/internal/digest"
+	"github.com/podupdate/podupdate/internal/newer"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/record"
 	"github.com/podupdate/podupdate/internal/target"
@@ -23,6 +25,8 @@ type Baseline struct {
 	FromPod bool
 	// immutable has the paths that differ from the target and cannot change in place.
 	immutable []string
+	// whole is the template's spec.resources.
+	whole podview.Amounts
 }
 
 // BaselineOf takes the pod's stamp, or else what the target has to stand in for one. stamp is the
@@ -39,18 +43,32 @@ func BaselineOf(pod *corev1.Pod, t *target.Target, stamp *record.Encoded) (b Bas
 			b.Stamp = &previous.Stamp
 		}
 	case t.Vouched:
-		return Baseline{Stamp: stampFromPod(pod, t), FromPod: true}, nil
+		stamp := stampFromPod(pod, t)
+		return Baseline{Stamp: stamp, FromPod: true, whole: stamp.PodResources.Amounts()}, nil
 	default:
 		err = ErrNoBaseline
 	}
-	if err == nil && !sameFixed {
+	if err != nil {
+		return b, err
+	}
+	if b.whole = b.PodResources.Amounts(); b.Fingerprint.Algorithm == canon.Ordered {
+		// That has a digest of spec.resources, so any difference is among the immutable ones.
+		b.whole = t.Values.PodResources.Amounts()
+	}
+	if !sameFixed {
 		b.immutable, err = t.ImmutableChanges(b.Fingerprint, pod)
 	}
 	return b, err
 }
 
+// WithOldSizes returns stamp with the CPU and memory of b.
+func (b Baseline) WithOldSizes(stamp record.Stamp) record.Stamp {
+	stamp.Resources, stamp.PodResources = b.Resources, record.ResourcesOf(b.whole)
+	return stamp
+}
+
 func baselineOfTemplate(from, to *target.Target) (Baseline, error) {
-	b := Baseline{Stamp: &record.Stamp{Values: from.Values, Contents: from.Contents}}
+	b := Baseline{Stamp: &record.Stamp{Values: from.Values, Contents: from.Contents}, whole: from.Values.PodResources.Amounts()}
 	if from.SameShape(to) {
 		return b, nil
 	}
@@ -98,15 +116,22 @@ func stampFromPod(pod *corev1.Pod, t *target.Target) *record.Stamp {
 		if s.Images[c.Name] = c.Image; t.Options.IsSameImage(c.Image, image) || isPinned(c.Image, image) {
 			s.Images[c.Name] = image
 		}
-		live := c.Amounts()
-		for slot, amount := range t.Values.Resources[c.Name].Amounts() {
-			if amount == "" {
-				live[slot] = ""
-			}
-		}
-		if live != (podview.Amounts{}) {
+		if live := onlyThoseOf(t.Values.Resources[c.Name], c.Amounts()); live != (podview.Amounts{}) {
 			s.Resources[c.Name] = record.ResourcesOf(live)
 		}
 	}
+	// A pod that shows no spec.resources may have them hidden by the Go types, or dropped by its server.
+	if s.PodResources = t.Values.PodResources; newer.HasPodResources(&pod.Spec) {
+		s.PodResources = record.ResourcesOf(onlyThoseOf(t.Values.PodResources, podview.WholeAmounts(&pod.Spec)))
+	}
 	return s
+}
+
+func onlyThoseOf(template record.Resources, live podview.Amounts) podview.Amounts {
+	for slot, amount := range template.Amounts() {
+		if amount == "" {
+			live[slot] = ""
+		}
+	}
+	return live
 }

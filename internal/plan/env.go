@@ -26,6 +26,11 @@ func (r Reader) ReadsChangedMetadata() bool {
 	return slices.ContainsFunc(r.reads, func(one read) bool { return one.changes() && one.resized == nil })
 }
 
+// MountsChangedMetadata reports whether it does so through a file that it mounts by subPath.
+func (r Reader) MountsChangedMetadata() bool {
+	return slices.ContainsFunc(r.reads, func(one read) bool { return one.mounted && one.changes() && one.resized == nil })
+}
+
 // ReadsSizeOf reports whether r reads a value that one of the resizes changes.
 func (r Reader) ReadsSizeOf(resizes []*Container) bool {
 	return slices.ContainsFunc(r.reads, func(one read) bool { return one.changes() && slices.Contains(resizes, one.resized) })
@@ -69,6 +74,8 @@ func (p *planner) compareEnv() {
 		if freshness := p.judgeEnv(reader); freshness != record.Fresh {
 			example := reader.reads[max(0, slices.IndexFunc(reader.reads, read.changes))]
 			p.planStaleEnv(c, example, freshness)
+			mounts := slices.ContainsFunc(reader.reads, func(one read) bool { return one.mounted })
+			p.StaleMounts = p.StaleMounts || mounts && p.target.Options.StaleEnv != target.StaleEnvIgnore
 		}
 		for _, one := range reader.reads {
 			if one.changes() && one.resized != nil && one.resized.Name != c.Name {

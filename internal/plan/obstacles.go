@@ -61,7 +61,7 @@ func obstacle(path string, why reason.Code, message string) Change {
 // LiveResizes returns the resizes that can go ahead while the pod serves.
 func (w *Work) LiveResizes(r *record.Record) []*Container {
 	live := w.Where((*Container).ResizesLive)
-	if len(live) == 0 || !w.KeepsQoS(live) {
+	if len(live) == 0 || !w.CanGoAhead(live) {
 		return nil
 	}
 	for name, entry := range r.Containers() {

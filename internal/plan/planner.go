@@ -58,6 +58,12 @@ func (p *planner) compare() {
 	for c := range podview.Containers(&p.target.Template.Spec) {
 		p.compareContainer(c)
 	}
+	p.finish()
+}
+
+// finish plans what follows from the containers' changes together.
+func (p *planner) finish() {
+	p.compareWhole()
 	p.checkQoS()
 	p.compareEnv()
 	if len(p.Containers) > 1 {
@@ -118,8 +124,19 @@ func (p *planner) kubeletLacks(behaviour kuberules.Minor) bool {
 }
 
 func (p *planner) askKubelet(behaviour kuberules.Minor) (bool, error) {
-	p.WantsKubelet = p.WantsKubelet || p.cluster.WantsKubelet(behaviour)
+	p.Wants.Kubelet = p.Wants.Kubelet || p.cluster.WantsKubelet(behaviour)
 	return p.cluster.KubeletHas(behaviour)
+}
+
+// nodeLacks says no where the node's features are unknown: the server then has the last word. A
+// lookup that fails is still a doubt.
+func (p *planner) nodeLacks(feature kuberules.Feature) bool {
+	if !p.scheduled() {
+		return false
+	}
+	p.Wants.Features = !p.cluster.Features.Known() && p.cluster.FeaturesErr == nil
+	p.unknown = cmp.Or(p.unknown, p.cluster.FeaturesErr)
+	return p.cluster.Features.Lacks(feature)
 }
 
 func arrow(from, to string) string { return cmp.Or(from, "none") + " → " + cmp.Or(to, "none") }

@@ -15,6 +15,10 @@ import (
 // on a container that runs: see [record.Raise].
 func (w *Work) RaisedLimits(c *Container) (limits []podview.Slot) {
 	for _, limit := range podview.Limits() {
+		// A limit in spec.resources sets that cgroup by itself, and an init container may never run again.
+		if w.wholeAfter().Has(limit) || c.RunsOnce() {
+			continue
+		}
 		inForce := c.From[limit]
 		if raise := w.record.Container(c.Name).Raise(limit); raise != nil {
 			inForce = raise.From

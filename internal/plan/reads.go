@@ -185,7 +185,18 @@ func (p *planner) readResource(reader podview.Container, ref *corev1.ResourceFie
 		if work := p.Container(source.Name); work != nil && work.From[s] != work.To[s] {
 			one.unrounded, one.resized = work.To[s], work
 		}
-		one.live, one.want = roundUp(live, ref.Divisor), roundUp(one.unrounded, ref.Divisor)
+		want := one.unrounded
+		if s.IsLimit() && !source.Amounts().Has(s) {
+			// A container with no limit reads the pod's.
+			live = p.wholeBefore[s]
+			one.resizing = one.resizing || p.record.Container(podview.WholeName).Resize != nil
+			if one.resized == nil {
+				if want = p.wholeAfter()[s]; want != live {
+					one.unrounded, one.resized = want, p.Container(podview.WholeName)
+				}
+			}
+		}
+		one.live, one.want = roundUp(live, ref.Divisor), roundUp(want, ref.Divisor)
 		return one
 	}
 	return read{}

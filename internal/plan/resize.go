@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/internal/kuberules"
-	"github.com/podupdate/podupdate/internal/newer"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
@@ -42,8 +41,14 @@ func (p *planner) planResize(c podview.Container, changed []podview.Slot) {
 			to[s.Partner()], changed = want[s.Partner()], append(changed, s.Partner())
 		}
 	}
+	p.addResize(c, from, to, changed)
+}
+
+// addResize judges the changed values, of a container or of the whole pod.
+func (p *planner) addResize(c podview.Container, from, to podview.Amounts, changed []podview.Slot) {
+	status := podview.StatusOf(p.pod, c.Name)
 	// A resize that the kubelet never took, on a pod that serves again, is undone for free.
-	undoes := p.record.Container(c.Name).Resize != nil && p.record.Drain() == nil && to.ShownIn(podview.StatusOf(p.pod, c.Name))
+	undoes := p.record.Container(c.Name).Resize != nil && p.record.Drain() == nil && to.ShownIn(status)
 	ignored := p.target.Options.IgnoreResources || p.target.Options.IgnoreInitResources && c.RunsOnce()
 	restarts, alreadySet := false, podview.Amounts{}
 	for _, s := range changed {
@@ -67,7 +72,7 @@ func (p *planner) planResize(c podview.Container, changed []podview.Slot) {
 			p.add(path, EffectLive, reason.ResourcesChanged, message)
 		}
 	}
-	if status := podview.StatusOf(p.pod, c.Name); podview.IsRunning(status) && status.Resources != nil && !alreadySet.ShownIn(status) {
+	if c.TellsSize(status) && !c.Shows(alreadySet, status) {
 		p.UnshownSizes = append(p.UnshownSizes, c)
 	}
 	if from != to && !ignored {
@@ -92,8 +97,10 @@ func (p *planner) resizeObstacle(c podview.Container, s podview.Slot, from, to p
 	switch {
 	case p.cluster.Resize == kuberules.ResizeNone:
 		return reason.ResizeUnsupported, "the cluster cannot resize pods"
-	case c.RunsOnce():
-		return reason.ResizeUnsupported, "a plain init container cannot be resized"
+	case c.RunsOnce() && (p.cluster.Version == nil || !kuberules.InitResizes.In(p.cluster.Version)):
+		return reason.ResizeUnsupported, "a plain init container cannot be resized before 1.36"
+	case c.RunsOnce() && c.MayRestartToResize():
+		return reason.ResizeUnsupported, "a plain init container with the policy RestartContainer cannot be resized"
 	case static, p.pod.Spec.OS != nil && p.pod.Spec.OS.Name == corev1.Windows:
 		return reason.ResizeUnsupported, "Windows pods and static pods cannot be resized"
 	case to[s] == "", to[s] == "0" && s.IsLimit():
@@ -106,12 +113,17 @@ func (p *planner) resizeObstacle(c podview.Container, s podview.Slot, from, to p
 	}
 	server := p.cluster.Version
 	tightensMemory := s == podview.MemoryLimit && (from[s] == "" || podview.Below(to[s], from[s]))
-	tightensLive := tightensMemory && !c.RestartsToResize(corev1.ResourceMemory)
+	// Only kubelets that check the usage resize the whole pod, or an init container.
+	tightensLive := tightensMemory && !c.RestartsToResize(corev1.ResourceMemory) && !c.IsWhole() && !c.RunsOnce()
 	switch {
 	case slices.ContainsFunc(p.pod.Status.ContainerStatuses, runsWithoutResources):
 		return reason.ResizeUnsupported, "the pod's node does not report resources, so it cannot resize"
 	case !kuberules.ResizeWithPodResources.In(server) && p.hasPodResources():
 		return reason.ResizeUnsupported, "a pod with spec.resources cannot be resized"
+	case c.IsWhole() && p.nodeLacks(kuberules.ResizesWholePod):
+		return reason.ResizeUnsupported, "the node does not declare " + string(kuberules.ResizesWholePod)
+	case c.RunsOnce() && p.nodeLacks(kuberules.ResizesInitContainers):
+		return reason.ResizeUnsupported, "the node does not declare " + string(kuberules.ResizesInitContainers)
 	case kuberules.ClaimsForbidResize.Is(server) && hasClaims(p.pod):
 		return reason.ResizeUnsupported, "1.34 cannot resize a pod whose containers have resource claims"
 	case c.IsSidecar() && !kuberules.SidecarResizes.In(server):
@@ -141,19 +153,21 @@ func runsWithoutResources(status corev1.ContainerStatus) bool {
 	return podview.IsRunning(&status) && status.Resources == nil
 }
 
-func (w *Work) hasPodResources() bool {
-	return newer.HasPodResources(&w.pod.Spec) || w.target.HasUntyped("", "spec.resources")
+// CanGoAhead reports whether these resizes can be sent without the others. The pod has to keep its
+// QoS class in between, and its containers have to fit spec.resources.
+func (w *Work) CanGoAhead(resizes []*Container) bool {
+	return w.keepsQoS(resizes) && (!w.hasPodResources() || len(resizes) == len(w.Resizes()))
 }
 
-// KeepsQoS reports whether the pod stays in its QoS class with only these resizes made. Injected
-// containers count too.
-func (w *Work) KeepsQoS(resizes []*Container) bool {
+// keepsQoS counts injected containers too.
+func (w *Work) keepsQoS(resizes []*Container) bool {
 	// Where spec.resources is set, it decides the class.
-	return w.hasPodResources() || w.qosAfter(resizes) == w.qosAfter(nil)
+	return w.hasPodResources() && w.wholeAfter() == w.wholeBefore || w.qosAfter(resizes) == w.qosAfter(nil)
 }
 
 func (w *Work) qosAfter(resizes []*Container) corev1.PodQOSClass {
 	resized := make(map[string]podview.Amounts, len(resizes))
+	resized[podview.WholeName] = w.wholeBefore
 	for _, c := range resizes {
 		resized[c.Name] = c.To
 	}
@@ -161,7 +175,7 @@ func (w *Work) qosAfter(resizes []*Container) corev1.PodQOSClass {
 }
 
 func (p *planner) checkQoS() {
-	if !slices.ContainsFunc(p.Containers, (*Container).Resizes) || p.KeepsQoS(p.Resizes()) {
+	if !slices.ContainsFunc(p.Containers, (*Container).Resizes) || p.keepsQoS(p.Resizes()) {
 		return
 	}
 	move := "; the QoS class would go from " + string(p.qosAfter(nil)) + " to " + string(p.qosAfter(p.Resizes()))

@@ -60,10 +60,10 @@ func (w *Work) pairAt(path string, template *record.Values) string {
 	case podview.DeadlinePath:
 		return digest.Strings(seconds(ptr.Deref(w.pod.Spec.ActiveDeadlineSeconds, 0)), seconds(template.ActiveDeadlineSeconds))
 	}
-	c, found := podview.Find(&w.pod.Spec, podview.ContainerAt(path))
+	c, found := podview.FindSized(w.pod, podview.ContainerAt(path))
 	for s := range podview.Slots {
 		if found && c.SlotPath(s) == path {
-			return digest.Strings(c.Amounts()[s], template.Resources[c.Name].Amounts()[s])
+			return digest.Strings(c.Amounts()[s], template.AmountsOf(c.Name)[s])
 		}
 	}
 	return ""

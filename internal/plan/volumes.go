@@ -48,10 +48,10 @@ func (c *Container) mounts(volume string) bool {
 // kubelet mounts each once, with the smaller of its sizeLimit and the pod's memory limit.
 func (p *planner) noteMemoryVolumes() {
 	changesLimit := func(c *Container) bool { return c.From[podview.MemoryLimit] != c.To[podview.MemoryLimit] }
-	if !slices.ContainsFunc(p.Containers, changesLimit) || p.hasPodResources() {
+	if !slices.ContainsFunc(p.Containers, changesLimit) {
 		return
 	}
-	before, after := p.podMemoryLimit(nil), p.podMemoryLimit(p.Resizes())
+	before, after := p.podMemoryLimit(p.wholeBefore, podview.Container.Amounts), p.podMemoryLimit(p.wholeAfter(), p.amountsAfter)
 	for _, volume := range p.pod.Spec.Volumes {
 		dir := volume.EmptyDir
 		if dir == nil || dir.Medium != corev1.StorageMediumMemory {
@@ -67,23 +67,15 @@ func (p *planner) noteMemoryVolumes() {
 	}
 }
 
-// podMemoryLimit returns the most bytes that the containers may use at any one time, after the
-// resizes. It is infinite if one of them has no limit.
-func (p *planner) podMemoryLimit(resizes []*Container) float64 {
-	var running, peak float64
-	for c := range podview.Containers(&p.pod.Spec) {
-		amounts := c.Amounts()
-		if work := p.Container(c.Name); slices.Contains(resizes, work) {
-			amounts = work.To
-		}
-		limit, err := resource.ParseQuantity(amounts[podview.MemoryLimit])
-		if err != nil || limit.IsZero() {
-			return math.Inf(1)
-		}
-		peak = max(peak, running+limit.AsApproximateFloat64())
-		if !c.RunsOnce() {
-			running += limit.AsApproximateFloat64()
-		}
+// podMemoryLimit returns the most bytes that the containers may use at any one time. It is infinite
+// if the pod has no limit, and one of them has none either.
+func (p *planner) podMemoryLimit(whole podview.Amounts, amountsOf func(podview.Container) podview.Amounts) float64 {
+	if !whole.Has(podview.MemoryLimit) {
+		whole = podview.TotalsOf(&p.pod.Spec, amountsOf).Peak
 	}
-	return peak
+	limit, err := resource.ParseQuantity(whole[podview.MemoryLimit])
+	if err != nil {
+		return math.Inf(1)
+	}
+	return limit.AsApproximateFloat64()
 }

@@ -16,19 +16,21 @@ import (
 type Work struct {
 	// Changes has each field that differs, in no order.
 	Changes []Change
-	// WantsKubelet says that the kubelet's version mattered, and was not known.
-	WantsKubelet bool
+	// Wants has what mattered about the node, and was not known.
+	Wants Wants
 
 	// In Labels and Annotations, a nil value removes its key.
 	Labels, Annotations map[string]*string
 	// Tolerations is the pod's whole new list, if that changes.
 	Tolerations []corev1.Toleration
 	Deadline    int64
-	// Containers is in the pod's order.
+	// Containers is in the pod's order. [podview.Whole] is among them if spec.resources changes.
 	Containers []*Container
 
 	// Readers are the containers whose env vars or mounts read a value that changes.
 	Readers []Reader
+	// StaleMounts says that a container is to mount a file of the downward API anew.
+	StaleMounts bool
 	// EnvLooks has a look at each container whose env vars the record follows.
 	EnvLooks []record.EnvLook
 	// EnvDoubt is the stall for a container that may have an old value, and may not be restarted.
@@ -45,11 +47,16 @@ type Work struct {
 	target *target.Target
 	record record.Record
 	notes  []Note
+	// wholeBefore is the pod's spec.resources or, where that cannot be seen, what its template gives.
+	wholeBefore podview.Amounts
 	// templateChanged tells the template's own changes from the labels that go along.
 	templateChanged bool
 	// unknown is a missing capability. It matters only if nothing else forces recreation.
 	unknown error
 }
+
+// Wants says what to look up about the pod's node: its kubelet's version, or its declared features.
+type Wants struct{ Kubelet, Features bool }
 
 // A Container is what is left to do for one container of the pod.
 type Container struct {
@@ -64,12 +71,14 @@ type Container struct {
 	Requested, ByAgent bool
 	From, To           podview.Amounts
 	RestartsForResize  bool
+	// Inherits says that a limit changes which it takes from the pod, under RestartContainer.
+	Inherits bool
 	// Priority orders restarts: the highest go first.
 	Priority int
 }
 
 // Resizes reports whether CPU or memory changes.
-func (c *Container) Resizes() bool { return c.From != c.To }
+func (c *Container) Resizes() bool { return c.From != c.To || c.Inherits }
 
 // ResizesLive reports whether they change with no restart.
 func (c *Container) ResizesLive() bool { return c.Resizes() && !c.RestartsForResize }

@@ -36,6 +36,14 @@ func (s Slot) Resource() corev1.ResourceName {
 // IsLimit tells a limit from a request.
 func (s Slot) IsLimit() bool { return s == CPULimit || s == MemoryLimit }
 
+// List is "requests" or "limits".
+func (s Slot) List() string {
+	if s.IsLimit() {
+		return "limits"
+	}
+	return "requests"
+}
+
 // Request returns the request for s's resource.
 func (s Slot) Request() Slot {
 	if s.Resource() == corev1.ResourceCPU {
@@ -122,9 +130,21 @@ func (a Amounts) Digest() string { return digest.Strings(a[:]...) }
 
 // ShownIn reports whether a container's status shows that it runs with these amounts.
 func (a Amounts) ShownIn(status *corev1.ContainerStatus) bool {
-	if !IsRunning(status) || status.Resources == nil {
-		return false
-	}
+	return IsRunning(status) && status.Resources != nil && a.areIn(status)
+}
+
+// TellsSize reports whether c's status says which size it has. A plain init container that does not
+// run shows the one that the node has allocated.
+func (c Container) TellsSize(status *corev1.ContainerStatus) bool {
+	return status.Resources != nil && (IsRunning(status) || c.RunsOnce())
+}
+
+// Shows reports whether c's status says that it has these amounts.
+func (c Container) Shows(a Amounts, status *corev1.ContainerStatus) bool {
+	return c.TellsSize(status) && a.areIn(status)
+}
+
+func (a Amounts) areIn(status *corev1.ContainerStatus) bool {
 	for s := range Slots {
 		if a[s] == "" || s.IsLimit() && !a.Has(s) {
 			continue

@@ -77,7 +77,7 @@ func (c Container) MayRestartToResize() bool {
 	return c.RestartsToResize(corev1.ResourceCPU) || c.RestartsToResize(corev1.ResourceMemory)
 }
 
-// StatusOf returns an empty status for a container that has none yet.
+// StatusOf returns an empty status for a container that has none yet. It knows [WholeName].
 func StatusOf(pod *corev1.Pod, name string) *corev1.ContainerStatus {
 	for _, list := range [...][]corev1.ContainerStatus{pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses} {
 		for i := range list {
@@ -85,6 +85,9 @@ func StatusOf(pod *corev1.Pod, name string) *corev1.ContainerStatus {
 				return &list[i]
 			}
 		}
+	}
+	if name == WholeName {
+		return statusOfWhole(pod)
 	}
 	return &corev1.ContainerStatus{Name: name}
 }

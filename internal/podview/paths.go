@@ -28,6 +28,9 @@ func (k Keys) KeyAt(path string) (string, bool) {
 
 // Path returns the path of the field of c that suffix names, such as ".env".
 func (c Container) Path(suffix string) string {
+	if c.IsWhole() {
+		return "spec" + suffix
+	}
 	if c.Init {
 		return "spec.initContainers[" + c.Name + "]" + suffix
 	}
@@ -43,8 +46,11 @@ func IsImagePath(path string) bool { return strings.HasSuffix(path, ".image") }
 // SlotPath returns the path of one of c's requests or limits.
 func (c Container) SlotPath(s Slot) string { return c.Path(".resources." + s.String()) }
 
-// ContainerAt returns the name of the container that path leads into.
+// ContainerAt returns the name of the container that path leads into. It knows [WholeName].
 func ContainerAt(path string) string {
+	if strings.HasPrefix(path, WholePath) {
+		return WholeName
+	}
 	_, name, _ := strings.Cut(path, "[")
 	name, _, _ = strings.Cut(name, "]")
 	return name

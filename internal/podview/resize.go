@@ -51,11 +51,14 @@ func ResizeReportOf(pod *corev1.Pod) ResizeReport {
 }
 
 // QoSClass returns the class that the pod has once the named containers have the given amounts.
+// Any amounts for [WholeName] decide it alone.
 func QoSClass(pod *corev1.Pod, resized map[string]Amounts) corev1.PodQOSClass {
 	guaranteed, bestEffort := true, true
 	for c := range Containers(&pod.Spec) {
 		amounts, ok := resized[c.Name]
-		if !ok {
+		if whole := resized[WholeName]; whole != (Amounts{}) {
+			amounts = whole
+		} else if !ok {
 			amounts = c.Amounts()
 		}
 		for s := range Slots {

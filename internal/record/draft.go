@@ -39,7 +39,7 @@ func (d *Draft) BeginWait(now time.Time, limit, settlePeriod time.Duration) {
 // ForgetAbsent drops the parts of containers that the pod does not have.
 func (d *Draft) ForgetAbsent(pod *corev1.Pod) {
 	maps.DeleteFunc(d.progress.Containers, func(name string, _ *Container) bool {
-		_, found := podview.Find(&pod.Spec, name)
+		_, found := podview.FindSized(pod, name)
 		return !found
 	})
 }

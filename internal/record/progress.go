@@ -6,6 +6,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/internal/podview"
 )
 
 // State sums up a [Progress].
@@ -33,11 +35,12 @@ type Progress struct {
 	// Unconfirmed has the paths at which the pod may not have the stamp's value. For those, the
 	// target is compared with the pod itself. Each has a digest of the pod's and the template's
 	// value before the change, or is empty if those are not known.
-	Unconfirmed map[string]string     `json:"unconfirmed,omitempty"`
-	Containers  map[string]*Container `json:"containers,omitempty"`
-	Drain       *Drain                `json:"drain,omitempty"`
-	Pull        *Pull                 `json:"pull,omitempty"`
-	Refusal     *Refusal              `json:"refusal,omitempty"`
+	Unconfirmed map[string]string `json:"unconfirmed,omitempty"`
+	// Containers is by name. From version 2, [podview.WholeName] has the resize of spec.resources.
+	Containers map[string]*Container `json:"containers,omitempty"`
+	Drain      *Drain                `json:"drain,omitempty"`
+	Pull       *Pull                 `json:"pull,omitempty"`
+	Refusal    *Refusal              `json:"refusal,omitempty"`
 
 	// From version 2.
 	Pauses *Pauses `json:"pauses,omitempty"`
@@ -221,7 +224,7 @@ func (p *Progress) sumUp() State {
 // leastVersion returns the oldest version that has every field in use, so that an earlier release
 // can go on with most updates.
 func (p *Progress) leastVersion() int {
-	if p.Pauses != nil {
+	if whole := p.Containers[podview.WholeName]; p.Pauses != nil || whole != nil && *whole != (Container{}) {
 		return progressVersion
 	}
 	for _, c := range p.Containers {

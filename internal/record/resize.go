@@ -50,8 +50,8 @@ func (d *Draft) ResizeUnsent(name string) {
 }
 
 // Resized says that the container has the amounts in its spec. One that has no node has yet to start
-// with them, so it is watched as if it had been restarted.
-func (d *Draft) Resized(status *corev1.ContainerStatus) {
-	c := d.container(status.Name)
-	c.Resize, c.Updated = nil, c.Updated || !podview.IsRunning(status)
+// with them, so it is watched as if it had been restarted, if it is one that stays up.
+func (d *Draft) Resized(resized podview.Container, status *corev1.ContainerStatus) {
+	c, staysUp := d.container(status.Name), !resized.RunsOnce() && !resized.IsWhole()
+	c.Resize, c.Updated = nil, c.Updated || staysUp && !podview.IsRunning(status)
 }

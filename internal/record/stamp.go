@@ -32,6 +32,8 @@ type Values struct {
 	Tolerations           []Toleration         `json:"tolerations,omitempty"`
 	ActiveDeadlineSeconds int64                `json:"activeDeadlineSeconds,omitempty"`
 	Resources             map[string]Resources `json:"resources,omitempty"`
+	// PodResources is spec.resources as it is written. A stamp of fingerprint algorithm 1 has a digest instead.
+	PodResources Resources `json:"podResources,omitempty"`
 	// PullPolicies holds the policies that were written out, by container.
 	PullPolicies map[string]corev1.PullPolicy `json:"pullPolicies,omitempty"`
 }

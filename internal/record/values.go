@@ -30,6 +30,14 @@ func (r Resources) Amounts() podview.Amounts {
 	return podview.Amounts{cpu[0], cpu[1], memory[0], memory[1]}
 }
 
+// AmountsOf returns those of the named container, or of [podview.WholeName].
+func (v *Values) AmountsOf(name string) podview.Amounts {
+	if name == podview.WholeName {
+		return v.PodResources.Amounts()
+	}
+	return v.Resources[name].Amounts()
+}
+
 // A Toleration is our own type so that the format does not move with k8s.io/api.
 type Toleration struct {
 	Key      string                    `json:"key,omitempty"`

@@ -68,10 +68,10 @@ func (c *chooser) holdsUp(batch []*plan.Container) (outcome.Status, bool) {
 	}
 }
 
-// resizesWith returns the batch's resizes, or all if the QoS class would change in between.
+// resizesWith returns the batch's resizes, or all if those cannot go ahead of the rest.
 func (s *State) resizesWith(batch []*plan.Container) []*plan.Container {
 	resizes := s.Work.Where(func(work *plan.Container) bool { return work.Resizes() && slices.Contains(batch, work) })
-	if len(resizes) > 0 && !s.Work.KeepsQoS(resizes) {
+	if len(resizes) > 0 && !s.Work.CanGoAhead(resizes) {
 		return s.Work.Resizes()
 	}
 	return resizes

@@ -36,9 +36,7 @@ func (c *chooser) values(batch []*plan.Container) Values {
 	stamp := c.Stamp
 	if c.options.IgnoreResources {
 		// The stamp keeps the old amounts, so the change is still due if the option goes.
-		kept := stamp.Stamp
-		kept.Resources = c.Work.Baseline.Resources
-		stamp = kept.Encode()
+		stamp = c.Work.Baseline.WithOldSizes(stamp.Stamp).Encode()
 	}
 	return Values{
 		Stamp: stamp.Text, Labels: c.Work.Labels, Annotations: c.Work.Annotations, Tolerations: c.Work.Tolerations, Deadline: c.Work.Deadline,

@@ -61,7 +61,19 @@ func (c *chooser) gracePeriod(batch []*plan.Container) time.Duration {
 	if c.draft.Drain().Unsure && slices.ContainsFunc(batch, func(work *plan.Container) bool { return !podview.CannotPull(work.Status) }) {
 		wait = max(wait, c.options.SettlePeriod)
 	}
+	if c.Work.StaleMounts && c.options.StaleEnv != target.StaleEnvAgent {
+		wait = max(wait, mountRefresh)
+	}
 	return wait
+}
+
+// mountRefresh is the time that a kubelet gets to rewrite the files of the downward API, once it has
+// shown a sync. It does that in two loops of 100 ms each, and no status tells of it.
+const mountRefresh = time.Second
+
+// refreshesMountsFirst is false with an agent, which would restart a container as soon as its values change.
+func (c *chooser) refreshesMountsFirst() bool {
+	return c.options.StaleEnv != target.StaleEnvAgent && slices.ContainsFunc(c.Work.Readers, plan.Reader.MountsChangedMetadata)
 }
 
 // restarts returns those that we asked for and that are under way.

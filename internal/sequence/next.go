@@ -141,6 +141,14 @@ func (c *chooser) drain(batch []*plan.Container) (action Action, draining bool) 
 
 // leaveService takes the pod out of service. Once it is out, there is no action.
 func (c *chooser) leaveService(batch []*plan.Container) (action Action, leaving bool) {
+	if c.refreshesMountsFirst() {
+		// A subPath keeps the file that the container finds, and the kubelet starts it without waiting
+		// for the new one. So the labels and annotations go ahead, and a grace period starts over.
+		if drain := c.draft.Drain(); drain != nil {
+			c.draft.BeginDrain(drain.Unsure)
+		}
+		return c.commit(nil), true
+	}
 	if c.draft.Drain() == nil {
 		c.draft.BeginDrain(false)
 		c.beginWait(c.options.Deadline)

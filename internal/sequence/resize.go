@@ -6,6 +6,7 @@ import (
 
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/plan"
+	"github.com/podupdate/podupdate/internal/podview"
 )
 
 func (c *chooser) noteResizes(resizes []*plan.Container) {
@@ -16,7 +17,7 @@ func (c *chooser) noteResizes(resizes []*plan.Container) {
 			// The new image runs, be it ready or not. What is awaited from here on is the resize's restart.
 			c.draft.Restarted(work.Container, work.Status)
 		}
-		c.draft.AskResize(work.Status, work.From, work.To, work.RestartsForResize)
+		c.draft.AskResize(work.Status, podview.SizeOf(c.Pod, work.Container), work.To, work.RestartsForResize)
 		c.noteIfUnseen(work)
 		for _, limit := range c.Work.RaisedLimits(work) {
 			c.draft.AskRaise(work.Status, c.Pod.Status.PodIP, limit, work.From[limit])
@@ -29,7 +30,7 @@ func (c *chooser) noteResizes(resizes []*plan.Container) {
 // Whatever it had to wait for was over then, although recording it starts those waits anew.
 func (c *chooser) isRecorded(work *plan.Container) bool {
 	recorded := c.Stored.Container(work.Name).Resize
-	return work.Resizes() && recorded != nil && recorded.From == work.From.Digest()
+	return work.Resizes() && recorded != nil && recorded.From == podview.SizeOf(c.Pod, work.Container).Digest()
 }
 
 // awaitsResize reports whether an earlier resize has to end before anything else is written.

@@ -22,9 +22,13 @@ func (t *Target) stampBy(algorithm int) func() (*record.Encoded, error) {
 		if err != nil {
 			return nil, fmt.Errorf("invalid template: %w", err)
 		}
+		values := t.Values
+		if algorithm == canon.Ordered {
+			values.PodResources = nil
+		}
 		stamp := record.Stamp{
 			Fixed:  record.Fixed{Version: record.Version, Fingerprint: fingerprintOf(fixed, algorithm)},
-			Values: t.Values, Contents: t.Contents,
+			Values: values, Contents: t.Contents,
 		}.Encode()
 		if len(stamp.Text) > record.MaxBytes {
 			return nil, fmt.Errorf("invalid template: its stamp has %d bytes; the limit is %d", len(stamp.Text), record.MaxBytes)

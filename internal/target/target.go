@@ -79,6 +79,7 @@ func prepare(template *corev1.PodTemplateSpec, complete bool, options Options,
 			return nil, fmt.Errorf("invalid options: the template has no container or sidecar %q to restart", name)
 		}
 	}
+	t.readWhole()
 	if complete {
 		// Protobuf is many times faster than comparing by reflection. With no shape, the
 		// fingerprints are compared.
@@ -86,6 +87,15 @@ func prepare(template *corev1.PodTemplateSpec, complete bool, options Options,
 	}
 	t.Stamp, t.firstStamp = t.stampBy(canon.Unordered), t.stampBy(canon.Ordered)
 	return t, nil
+}
+
+// OfValues returns a target with no template. It serves only to plan a resize.
+func OfValues(values record.Values, options Options) (*Target, error) {
+	options, err := options.completed()
+	if err != nil {
+		return nil, fmt.Errorf("invalid options: %w", err)
+	}
+	return &Target{Options: options, Keys: record.KeysOf(options.Owner), Values: values, complete: true}, nil
 }
 
 // SameShape is a quick test that two targets agree in every field that cannot change in place.
@@ -167,6 +177,21 @@ func (t *Target) readSpec() error {
 		}
 	}
 	return nil
+}
+
+// readWhole takes spec.resources from the JSON where the Go types may have dropped it.
+func (t *Target) readWhole() {
+	whole := podview.WholeAmounts(&t.Template.Spec)
+	if !t.complete {
+		// For such a template this has been made already, and cannot fail.
+		fixed, _ := t.fixed()
+		for s := range podview.Slots {
+			whole[s] = fixed.WholeAmount(s.List(), s.Resource())
+		}
+	}
+	if whole != (podview.Amounts{}) {
+		t.Values.PodResources = record.ResourcesOf(whole)
+	}
 }
 
 func (t *Target) readContainer(c podview.Container) error {

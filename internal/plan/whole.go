@@ -1,0 +1,169 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/podupdate/podupdate/internal/kuberules"
+	"github.com/podupdate/podupdate/internal/newer"
+	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/reason"
+)
+
+// This file plans for spec.resources, the size of the whole pod. It runs once the containers' own
+// resizes are known, because the values that a template leaves out are worked out from those.
+
+const typesHideSize = "this program's k8s.io/api lacks the pod's spec.resources or status.resources, so it cannot follow a resize of the whole pod"
+
+func (p *planner) compareWhole() {
+	p.wholeBefore = podview.WholeAmounts(&p.pod.Spec)
+	applied, want := p.Baseline.whole, p.target.Values.PodResources.Amounts()
+	if applied == (podview.Amounts{}) && want == applied && len(p.record.Unconfirmed()) == 0 {
+		return
+	}
+	if p.imagined || !newer.ShowsPodResources() {
+		p.wholeBefore = p.fillIn(applied, podview.Container.Amounts)
+	}
+	whole, hidden := podview.Whole(p.pod), !p.imagined && !newer.ShowsPodResize()
+	supported := p.cluster.Version != nil && kuberules.ResizeWithPodResources.In(p.cluster.Version)
+	var changed []podview.Slot
+	for s := range podview.Slots {
+		if hidden && p.unconfirmed(whole.SlotPath(s)) {
+			// A program with newer types has begun this, and the stamp no longer tells what the pod has.
+			p.unknown = cmp.Or(p.unknown, errors.New(typesHideSize))
+			return
+		}
+		// Where it cannot change, spec.resources is among the fields that a caller vouches for.
+		vouchedFor := p.Baseline.FromPod && (hidden || !supported)
+		if !vouchedFor && p.changed(applied[s] != want[s], func() string { return whole.SlotPath(s) }) {
+			changed = append(changed, s)
+		}
+	}
+	to := p.wholeFor(want, changed)
+	switch {
+	case p.target.Options.IgnoreResources:
+		p.addResize(whole, p.wholeBefore, to, changed)
+	case !supported:
+		if len(changed) > 0 && !slices.Contains(p.Baseline.immutable, podview.WholePath) {
+			p.add(podview.WholePath, EffectRecreate, reason.ImmutableField, "cannot change on a running pod before 1.36")
+		}
+	case hidden && (len(changed) > 0 || to != p.wholeBefore):
+		p.add(podview.WholePath, EffectRecreate, reason.ResizeUnsupported, typesHideSize)
+	default:
+		for s := range podview.Slots {
+			if to[s] != p.wholeBefore[s] && !slices.Contains(changed, s) {
+				changed = append(changed, s)
+			}
+		}
+		p.addResize(whole, p.wholeBefore, to, changed)
+		if slices.ContainsFunc(p.Containers, (*Container).Resizes) {
+			p.checkWhole(want)
+			p.planHeirs(to)
+		}
+	}
+}
+
+// wholeFor returns the pod's size once the template's changes are made. The server fills a missing
+// value in only once, so we move it whenever a new pod would get another.
+func (p *planner) wholeFor(want podview.Amounts, changed []podview.Slot) podview.Amounts {
+	from, written := p.wholeBefore, want
+	if len(changed) == 0 && (from == podview.Amounts{} || !slices.ContainsFunc(p.Containers, (*Container).Resizes)) {
+		return from
+	}
+	for _, s := range changed {
+		written[s] = from[s]
+	}
+	to, was, fresh := from, p.fillIn(written, podview.Container.Amounts), p.fillIn(want, p.amountsAfter)
+	for s := range podview.Slots {
+		if slices.Contains(changed, s) || want[s] == "" && fresh[s] != was[s] {
+			to[s] = fresh[s]
+		}
+	}
+	// A value that someone else has moved gives way if it clashes with ours.
+	totals := podview.TotalsOf(&p.pod.Spec, p.amountsAfter)
+	for range podview.Slots {
+		switch s, least := podview.Misfit(to, totals); {
+		case least == "":
+		case to[s] != fresh[s]:
+			to[s] = cmp.Or(fresh[s], to[s])
+		default:
+			to[s.Request()] = cmp.Or(fresh[s.Request()], to[s.Request()])
+		}
+	}
+	return to
+}
+
+func (p *planner) fillIn(written podview.Amounts, amountsOf func(podview.Container) podview.Amounts) podview.Amounts {
+	withLimits := p.cluster.Version != nil && kuberules.FillsInPodLimits.In(p.cluster.Version)
+	return podview.FillIn(written, podview.TotalsOf(&p.pod.Spec, amountsOf), withLimits)
+}
+
+func (w *Work) amountsAfter(c podview.Container) podview.Amounts {
+	if work := w.Container(c.Name); work != nil && work.From != work.To {
+		return work.To
+	}
+	return c.Amounts()
+}
+
+func (w *Work) wholeAfter() podview.Amounts {
+	if work := w.Container(podview.WholeName); work != nil {
+		return work.To
+	}
+	return w.wholeBefore
+}
+
+// checkWhole stalls on a size that a new pod could not have either. What the template leaves out of
+// a container is taken to come from admission, which would give it to a new pod too.
+func (p *planner) checkWhole(want podview.Amounts) {
+	inNewPod := func(c podview.Container) podview.Amounts {
+		amounts := p.amountsAfter(c)
+		for s, amount := range p.target.Values.Resources[c.Name].Amounts() {
+			amounts[s] = cmp.Or(amount, amounts[s])
+		}
+		return amounts
+	}
+	fresh := p.fillIn(want, inNewPod)
+	if s, least := podview.Misfit(fresh, podview.TotalsOf(&p.pod.Spec, inNewPod)); least != "" {
+		p.Invalid = outcome.Status{Phase: outcome.Stalled, Reason: reason.Invalid, Message: podview.WholePath + "." + s.String() + ": " + fresh[s] +
+			" is below the " + least + " that the pod needs. A new pod would be refused too"}
+	}
+}
+
+// WholeFitsNewPod reports whether the target has a spec.resources that is known to suit its containers.
+func (w *Work) WholeFitsNewPod() bool {
+	return len(w.target.Values.PodResources) > 0 && w.Invalid.Phase == ""
+}
+
+// planHeirs adds the containers that have no limit of their own, and restart when the pod's moves.
+func (p *planner) planHeirs(to podview.Amounts) {
+	for _, limit := range podview.Limits() {
+		var wanted podview.Amounts
+		wanted[limit] = to[limit]
+		unfinished := p.record.Container(podview.WholeName).Resize != nil
+		inForce := unfinished && wanted.ShownIn(podview.StatusOf(p.pod, podview.WholeName))
+		// The kubelet admits a pod's resizes as one, so any of them can set off a restart that is pending.
+		if !p.scheduled() || p.wholeBefore[limit] == to[limit] && (!unfinished || inForce) {
+			continue
+		}
+		for c := range podview.Containers(&p.pod.Spec) {
+			if !c.RestartsForPodLimit(p.amountsAfter(c), limit) {
+				continue
+			}
+			work := p.workFor(c)
+			if !work.Resizes() {
+				work.From, work.To = c.Amounts(), c.Amounts()
+			}
+			// A resize that the kubelet never took, on a pod that serves again, is undone for free.
+			if work.Inherits = true; !inForce || p.record.Drain() != nil {
+				work.RestartsForResize = true
+				p.addRestart(c, c.SlotPath(limit), reason.ResourcesChanged, "inherits the pod's limit of "+to[limit], false)
+			}
+		}
+	}
+}
+
+func (w *Work) hasPodResources() bool {
+	return len(w.target.Values.PodResources) > 0 || newer.HasPodResources(&w.pod.Spec) || w.target.HasUntyped("", podview.WholePath)
+}
