@@ -56,6 +56,9 @@ func (w *world) checkDone(pod *corev1.Pod, v revision, o owner) {
 	if current && o == workload {
 		w.history.raise = raiseHistory{}
 	}
+	if o == workload {
+		w.checkSizesDone(pod, v, current)
+	}
 	for _, name := range w.containersOf(o) {
 		if current && len(w.calls) == 0 {
 			delete(w.named, name)
@@ -91,8 +94,8 @@ func (w *world) checkContainerDone(pod *corev1.Pod, v revision, name string, cur
 		if run.Image != spec.Image || !w.hasStoodFor(v.tag(name), run.Content) {
 			w.failf("check 2: done, but %s runs %s, whose content is %q", name, run.Image, run.Content)
 		}
-		if name == w.reader && w.staleEnv != inplace.StaleEnvIgnore && !maps.Equal(run.Env, v.env(w.setup)) {
-			w.failf("check 2: done, but %s has the env %v", name, run.Env)
+		if name == w.reader && w.staleEnv != inplace.StaleEnvIgnore && !maps.Equal(w.readBy(run), v.env(w.setup)) {
+			w.failf("check 2: done, but %s has the env %v", name, w.readBy(run))
 		}
 	}
 }

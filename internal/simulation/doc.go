@@ -18,6 +18,10 @@
 // needs more memory than its limit. A floor on the share of sequences that end Done keeps the
 // excuses of promise 3 from hiding an engine that gives up.
 //
+// A few sequences have a version after 1.34, another runtime, spec.resources, an init container that
+// is resized, a label mounted by subPath, or volumes whose order changes. Only Go types that show a
+// pod's status.resources let spec.resources be resized, so run it under "hack/with-deps newest" too.
+//
 // The kubelet lags at will. Unless it is paused, it does what it can before the clock moves, and
 // controllers go on working while a container stops or an image is pulled. Sequences stay inside
 // the limits that the engine states: the kubelet restarts at most once, and a pod with no gate has

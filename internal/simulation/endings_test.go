@@ -133,6 +133,10 @@ func (w *world) needsNewPod(c *call) bool {
 	switch c.result.Reason {
 	case inplace.ReasonResizeInfeasible:
 		return v.cpu[0] == infeasibleCPU
+	case inplace.ReasonImmutableField:
+		return w.wholeIsFixed(v)
+	case inplace.ReasonResizeUnsupported:
+		return w.cannotResize(c.pod, v)
 	case inplace.ReasonDownAtOldSize:
 		return w.crashLoops(c.pod, v) && (w.needsRaise(v) || w.limitInDoubt(v))
 	case inplace.ReasonTolerationRemoved:

@@ -60,7 +60,7 @@ func (w *world) envWouldBeStale(pod *corev1.Pod) bool {
 		// It may start at any moment, and so before the write.
 		return true
 	}
-	return reader.ID != "" && !maps.Equal(reader.Env, want)
+	return reader.ID != "" && !maps.Equal(w.readBy(reader), want)
 }
 
 // agentRestarts plays a node agent, which restarts a container whose env is stale once the pod
@@ -70,7 +70,7 @@ func (w *world) agentRestarts() bool {
 		return false
 	}
 	pod, a, reader := w.read(), w.truth("a"), w.truth(w.reader)
-	fresh := maps.Equal(reader.Env, w.envOf(pod.Labels["label"], a.Resources))
+	fresh := maps.Equal(w.readBy(reader), w.envOf(pod.Labels["label"], a.Resources))
 	if !a.Running || !reader.Running || reader.Stopping || fresh || condition.IsTrue(pod, inplace.DefaultGate) {
 		return false
 	}

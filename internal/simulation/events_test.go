@@ -150,7 +150,10 @@ func (w *world) happen(what kind, r *rand.Rand) {
 		w.node.pausedUntil = time.Time{}
 		w.move(fake.Observe)
 	case serverChanges:
-		w.refusal = newRefusal(r)
+		// Admission sees typed pods, and so could undo only a part of a resize that has spec.resources in it.
+		if w.refusal = newRefusal(r); w.whole != "" && w.refusal.part == theResources {
+			w.refusal.part = theImages
+		}
 		w.logf("the server %s", w.refusal)
 	case peerChanges:
 		w.changePeer(r)

@@ -25,6 +25,7 @@ type revision struct {
 	// tolerates is the seconds of a toleration, or zero for none.
 	tolerates int64
 	restart   int
+	variant   variant
 }
 
 const taint = "example.test/taint"
@@ -37,6 +38,7 @@ func firstRevision() revision {
 }
 
 func (v revision) edited(r *rand.Rand, s setup) revision {
+	v.variant = v.variant.edited(r, s)
 	if s.entangled && !oneIn(r, 4) {
 		v.label = pick(r, "1", "2", "3")
 		v.tags[slices.Index(s.containers(), s.reader)] = pick(r, "v1", "v2", "v3", "slow")
@@ -135,6 +137,7 @@ func (v revision) template(s setup, o owner) *corev1.PodTemplateSpec {
 	if o == mesh {
 		return t
 	}
+	v.variant.addTo(&t.Spec, s)
 	t.Spec.AutomountServiceAccountToken = ptr.To(false)
 	t.Spec.TerminationGracePeriodSeconds = ptr.To(int64(s.terminationGrace().Seconds()))
 	if v.label != "" {
@@ -162,13 +165,13 @@ func (v revision) container(s setup, name string) corev1.Container {
 	if name == "a" && s.cpuRestarts {
 		c.ResizePolicy = append(c.ResizePolicy, corev1.ContainerResizePolicy{ResourceName: corev1.ResourceCPU, RestartPolicy: corev1.RestartContainer})
 	}
-	if name == "a" && s.limited && s.memoryRestarts {
+	if name == "a" && s.limited && s.memoryRestarts || name == "b" && s.heir {
 		c.ResizePolicy = append(c.ResizePolicy, corev1.ContainerResizePolicy{ResourceName: corev1.ResourceMemory, RestartPolicy: corev1.RestartContainer})
 	}
-	if name == s.reader && s.readsLabel {
-		c.Env = append(c.Env, corev1.EnvVar{Name: "LABEL", ValueFrom: &corev1.EnvVarSource{
-			FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.labels['label']"},
-		}})
+	if name == s.reader && s.mountsLabel {
+		c.VolumeMounts = []corev1.VolumeMount{{Name: "info", MountPath: labelFile, SubPath: "label"}}
+	} else if name == s.reader && s.readsLabel {
+		c.Env = append(c.Env, corev1.EnvVar{Name: "LABEL", ValueFrom: &corev1.EnvVarSource{FieldRef: labelRef()}})
 	}
 	if name == s.reader && s.readsCPU {
 		c.Env = append(c.Env, corev1.EnvVar{Name: "CPU", ValueFrom: &corev1.EnvVarSource{
@@ -200,8 +203,8 @@ func (v revision) String() string {
 	if v.tags[0] == "" {
 		return v.tags[3]
 	}
-	return fmt.Sprintf("%s_%s.%s.%s.%s.%s_%s.%s.%d.%d", strings.Join(v.tags[:], "."),
-		v.cpu[0], v.cpu[1], v.cpuLimit, v.memory, v.memoryLimit, v.label, v.annotation, v.tolerates, v.restart)
+	return fmt.Sprintf("%s_%s.%s.%s.%s.%s_%s.%s.%d.%d.%d", strings.Join(v.tags[:], "."),
+		v.cpu[0], v.cpu[1], v.cpuLimit, v.memory, v.memoryLimit, v.label, v.annotation, v.tolerates, v.restart, v.variant)
 }
 
 func (o owner) revisionLabel() string { return string(o) + "revision" }
@@ -220,5 +223,12 @@ func (v revision) target(s setup, o owner) (*inplace.Target, error) {
 	if s.baseline == vouched {
 		options.SameImage = func(pod, template string) bool { return pod == mirror+template }
 	}
-	return inplace.NewTarget(v.template(s, o), options)
+	if s.whole == "" || o == mesh {
+		return inplace.NewTarget(v.template(s, o), options)
+	}
+	template, err := withWhole(v.template(s, o), s, v.variant)
+	if err != nil {
+		return nil, err
+	}
+	return inplace.NewTargetFromJSON(template, options)
 }

@@ -124,7 +124,11 @@ func (w *world) admit(a fake.Admission) error {
 	if err := w.refuse(a); err != nil || a.Request.DryRun {
 		return err
 	}
-	w.noteWrite(a.Pod, a.Old)
+	// From 1.36 the server goes on to refuse a size that the pod's node can never fit.
+	if !w.resizesNewer() || a.Pod.Spec.NodeName == "" || specOf(a.Pod, "a").Resources.Requests.Cpu().String() != infeasibleCPU ||
+		sameResources(specOf(a.Pod, "a").Resources, specOf(a.Old, "a").Resources) {
+		w.noteWrite(a.Pod, a.Old)
+	}
 	return nil
 }
 

@@ -41,6 +41,7 @@ type setup struct {
 	capped bool
 	// releaseFails lets the Puller fail to clean up. With fastClock the first leader's clock is ahead.
 	releaseFails, fastClock bool
+	rarities
 }
 
 // A baseline is how the workload's controller knows what a new pod was made from.
@@ -73,7 +74,7 @@ func newSetup(r *rand.Rand) setup {
 	s.slowStops, s.slowPulls, s.pauses, s.shaky = oneIn(r, 2), oneIn(r, 4), oneIn(r, 3), oneIn(r, 3)
 	s.probed, s.tagsMove, s.pinned = oneIn(r, 3), oneIn(r, 5), oneIn(r, 6)
 	s.capped, s.releaseFails, s.fastClock = s.limited && oneIn(r, 2), s.prePull && oneIn(r, 2), oneIn(r, 6)
-	return s
+	return s.withRarities(r)
 }
 
 // terminationGrace keeps a pod with no gate inside the limit that its timers state. A sync stops

@@ -43,6 +43,9 @@ func TestEveryUpdateConverges(t *testing.T) {
 		workers      sync.WaitGroup
 		mu           sync.Mutex
 		endings      = map[string]int{}
+		// Whether spec.resources or an init container can be resized hangs on the version and the Go
+		// types, so the floor on the share that ends Done is for the other sequences.
+		plain, plainDone uint64
 	)
 	for range runtime.GOMAXPROCS(0) {
 		workers.Add(1)
@@ -55,6 +58,11 @@ func TestEveryUpdateConverges(t *testing.T) {
 				}
 				mu.Lock()
 				endings[outcome.ending]++
+				if s, _ := generate(*firstSeed + n); s.whole == "" && !s.initial {
+					if plain++; outcome.ending == string(inplace.Done) {
+						plainDone++
+					}
+				}
 				mu.Unlock()
 			}
 		}()
@@ -64,8 +72,7 @@ func TestEveryUpdateConverges(t *testing.T) {
 		t.Logf("%7d ended %s", endings[ending], ending)
 	}
 	if !t.Failed() && *sequences >= defaultSequences {
-		share := float64(endings[string(inplace.Done)]) / float64(*sequences)
-		assert.GreaterOrEqual(t, share, leastDone(*sequences), "too few sequences end Done")
+		assert.GreaterOrEqual(t, float64(plainDone)/float64(plain), leastDone(plain), "too few sequences end Done")
 	}
 }
 

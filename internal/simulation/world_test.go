@@ -96,7 +96,7 @@ func newWorld(s setup) (*world, error) {
 		capabilities.Resize = inplace.ResizeThroughPod
 	}
 	w.cluster, err = fake.Start(fake.Options{Version: s.version, ResizeGate: ptr.To(true), Clock: w.clock, Kubelet: fake.KubeletOptions{
-		Images: s.images(), Capacity: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("4")},
+		Images: s.images(), Runtime: s.runtime, Capacity: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("4")},
 	}})
 	if err != nil {
 		return nil, err
@@ -158,8 +158,7 @@ func (w *world) createPod() {
 	if pod.Spec.ReadinessGates = nil; w.gated {
 		pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: inplace.DefaultGate}}
 	}
-	_, err := w.pods.Create(w.ctx, pod, metav1.CreateOptions{})
-	w.must(err)
+	w.must(w.create(pod))
 	w.history = history{}
 }
 
