@@ -1,5 +1,5 @@
 // Package condition reads, sets and removes one pod condition without touching the rest of the
-// pod's status.
+// pod's status. It also keeps a readiness gate that several controllers can hold closed.
 //
 // # Reading
 //
@@ -24,11 +24,18 @@
 //		return ctrl.Result{}, err
 //	}
 //
-// A Writer always writes, because the pod that it is given may be stale, and it never retries.
+// A Writer always writes, because the pod that it is given may be stale. Set and Remove never retry.
 // Set [Options.Lock] when a write is right only if the pod has not changed since it was read.
 //
 // The kubelet and the scheduler overwrite their own conditions, Ready among them. To affect
 // readiness, list your type in the pod's spec.readinessGates.
+//
+// # A gate with several holders
+//
+// [Writer.Hold] closes a readiness gate in the name of a [Holder], and [Writer.Release] opens it once
+// the last holder has let go. [Holders] lists them. No holder is lost, however many write at once.
+//
+// # Permissions
 //
 // Writing needs the patch verb on pods/status and nothing else.
 package condition

@@ -77,16 +77,22 @@ func (w *Writer) apply(ctx context.Context, pod *corev1.Pod, condition corev1.Po
 }
 
 func (w *Writer) remove(ctx context.Context, pod *corev1.Pod, conditionType corev1.PodConditionType) (*corev1.Pod, error) {
-	manager := client.FieldOwner(w.options.FieldManager)
 	if len(pod.Status.Conditions) == 0 {
 		// Where there is no list to delete from, a 1.25 server stores the directive as an empty
-		// condition. An empty patch checks the preconditions and shows whether pod is stale.
-		live, err := w.pods.PatchPodStatus(ctx, pod, newPatch[deleteEntry](pod, w.options.Lock), manager)
+		// condition. But pod may be stale.
+		live, err := w.live(ctx, pod, w.options.Lock)
 		if err != nil || Get(live, conditionType) == nil {
 			return live, err
 		}
 	}
-	return w.pods.PatchPodStatus(ctx, pod, newPatch(pod, w.options.Lock, deleteEntry{Type: conditionType, Directive: "delete"}), manager)
+	patch := newPatch(pod, w.options.Lock, deleteEntry{Type: conditionType, Directive: "delete"})
+	return w.pods.PatchPodStatus(ctx, pod, patch, client.FieldOwner(w.options.FieldManager))
+}
+
+// live returns the server's version of pod, by an empty patch. Unlike a read, that checks the UID,
+// passes by any cache and needs no other permission.
+func (w *Writer) live(ctx context.Context, pod *corev1.Pod, lock bool) (*corev1.Pod, error) {
+	return w.pods.PatchPodStatus(ctx, pod, newPatch[deleteEntry](pod, lock), client.FieldOwner(w.options.FieldManager))
 }
 
 // managerFor gives each type a manager of its own. A type can be longer than a manager's name may

@@ -104,23 +104,28 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
+// countingWriter also returns how many requests it has made, and how many of those failed.
+func (f *fixture) countingWriter(options condition.Options) (writer *condition.Writer, requests, failures *atomic.Int32) {
+	requests, failures = &atomic.Int32{}, &atomic.Int32{}
+	config := rest.CopyConfig(f.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return roundTripper(func(req *http.Request) (*http.Response, error) {
+			requests.Add(1)
+			resp, err := next.RoundTrip(req)
+			if err != nil || resp.StatusCode != http.StatusOK {
+				failures.Add(1)
+			}
+			return resp, err
+		})
+	})
+	return condition.NewWriter(podadapter.NewTyped(kubernetes.NewForConfigOrDie(config).CoreV1()), options), requests, failures
+}
+
 func TestEightWritersLoseNothingAndNeverConflict(t *testing.T) {
 	const writers, writes = 8, 50
 	typeOf := func(i int) corev1.PodConditionType { return corev1.PodConditionType(fmt.Sprint("example.com/W", i)) }
 	eachStrategy(t, func(t *testing.T, f *fixture, options condition.Options) {
-		var requests, failures atomic.Int32
-		config := rest.CopyConfig(f.Config)
-		config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-			return roundTripper(func(req *http.Request) (*http.Response, error) {
-				requests.Add(1)
-				resp, err := next.RoundTrip(req)
-				if err != nil || resp.StatusCode != http.StatusOK {
-					failures.Add(1)
-				}
-				return resp, err
-			})
-		})
-		writer := condition.NewWriter(podadapter.NewTyped(kubernetes.NewForConfigOrDie(config).CoreV1()), options)
+		writer, requests, failures := f.countingWriter(options)
 		pod := f.createPod(t)
 
 		var wg sync.WaitGroup
