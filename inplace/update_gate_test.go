@@ -1,0 +1,73 @@
+package inplace_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/podupdate/podupdate/fake"
+	"github.com/podupdate/podupdate/inplace"
+)
+
+func TestTheGateOpensAsSoonAsTheRightContainerRuns(t *testing.T) {
+	r := running(t, a(probed))
+	r.aim(a(image("unready"))).reaches(inplace.Waiting, inplace.ReasonContainerNotReady)
+	require.Equal(t, "hub/app:unready", r.truth("a").Image)
+	require.True(t, r.gateOpen())
+	r.settle()
+	require.False(t, r.ready(), "the probe keeps the pod out of service")
+	r.aim(a(image("2"))).finishesTruly()
+}
+
+func TestTheGateStaysClosedBetweenBatches(t *testing.T) {
+	r := running(t, a(probed))
+	r.options.Priorities = map[string]int{"a": 1}
+	r.aim(a(image("unready")), b(image("2"))).reaches(inplace.Waiting, inplace.ReasonContainerNotReady)
+	require.False(t, r.gateOpen())
+}
+
+func TestAPlainImageChangeWithAProbeCostsNoReadAndFourWrites(t *testing.T) {
+	r := running(t, a(probed))
+	require.Zero(t, r.aim(a(image("2"))).finishesTruly())
+	requests := r.requests()
+	require.Subset(t, list("patch/", "patch/status"), requests)
+	require.LessOrEqual(t, len(requests), 4)
+}
+
+func TestADrainJustAfterTheGateOpenedWaitsForTheEchoAndNoTimer(t *testing.T) {
+	for name, moves := range map[string][]fake.Move{"unseen": nil, "seen": {fake.Observe}} {
+		t.Run(name, func(t *testing.T) {
+			r := running(t)
+			r.aim(a(image("2"))).reaches(inplace.Done, "")
+			r.move(moves...)
+			require.False(t, r.ready())
+			r.aim(a(image("3"))).expect(inplace.Waiting, inplace.ReasonDraining)
+			require.Zero(t, r.finishesTruly())
+			require.Equal(t, list("a", "a"), r.restarted())
+		})
+	}
+}
+
+func TestTheLastQuestionOfAProofOpensTheGate(t *testing.T) {
+	r := running(t)
+	r.aim(a(image("alias"))).reaches(inplace.Done, "")
+	require.True(t, r.ready(), "the pod has to wait for one more sync")
+}
+
+func TestAContainerThatReplacedOneShownForTheSpecNeedsNoMoreProof(t *testing.T) {
+	r := running(t)
+	r.aim(a(image("alias"))).send()
+	r.crash("a")
+	r.move(fake.Act, fake.Publish)
+	r.expect(inplace.Waiting, inplace.ReasonSettling)
+	for range 20 {
+		if truth := r.truth("a"); truth.Image == "hub/app:alias" && truth.ID == r.pod().Status.ContainerStatuses[0].ContainerID {
+			break
+		}
+		require.False(t, r.gateOpen())
+		r.inch()
+		r.reconcile()
+	}
+	require.True(t, r.gateOpen())
+	r.finishesTruly()
+}
