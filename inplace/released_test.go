@@ -1,0 +1,125 @@
+package inplace_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/podupdate/podupdate/fake"
+	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/inplace/prepull"
+)
+
+// The first release is stopped after each of its writes and each round of the kubelet, and today's
+// code takes over. docs/format.md says how the writes were recorded.
+func TestPodsThatTheFirstReleaseLeftAreFinished(t *testing.T) {
+	for name, u := range pastUpdates() {
+		events := recording(t, name)
+		for end := range events {
+			if !hasStage(events[:end+1]) {
+				continue
+			}
+			t.Run(fmt.Sprint(name, "/line ", end+1), func(t *testing.T) {
+				r := newRig(t, fake.Options{})
+				r.setImage("far", fake.Image{PullTime: 3 * time.Second})
+				r.use(inplace.Options{Cluster: r.Capabilities(), Puller: prepull.New(r.Clientset().CoreV1(), prepull.Options{})})
+				r.takeOver(u, r.replay(events[:end+1]))
+			})
+		}
+	}
+}
+
+func recording(t *testing.T, name string) (events []pastEvent) {
+	data, err := os.ReadFile(filepath.Join("testdata", "format-1", "left", name+".jsonl"))
+	require.NoError(t, err)
+	for _, line := range strings.Split(strings.TrimSpace(string(data)), "\n") {
+		var event pastEvent
+		require.NoError(t, json.Unmarshal([]byte(line), &event))
+		events = append(events, event)
+	}
+	require.True(t, hasStage(events))
+	return events
+}
+
+func hasStage(events []pastEvent) bool {
+	return slices.ContainsFunc(events, func(e pastEvent) bool { return e.Stage > 0 })
+}
+
+// replay returns the stage that the events end in.
+func (r *rig) replay(events []pastEvent) (stage int) {
+	values := map[string]string{}
+	for _, e := range events {
+		switch {
+		case e.Stage > 0:
+			stage = e.Stage
+		case e.Kubelet:
+			r.clock.Step(time.Duration(e.Seconds) * time.Second)
+			r.settle()
+		case e.Agent != "":
+			r.crash(e.Agent)
+		default:
+			for placeholder, value := range values {
+				e.Body = strings.ReplaceAll(e.Body, placeholder, value)
+			}
+			require.NotContains(r.t, e.Body, "${")
+			request := r.Clientset().CoreV1().RESTClient().Verb(e.Method).Namespace(r.key.Namespace).Resource("pods")
+			if e.Name != "" {
+				request.Name(e.Name).SubResource(strings.Fields(e.Subresource)...)
+			}
+			require.NoError(r.t, request.SetHeader("Content-Type", e.ContentType).Body([]byte(e.Body)).Do(r.ctx).Error())
+		}
+		for _, pod := range r.Pods() {
+			values["${uid "+pod.Name+"}"], values["${version "+pod.Name+"}"] = string(pod.UID), pod.ResourceVersion
+			for _, c := range pod.Status.ContainerStatuses {
+				if placeholder := fmt.Sprintf("${container %s %d}", c.Name, c.RestartCount); pod.Name == r.key.Name && c.ContainerID != "" {
+					values[placeholder] = c.ContainerID
+				}
+			}
+		}
+	}
+	return stage
+}
+
+// takeOver goes through the rest of the update's stages.
+func (r *rig) takeOver(u pastUpdate, from int) {
+	for stage := from; stage <= len(u.stages); stage++ {
+		r.aimAt(u, stage)
+		allow := func() {}
+		if u.refusal != nil && stage == 1 {
+			allow = r.refuseSpecChanges(u.refusal)
+		}
+		if u.options.StaleEnv == inplace.StaleEnvAgent && r.truth("b").Running && r.truth("b").Env["APP"] != u.label {
+			r.reaches(inplace.Waiting, inplace.ReasonAwaitingAgent)
+			r.settle()
+			require.False(r.t, r.ready())
+			r.crash("b")
+		}
+		switch s := u.stages[stage-1]; s.phase {
+		case inplace.Done:
+			r.finishesTruly()
+		case inplace.Waiting:
+			r.reconcile()
+		default:
+			r.reaches(s.phase, s.reason)
+		}
+		allow()
+	}
+	r.requireServing()
+	require.Len(r.t, r.Pods(), 1, "a pulling pod is left")
+	require.Equal(r.t, u.label, r.truth("b").Env["APP"])
+	want := template(r.t, append(slices.Clone(u.base), u.stages[len(u.stages)-1].to...)...).Spec.Containers[0]
+	got := r.truth("a")
+	require.Equal(r.t, list(want.Image, want.Resources.Requests.Cpu().String()), list(got.Image, got.Resources.Requests.Cpu().String()))
+	if u.fewer {
+		require.LessOrEqual(r.t, len(r.restarted()), len(u.stops))
+	} else {
+		require.Equal(r.t, u.stops, r.restarted())
+	}
+}
