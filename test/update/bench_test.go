@@ -3,6 +3,7 @@ package update
 import (
 	"os"
 	"slices"
+	"strconv"
 	"testing"
 	"time"
 
@@ -22,22 +23,36 @@ import (
 // BenchmarkImageChange times a change of one image on a real node, from the first request until
 // the pod is Ready on the new image. It reports medians.
 func BenchmarkImageChange(b *testing.B) {
-	for _, way := range []string{"in place", "in place with no gate", "bare patch", "recreate"} {
-		b.Run(way, func(b *testing.B) {
-			d := newDatabase(b, way == "in place")
-			var total, unready, ours []time.Duration
-			for i := range b.N {
-				// The kubelet lists containers once a second; start anywhere in that cycle.
-				time.Sleep(2*time.Second + time.Duration(i)*time.Second/time.Duration(b.N))
-				t, u, o := d.change(way, cluster.Image([]string{"v2", "v3"}[i%2]))
-				total, unready, ours = append(total, t), append(unready, u), append(ours, o)
+	for _, pod := range []string{"plain", "database"} {
+		for _, probe := range []string{"no probe", "probe"} {
+			for _, way := range []string{"gated", "no gate", "bare patch", "recreate"} {
+				b.Run(pod+"/"+probe+"/"+way, func(b *testing.B) {
+					benchmarkImageChange(b, newDatabase(b, pod == "plain", way == "gated", probe == "probe"), way)
+				})
 			}
-			b.ReportMetric(0, "ns/op")
-			for unit, times := range map[string][]time.Duration{"total-ms": total, "unready-ms": unready, "reconcile-ms": ours} {
-				slices.Sort(times)
-				b.ReportMetric(float64(times[len(times)/2].Microseconds())/1000, unit)
-			}
-		})
+		}
+	}
+}
+
+func benchmarkImageChange(b *testing.B, d *database, way string) {
+	tags := []string{"v2", "v3"}
+	var total, unready, ours []time.Duration
+	for i := range b.N {
+		if i%len(tags) == 0 {
+			// The kubelet backs off from a name that the container has just had, so none comes back.
+			d.startAfresh("database-" + strconv.Itoa(i))
+		}
+		// The kubelet is slower with a pod that it has just worked on. It also lists containers once a
+		// second, so start anywhere in that cycle.
+		time.Sleep(4*time.Second + time.Duration(i)*time.Second/time.Duration(b.N))
+		t, u, o := d.change(way, cluster.Image(tags[i%len(tags)]))
+		total, unready, ours = append(total, t), append(unready, u), append(ours, o)
+	}
+	b.Log("out of service:", unready)
+	b.ReportMetric(0, "ns/op")
+	for unit, times := range map[string][]time.Duration{"total-ms": total, "unready-ms": unready, "reconcile-ms": ours} {
+		slices.Sort(times)
+		b.ReportMetric(float64(times[len(times)/2].Microseconds())/1000, unit)
 	}
 }
 
@@ -48,14 +63,31 @@ type database struct {
 	gated    bool
 }
 
-func newDatabase(b *testing.B, gated bool) *database {
+// newDatabase has the template of a real database, or a plain one with one container and nothing else.
+func newDatabase(b *testing.B, plain, gated, probed bool) *database {
 	d := &database{Rig: rig.New(b), b: b, template: &corev1.PodTemplateSpec{}, gated: gated}
 	data, err := os.ReadFile("../../testdata/database.yaml")
 	require.NoError(b, err)
 	require.NoError(b, yaml.Unmarshal(data, d.template))
-	d.template.Name = "database"
-	d.Start(d.template.Name, d.template, gated)
+	if plain {
+		d.template = &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "database"}}}}
+	}
+	if probed {
+		d.template.Spec.Containers[0].ReadinessProbe = &corev1.Probe{
+			ProbeHandler:        corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"cat", "/version"}}},
+			InitialDelaySeconds: 3, PeriodSeconds: 1, TimeoutSeconds: 10,
+		}
+	}
 	return d
+}
+
+// startAfresh replaces the pod, if there is one, by a Ready one on the first image.
+func (d *database) startAfresh(name string) {
+	if d.template.Name != "" {
+		require.NoError(d.b, d.Pods.Delete(d.Ctx, d.template.Name, metav1.DeleteOptions{}))
+	}
+	d.template.Name, d.template.Spec.Containers[0].Image = name, cluster.Image("v1")
+	d.Start(name, d.template, d.gated)
 }
 
 // change returns the whole time, the part for which the pod was not serving, and the part spent
