@@ -32,13 +32,13 @@ func mayImport() map[string]string {
 		view   = leaves + "condition internal/podview "
 	)
 	return map[string]string{
-		"podadapter":        "",
-		"podadapter/compat": "podadapter",
+		"podadapter":        "podadapter/internal/patcher",
+		"podadapter/compat": "podadapter podadapter/internal/patcher",
 		"condition":         "podadapter",
 		"hashing":           leaves,
 		"storage":           "internal/kuberules",
 		"inplace":           "podadapter internal/",
-		"inplace/kruise":    view + "inplace hashing internal/record internal/target internal/patch",
+		"inplace/kruise":    view + "inplace podadapter hashing internal/record internal/target internal/patch",
 		"inplace/prepull":   view + "inplace podadapter internal/record",
 
 		// The engine, in the order of its flow. No stage imports a later one, and observing does not

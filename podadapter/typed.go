@@ -1,29 +1,12 @@
 package podadapter
 
 import (
-	"context"
-
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/podupdate/podupdate/podadapter/internal/patcher"
 )
 
 // NewTyped returns an adapter over client-go. Pass a clientset's CoreV1().
 func NewTyped(pods corev1client.PodsGetter) AdapterWithPatch {
-	return adapter{typedTransport{pods}}
-}
-
-type typedTransport struct{ corev1client.PodsGetter }
-
-func (t typedTransport) get(ctx context.Context, key types.NamespacedName) (*corev1.Pod, error) {
-	return t.Pods(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
-}
-
-func (t typedTransport) patch(ctx context.Context, req *request) (*corev1.Pod, error) {
-	var subresources []string
-	if req.subresource != "" {
-		subresources = []string{req.subresource}
-	}
-	return t.Pods(req.pod.Namespace).Patch(ctx, req.pod.Name, req.patchType, req.body, *req.options.AsPatchOptions(), subresources...)
+	return patcher.Typed(pods)
 }

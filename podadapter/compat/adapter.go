@@ -17,13 +17,19 @@ type Adapter interface {
 	UpdatePodStatus(pod *corev1.Pod) error
 }
 
-// AdapterWithPatch is an [Adapter] that can also patch.
-type AdapterWithPatch interface {
+// AdapterWithResize is an [Adapter] that can patch a pod and its size. It has exactly the methods of
+// the interface that Kruise calls AdapterWithPatch, so every adapter that is written for that fits.
+type AdapterWithResize interface {
 	Adapter
 	// PatchPod patches the pod's metadata and spec.
 	PatchPod(pod *corev1.Pod, patch client.Patch) (*corev1.Pod, error)
 	// PatchPodResource patches the resize subresource.
 	PatchPodResource(pod *corev1.Pod, patch client.Patch) (*corev1.Pod, error)
+}
+
+// AdapterWithPatch can patch the status too. Assert to it only where that is needed.
+type AdapterWithPatch interface {
+	AdapterWithResize
 	// PatchPodStatus patches the status subresource.
 	PatchPodStatus(pod *corev1.Pod, patch client.Patch) (*corev1.Pod, error)
 }

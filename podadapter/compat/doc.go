@@ -3,14 +3,15 @@
 //
 //	type (
 //		Adapter              = compat.Adapter
-//		AdapterWithPatch     = compat.AdapterWithPatch
+//		AdapterWithPatch     = compat.AdapterWithResize
 //		AdapterRuntimeClient = compat.AdapterRuntimeClient
 //		AdapterTypedClient   = compat.AdapterTypedClient
 //		AdapterInformer      = compat.AdapterInformer
 //	)
 //
-// New code should use package podadapter, whose calls can be cancelled. Its error helpers work on
-// the errors of this package too.
+// New code should use package podadapter, whose calls can be cancelled; each adapter's ForUpdater
+// returns one of those. Its error helpers work on the errors of this package too. Unlike it, these
+// adapters pass an empty namespace on to the client, as the fixtures of many tests need.
 //
 // # The update methods lose data
 //

@@ -7,6 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podupdate/podupdate/podadapter"
+	"github.com/podupdate/podupdate/podadapter/internal/patcher"
 )
 
 // AdapterRuntimeClient is an [AdapterWithPatch] over a controller-runtime client. A write that
@@ -15,9 +16,14 @@ type AdapterRuntimeClient struct {
 	client.Client
 }
 
+// ForUpdater returns an adapter over the same client for packages inplace and condition.
+func (a *AdapterRuntimeClient) ForUpdater() podadapter.AdapterWithPatch {
+	return patcher.Runtime(a.Client, a.Client).WithAnyNamespace()
+}
+
 // GetPod implements [Adapter].
 func (a *AdapterRuntimeClient) GetPod(namespace, name string) (*corev1.Pod, error) {
-	return podadapter.NewRuntime(a.Client).GetPod(context.Background(), namespace, name)
+	return a.ForUpdater().GetPod(context.Background(), namespace, name)
 }
 
 // UpdatePod implements [Adapter]. It drops fields that the Go types lack.
@@ -38,17 +44,17 @@ func (a *AdapterRuntimeClient) UpdatePodStatus(pod *corev1.Pod) error {
 
 // PatchPod implements [AdapterWithPatch].
 func (a *AdapterRuntimeClient) PatchPod(pod *corev1.Pod, patch client.Patch) (*corev1.Pod, error) {
-	return patchInto(podadapter.NewRuntime(a.Client).PatchPod, pod, patch)
+	return patchInto(a.ForUpdater().PatchPod, pod, patch)
 }
 
 // PatchPodResource implements [AdapterWithPatch].
 func (a *AdapterRuntimeClient) PatchPodResource(pod *corev1.Pod, patch client.Patch) (*corev1.Pod, error) {
-	return patchInto(podadapter.NewRuntime(a.Client).PatchPodResource, pod, patch)
+	return patchInto(a.ForUpdater().PatchPodResource, pod, patch)
 }
 
 // PatchPodStatus implements [AdapterWithPatch].
 func (a *AdapterRuntimeClient) PatchPodStatus(pod *corev1.Pod, patch client.Patch) (*corev1.Pod, error) {
-	return patchInto(podadapter.NewRuntime(a.Client).PatchPodStatus, pod, patch)
+	return patchInto(a.ForUpdater().PatchPodStatus, pod, patch)
 }
 
 type patchFunc func(context.Context, *corev1.Pod, client.Patch, ...client.PatchOption) (*corev1.Pod, error)

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podupdate/podupdate/podadapter"
+	"github.com/podupdate/podupdate/podadapter/internal/patcher"
 )
 
 // AdapterTypedClient is an [AdapterWithPatch] over a clientset. It leaves its arguments alone.
@@ -16,9 +17,14 @@ type AdapterTypedClient struct {
 	Client kubernetes.Interface
 }
 
+// ForUpdater returns an adapter over the same client for packages inplace and condition.
+func (a *AdapterTypedClient) ForUpdater() podadapter.AdapterWithPatch {
+	return patcher.Typed(a.Client.CoreV1()).WithAnyNamespace()
+}
+
 // GetPod implements [Adapter].
 func (a *AdapterTypedClient) GetPod(namespace, name string) (*corev1.Pod, error) {
-	return podadapter.NewTyped(a.Client.CoreV1()).GetPod(context.Background(), namespace, name)
+	return a.ForUpdater().GetPod(context.Background(), namespace, name)
 }
 
 // UpdatePod implements [Adapter]. It drops fields that the Go types lack.
@@ -43,15 +49,15 @@ func (a *AdapterTypedClient) UpdatePodStatus(pod *corev1.Pod) error {
 
 // PatchPod implements [AdapterWithPatch].
 func (a *AdapterTypedClient) PatchPod(pod *corev1.Pod, patch client.Patch) (*corev1.Pod, error) {
-	return podadapter.NewTyped(a.Client.CoreV1()).PatchPod(context.Background(), pod, patch)
+	return a.ForUpdater().PatchPod(context.Background(), pod, patch)
 }
 
 // PatchPodResource implements [AdapterWithPatch].
 func (a *AdapterTypedClient) PatchPodResource(pod *corev1.Pod, patch client.Patch) (*corev1.Pod, error) {
-	return podadapter.NewTyped(a.Client.CoreV1()).PatchPodResource(context.Background(), pod, patch)
+	return a.ForUpdater().PatchPodResource(context.Background(), pod, patch)
 }
 
 // PatchPodStatus implements [AdapterWithPatch].
 func (a *AdapterTypedClient) PatchPodStatus(pod *corev1.Pod, patch client.Patch) (*corev1.Pod, error) {
-	return podadapter.NewTyped(a.Client.CoreV1()).PatchPodStatus(context.Background(), pod, patch)
+	return a.ForUpdater().PatchPodStatus(context.Background(), pod, patch)
 }
