@@ -33,7 +33,8 @@ const (
 	StaleEnvRecreate StaleEnv = "Recreate"
 	// StaleEnvRestart restarts the container, as [Restart] does, once the new value is in place.
 	StaleEnvRestart StaleEnv = "Restart"
-	// StaleEnvAgent drains the pod, writes the value and waits for someone else to restart it.
+	// StaleEnvAgent drains the pod, writes the value and waits for someone else to restart it. If
+	// nobody has by the deadline, the pod serves again, and is [Stalled].
 	StaleEnvAgent StaleEnv = "Agent"
 	// StaleEnvIgnore accepts the old value.
 	StaleEnvIgnore StaleEnv = "Ignore"
@@ -87,6 +88,8 @@ type TargetOptions struct {
 	RecreateKeys []string
 	// StaleEnv is StaleEnvRecreate by default.
 	StaleEnv StaleEnv
+	// StaleEnvRules makes exceptions to StaleEnv. The first rule that matches counts.
+	StaleEnvRules []StaleEnvRule
 	// StuckResize chooses between a new pod and a stall for a resize that the kubelet does not make.
 	StuckResize StuckResize
 
@@ -110,6 +113,10 @@ type TargetOptions struct {
 
 	// Gate is DefaultGate by default. A pod that lacks the gate is updated without a drain.
 	Gate corev1.PodConditionType
+	// NoDrain restarts containers while the pod serves, as suits a helper that takes no traffic. The
+	// pod turns unready only while one is down. Gate is neither added, closed nor opened, and
+	// GracePeriod does not count.
+	NoDrain bool
 	// GracePeriod is the wait between the pod turning unready and the first restart.
 	GracePeriod time.Duration
 	// Deadline is how long a pull, a drain or a restart may take before it counts as stalled.

@@ -41,6 +41,19 @@ func Progress(pod *corev1.Pod, now time.Time) (outcome.Status, error) {
 	return status, nil
 }
 
+// NeedsAttention reports whether any owner's record is more than history, or a gate is to be opened.
+func NeedsAttention(pod *corev1.Pod, gate corev1.PodConditionType) bool {
+	if podview.HasEnded(pod) {
+		return false
+	}
+	for key, text := range pod.Annotations {
+		if record.IsProgressKey(key) && !record.IsDone(text) {
+			return true
+		}
+	}
+	return len(podview.GatesToOpen(pod, gate)) > 0
+}
+
 // Unavailable reports whether a pod is out of service, or is being taken out.
 func Unavailable(pod *corev1.Pod) bool {
 	if !condition.IsTrue(pod, corev1.PodReady) || podview.HasEnded(pod) {

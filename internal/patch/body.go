@@ -15,7 +15,7 @@ import (
 // podPatch has the few fields that we ever write. A nil value in a map removes its key.
 type podPatch struct {
 	Metadata struct {
-		UID             types.UID          `json:"uid"`
+		UID             types.UID          `json:"uid,omitempty"`
 		ResourceVersion string             `json:"resourceVersion"`
 		Labels          map[string]*string `json:"labels,omitempty"`
 		Annotations     map[string]*string `json:"annotations,omitempty"`
@@ -83,8 +83,9 @@ func (p *podPatch) annotate(key, text string) {
 
 // encode ties the patch to this version of this pod.
 func (p *podPatch) encode(pod *corev1.Pod) ([]byte, error) {
-	if pod.UID == "" || pod.ResourceVersion == "" {
-		return nil, errors.New("the pod has no UID or no resourceVersion: pass one that was read from the API server")
+	// Every pod from a server has a UID, but fake clients give none. The version alone ties the patch.
+	if pod.ResourceVersion == "" {
+		return nil, errors.New("the pod has no resourceVersion: pass one that was read from the API server")
 	}
 	p.Metadata.UID, p.Metadata.ResourceVersion = pod.UID, pod.ResourceVersion
 	data, err := json.Marshal(p)

@@ -34,6 +34,8 @@ type Baseline struct {
 func BaselineOf(pod *corev1.Pod, t *target.Target, stamp *record.Encoded) (b Baseline, err error) {
 	sameFixed := false
 	switch {
+	case t.IsNone:
+		return Baseline{Stamp: &record.Stamp{}}, nil
 	case t.IsStamped(pod):
 		text := pod.Annotations[t.Keys.Stamp]
 		b.Stamp, sameFixed, err = t.StampLike(text, stamp).ReadStamp(t.Keys.Stamp, text)

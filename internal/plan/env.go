@@ -70,14 +70,18 @@ func (p *planner) compareEnv() {
 		return
 	}
 	for c := range podview.Containers(&p.pod.Spec) {
-		reader := p.readerOf(c)
+		all := p.readerOf(c)
+		reader, ignored := all.followed()
 		if freshness := p.judgeEnv(reader); freshness != record.Fresh {
 			example := reader.reads[max(0, slices.IndexFunc(reader.reads, read.changes))]
-			p.planStaleEnv(c, example, freshness)
+			p.planStaleEnv(c, example, reader.choice(), freshness)
 			mounts := slices.ContainsFunc(reader.reads, func(one read) bool { return one.mounted })
-			p.StaleMounts = p.StaleMounts || mounts && p.target.Options.StaleEnv != target.StaleEnvIgnore
+			p.StaleMounts = p.StaleMounts || mounts && reader.choice() != target.StaleEnvIgnore
 		}
-		for _, one := range reader.reads {
+		if ignored != nil {
+			p.planStaleEnv(c, *ignored, target.StaleEnvIgnore, record.Stale)
+		}
+		for _, one := range all.reads {
 			if one.changes() && one.resized != nil && one.resized.Name != c.Name {
 				// The value has to be in place before its reader restarts, in whichever batch.
 				one.resized.Priority = First
@@ -89,7 +93,7 @@ func (p *planner) compareEnv() {
 func (p *planner) judgeEnv(reader Reader) record.Freshness {
 	look := record.EnvLook{
 		Name: reader.Name, Changing: slices.ContainsFunc(reader.reads, read.changes),
-		Moot: len(reader.reads) == 0 || p.target.Options.StaleEnv == target.StaleEnvIgnore,
+		Moot: reader.choice() == target.StaleEnvIgnore,
 	}
 	if look.Changing && !look.Moot {
 		p.Readers = append(p.Readers, reader)
@@ -103,9 +107,9 @@ func (p *planner) judgeEnv(reader Reader) record.Freshness {
 	return p.record.JudgeEnv(look)
 }
 
-func (p *planner) planStaleEnv(c podview.Container, example read, freshness record.Freshness) {
+func (p *planner) planStaleEnv(c podview.Container, example read, mode target.StaleEnv, freshness record.Freshness) {
 	path, message := c.Path(example.field), "reads "+example.source
-	mode, work := p.target.Options.StaleEnv, p.Container(c.Name)
+	work := p.Container(c.Name)
 	if mode == target.StaleEnvAgent && work != nil {
 		// An agent restarts a container as soon as its values change, so do the rest then too.
 		work.Priority = First

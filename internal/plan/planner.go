@@ -27,7 +27,9 @@ type planner struct {
 // ForPod plans for a live pod. The record is as the kubelet's progress has left it.
 func ForPod(pod *corev1.Pod, t *target.Target, from Baseline, r record.Record, cluster kuberules.Cluster, now time.Time) *Work {
 	p := planner{Work: &Work{pod: pod, target: t, record: r, Baseline: from}, cluster: cluster, now: now}
-	p.compare()
+	if !t.IsNone {
+		p.compare()
+	}
 	return p.Work
 }
 

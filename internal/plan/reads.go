@@ -16,6 +16,7 @@ import (
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/quantity"
 	"github.com/podupdate/podupdate/internal/record"
+	"github.com/podupdate/podupdate/internal/target"
 )
 
 // A read is a value of the pod that a container takes once, when it starts: through an env var,
@@ -24,6 +25,8 @@ type read struct {
 	// field is the env var or the mount, as a path from the container.
 	field, source string
 	mounted       bool
+	// choice is what the caller wants done if the value goes stale.
+	choice target.StaleEnv
 	// resized is the container whose resources it reads, if those are to change.
 	resized *Container
 	// live is what a container started now would read, and want what it should.
@@ -42,6 +45,9 @@ func (p *planner) readerOf(c podview.Container) Reader {
 		if from := c.Env[i].ValueFrom; from != nil {
 			if one := p.read(c, from.FieldRef, from.ResourceFieldRef); one.source != "" {
 				one.field = ".env[" + c.Env[i].Name + "]"
+				if one.choice = p.target.Options.StaleEnvFor(c, target.EnvFromMetadata); from.FieldRef == nil {
+					one.choice = p.target.Options.StaleEnvFor(c, target.EnvFromResources)
+				}
 				reader.reads = append(reader.reads, one)
 			}
 		}
@@ -50,6 +56,7 @@ func (p *planner) readerOf(c podview.Container) Reader {
 		for _, file := range p.frozenFiles(c, &c.VolumeMounts[i]) {
 			if one := p.read(c, file.FieldRef, file.ResourceFieldRef); one.source != "" {
 				one.field, one.mounted = ".volumeMounts["+c.VolumeMounts[i].MountPath+"]", true
+				one.choice = p.target.Options.StaleEnvFor(c, target.SubPathMount)
 				reader.reads = append(reader.reads, one)
 			}
 		}

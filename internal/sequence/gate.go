@@ -12,7 +12,6 @@ import (
 	"github.com/podupdate/podupdate/internal/plan"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/record"
-	"github.com/podupdate/podupdate/internal/target"
 )
 
 // closeGate picks the status that the kubelet's next echo can be told by. An agent restarts
@@ -20,7 +19,7 @@ import (
 func (c *chooser) closeGate(status outcome.Status) Action {
 	action := c.action(CloseGate, status)
 	action.GateStatus = corev1.ConditionFalse
-	if c.echo() == corev1.ConditionFalse && c.options.StaleEnv != target.StaleEnvAgent {
+	if c.echo() == corev1.ConditionFalse && !c.options.HasAgent() {
 		action.GateStatus = corev1.ConditionUnknown
 	}
 	return action
@@ -89,9 +88,11 @@ func (c *chooser) restarts() (restarts []observe.Restart) {
 func (c *chooser) isRestarting() bool { return len(c.restarts()) > 0 }
 
 // isParked reports whether a container's restart waits behind a resize that the kubelet is not
-// getting on with. The pod may serve until it does.
+// getting on with, or for an agent that has not come by the deadline. The pod may serve meanwhile.
 func (c *chooser) isParked(name string, entry record.Container) bool {
-	return c.Facts.Parked && entry.Resize != nil && !entry.Restart.ChangesImage() && podview.IsRunning(podview.StatusOf(c.Pod, name))
+	behindResize := c.Facts.Parked && entry.Resize != nil && !entry.Restart.ChangesImage()
+	noAgent := entry.Restart.Agent && c.Facts.RestartOf(name).Stage == observe.Pending && c.draft.IsOverdue(c.Now)
+	return (behindResize || noAgent) && podview.IsRunning(podview.StatusOf(c.Pod, name))
 }
 
 // mayOpen reports whether the gate can be open although these restarts are unfinished: each container

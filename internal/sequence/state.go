@@ -94,7 +94,7 @@ func assess(in Input, stored record.Record) (*State, error) {
 	for _, look := range s.Work.EnvLooks {
 		draft.ReviewEnv(look)
 	}
-	if draft.Refusal() != nil && s.Work.Outdates(&s.Facts, &draft.Record, in.Target.ID(stamp)) {
+	if draft.Refusal() != nil && !in.Target.IsNone && s.Work.Outdates(&s.Facts, &draft.Record, in.Target.ID(stamp)) {
 		draft.LiftRefusal()
 	}
 	s.reviewPauses(&draft)

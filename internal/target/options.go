@@ -22,6 +22,9 @@ const (
 	DefaultDeadline                         = 10 * time.Minute
 )
 
+// absentGate is the gate of a target that does not drain. No pod is given it.
+const absentGate corev1.PodConditionType = record.Prefix + "absent"
+
 // A Policy says whether pods may be updated in place, and recreated.
 type Policy string
 
@@ -57,12 +60,14 @@ type Options struct {
 	RecreateOnInitImage bool
 	RecreateKeys        []string
 	StaleEnv            StaleEnv
+	StaleEnvRules       []StaleEnvRule
 	StuckResize         StuckResize
 
 	Labels     map[string]string
 	Restart    Restart
 	Priorities map[string]int
 	PrePull    bool
+	NoDrain    bool
 
 	Pauses        []record.Point
 	PauseDeadline time.Duration
@@ -79,7 +84,10 @@ type Options struct {
 func (o Options) completed() (Options, error) {
 	o.Policy = cmp.Or(o.Policy, InPlaceIfPossible)
 	o.StaleEnv = cmp.Or(o.StaleEnv, StaleEnvRecreate)
-	o.Gate = cmp.Or(o.Gate, DefaultGate)
+	o.StaleEnvRules = slices.Clone(o.StaleEnvRules)
+	if o.Gate = cmp.Or(o.Gate, DefaultGate); o.NoDrain {
+		o.Gate = absentGate
+	}
 	o.Deadline = cmp.Or(o.Deadline, DefaultDeadline)
 	o.ResizeDeadline = cmp.Or(o.ResizeDeadline, 5*time.Minute)
 	o.SettlePeriod = cmp.Or(o.SettlePeriod, 5*time.Second)
@@ -90,8 +98,6 @@ func (o Options) completed() (Options, error) {
 	switch {
 	case !slices.Contains([]Policy{InPlaceIfPossible, InPlaceOnly, AlwaysRecreate}, o.Policy):
 		return o, fmt.Errorf("policy %q is none of InPlaceIfPossible, InPlaceOnly and AlwaysRecreate", o.Policy)
-	case !slices.Contains([]StaleEnv{StaleEnvRecreate, StaleEnvRestart, StaleEnvAgent, StaleEnvIgnore}, o.StaleEnv):
-		return o, fmt.Errorf("StaleEnv %q is none of Recreate, Restart, Agent and Ignore", o.StaleEnv)
 	case min(o.GracePeriod, o.Deadline, o.ResizeDeadline, o.SettlePeriod, o.PauseDeadline) < 0:
 		return o, errors.New("a period or deadline is negative")
 	case (o.Restart.ID == "") != (len(o.Restart.Containers) == 0):
@@ -109,7 +115,7 @@ func (o Options) completed() (Options, error) {
 			return o, err
 		}
 	}
-	if err := o.StuckResize.validate(); err != nil {
+	if err := cmp.Or(o.validateStaleEnv(), o.StuckResize.validate()); err != nil {
 		return o, err
 	}
 	return o, validateGate(o.Gate)
@@ -117,7 +123,7 @@ func (o Options) completed() (Options, error) {
 
 func validateGate(gate corev1.PodConditionType) error {
 	switch gate {
-	case DefaultGate:
+	case DefaultGate, absentGate:
 		return nil
 	case corev1.PodReady, corev1.ContainersReady, corev1.PodInitialized, corev1.PodScheduled,
 		corev1.PodReadyToStartContainers, corev1.DisruptionTarget, podview.ResizePending, podview.ResizeInProgress:

@@ -44,7 +44,7 @@ func (t *Target) NewPod(pod *corev1.Pod) (*corev1.Pod, error) {
 	pod.Annotations = labels.Merge(t.Template.Annotations, pod.Annotations)
 	pod.Annotations[t.Keys.Stamp] = stamp.Text
 	pod.Labels = labels.Merge(labels.Merge(t.Template.Labels, pod.Labels), t.Options.Labels)
-	if !podview.HasGate(pod, t.Options.Gate) {
+	if !t.Options.NoDrain && !podview.HasGate(pod, t.Options.Gate) {
 		pod.Spec.ReadinessGates = append(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: t.Options.Gate})
 	}
 	return pod, nil

@@ -37,6 +37,9 @@ type Target struct {
 	Previous *Target
 	Vouched  bool
 
+	// IsNone says that it was made by [None].
+	IsNone bool
+
 	// complete says that Template has every field of the input.
 	complete bool
 	// reserved has the annotations of ours that the template tried to set.
