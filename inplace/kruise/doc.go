@@ -1,12 +1,19 @@
-// Package kruise moves running pods from OpenKruise's in-place update to package inplace, and
-// back, with no restart. It does no I/O.
+// Package kruise puts package inplace behind OpenKruise's controllers, and moves running pods from
+// Kruise's own in-place update and back, with no restart. docs/kruise.md has the whole glue.
+//
+// # Kruise's verbs
+//
+// A [Control] has CanUpdateInPlace, Update and Refresh, with Kruise's feature gates as [Options].
+// [Progress] says whether a pod's update is complete, and [NeedsRefresh] whether an event matters.
+// Both read Kruise's records as well as ours. Only a Control does I/O.
 //
 // # Taking over
 //
 // Kruise leaves a pod settled, in its grace period, waiting for a container, or between two
-// batches. In all but the first, the pod's revision label is ahead of what it runs. [TakeOver]
-// returns one write that turns Kruise's records into ours, after which [inplace.Updater]
-// finishes the update, or goes on to any other target:
+// batches. In all but the first, the pod's revision label is ahead of what it runs. A Control takes
+// such pods over by itself. For a controller with a loop of its own, [TakeOver] returns one write
+// that turns Kruise's records into ours, after which [inplace.Updater] finishes the update, or goes
+// on to any other target:
 //
 //	write, err := kruise.TakeOver(pod, current, time.Now())
 //	if write != nil {
@@ -14,13 +21,9 @@
 //	}
 //
 // Kruise's records are not trusted. They say which values are owed; the values themselves come
-// from the caller's target.
-//
-// # Keeping Kruise's behaviour
-//
-// [Priorities] reads the order of a pod's containers, and [Witness] accepts the word of Kruise's
-// node daemon that a container has restarted. Both go into [inplace.TargetOptions]. To leave the
-// restart for a changed env value to that daemon, set [inplace.StaleEnvAgent] too.
+// from the caller's target. [Priorities] reads the order of a pod's containers, and [Witness] accepts
+// the word of Kruise's node daemon that a container has restarted. Both go into
+// [inplace.TargetOptions].
 //
 // # Handing back
 //

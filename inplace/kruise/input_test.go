@@ -32,7 +32,7 @@ func TestTakeOverNamesWhatIsWrong(t *testing.T) {
 	}{
 		"no pod":                   {nil, target, "the pod is nil"},
 		"no target":                {readPod(), nil, "the target is nil"},
-		"a pod that was not read":  {&corev1.Pod{}, target, "no UID"},
+		"a pod that was not read":  {&corev1.Pod{}, target, "no resourceVersion"},
 		"a target with an owner":   {readPod(), newTarget(t, "", inplace.TargetOptions{Owner: "sidecars"}), "use inplace.Adopt"},
 		"another gate":             {readPod(), newTarget(t, "", inplace.TargetOptions{Gate: "example.com/gate"}), "nothing would open InPlaceUpdateReady"},
 		"a state cut short":        {with(stateKey, `{"revision":`), target, stateKey + ": it is malformed"},

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podupdate/podupdate/condition"
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/record"
@@ -28,18 +27,39 @@ func TakeOver(pod *corev1.Pod, current *inplace.Target, now time.Time) (*inplace
 	if pod == nil {
 		return nil, target.ErrNilPod
 	}
-	patch := withoutKruise(pod)
-	if _, stamped := pod.Annotations[record.KeysOf("").Stamp]; stamped && len(patch) == 0 || podview.HasEnded(pod) {
+	if current == nil {
+		// Only a Control may do without. The zero target is refused in the words that fit.
+		current = &inplace.Target{}
+	}
+	return takeOver(pod, current, now)
+}
+
+func takeOver(pod *corev1.Pod, current *inplace.Target, now time.Time) (*inplace.Write, error) {
+	if hasAny(pod, record.KeysOf("").Stamp) && !hasRecords(pod) || podview.HasEnded(pod) {
 		return nil, nil
 	}
-	t, err := newTakeover(pod, current, now)
-	if err == nil {
-		err = t.addTo(patch)
-	}
+	patch, err := translate(pod, current, now)
 	if err != nil {
 		return nil, fmt.Errorf("taking over pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}
 	return patch.write(pod)
+}
+
+// translate leaves the pod with no stamp if current is nil. The record then says that work is owed,
+// but not which.
+func translate(pod *corev1.Pod, current *inplace.Target, now time.Time) (patch annotationPatch, err error) {
+	t := &takeover{pod: pod, now: now.UTC().Truncate(time.Millisecond), progress: &record.Draft{}}
+	t.gate = podview.GateStatus(pod, inplace.DefaultGate)
+	if current == nil {
+		t.stamp = valuesOf(pod)
+	} else if err := t.aimAt(current); err != nil {
+		return nil, err
+	}
+	if t.records, err = readRecords(pod); err != nil {
+		return nil, err
+	}
+	patch = withoutKruise(pod)
+	return patch, t.addTo(patch)
 }
 
 // A takeover translates Kruise's records. The stamp is the current revision's, and the progress
@@ -55,31 +75,31 @@ type takeover struct {
 	progress  *record.Draft
 }
 
-func newTakeover(pod *corev1.Pod, current *inplace.Target, now time.Time) (*takeover, error) {
+func (t *takeover) aimAt(current *inplace.Target) error {
 	// Stamping an empty pod shows the target's stamp, owner and gate.
 	sample, err := current.Stamp(&corev1.Pod{})
 	if err != nil {
-		return nil, err
+		return err
 	}
 	key := record.KeysOf("").Stamp
-	t := &takeover{
-		pod: pod, now: now.UTC().Truncate(time.Millisecond), stampText: sample.Annotations[key],
-		progress: &record.Draft{},
-	}
-	if gate := condition.Get(pod, inplace.DefaultGate); gate != nil {
-		t.gate = gate.Status
-	}
-	switch gate := sample.Spec.ReadinessGates[0].ConditionType; {
+	switch t.stampText = sample.Annotations[key]; {
 	case t.stampText == "":
-		return nil, errors.New("the target has an Owner, and Kruise's records are the workload's: use inplace.Adopt")
-	case gate != inplace.DefaultGate && t.gate == corev1.ConditionFalse:
-		return nil, fmt.Errorf("the target's gate is %s, so nothing would open %s", gate, inplace.DefaultGate)
-	}
-	if t.records, err = readRecords(pod); err != nil {
-		return nil, err
+		return errors.New("the target has an Owner, and Kruise's records are the workload's: use inplace.Adopt")
+	case !podview.HasGate(sample, inplace.DefaultGate) && t.gate == corev1.ConditionFalse:
+		return fmt.Errorf("the target has another gate or none, so nothing would open %s", inplace.DefaultGate)
 	}
 	t.stamp, err = record.ReadStamp(key, t.stampText)
-	return t, err
+	return err
+}
+
+// valuesOf stands in for the stamp of a revision that is not at hand.
+func valuesOf(pod *corev1.Pod) *record.Stamp {
+	stamp := &record.Stamp{}
+	stamp.Images, stamp.Resources = map[string]string{}, map[string]record.Resources{}
+	for _, c := range containersOf(pod) {
+		stamp.Images[c.Name], stamp.Resources[c.Name] = c.Image, record.ResourcesOf(c.Amounts())
+	}
+	return stamp
 }
 
 func (t *takeover) addTo(patch annotationPatch) error {
@@ -98,7 +118,11 @@ func (t *takeover) addTo(patch annotationPatch) error {
 		return nil
 	}
 	t.progress.InheritHistory(&ours)
-	t.noteOwed()
+	if t.stampText != "" {
+		t.noteOwed()
+	} else if t.pending() {
+		t.progress.Announce(keys.Stamp)
+	}
 	t.noteInFlight()
 	t.noteDrain()
 	if t.progress.Open() {

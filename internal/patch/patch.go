@@ -80,6 +80,21 @@ func Annotations(pod *corev1.Pod, texts map[string]string) ([]byte, error) {
 	return p.encode(pod)
 }
 
+// Metadata returns the patch that sets these labels and annotations and changes nothing else.
+func Metadata(pod *corev1.Pod, labels, annotations map[string]string) ([]byte, error) {
+	var p podPatch
+	p.Metadata.Labels, p.Metadata.Annotations = settings(labels), settings(annotations)
+	return p.encode(pod)
+}
+
+func settings(values map[string]string) map[string]*string {
+	entries := make(map[string]*string, len(values))
+	for key, value := range values {
+		entries[key] = &value
+	}
+	return entries
+}
+
 func resizeRoute(cluster kuberules.Cluster) string {
 	if cluster.Resize == kuberules.ResizeThroughPod {
 		return ""

@@ -70,6 +70,10 @@ func (d *Draft) Unconfirm(path, before string) {
 	}
 }
 
+// Announce says that an update has begun, of which nothing is written yet. The stamp under this key
+// is then unconfirmed itself, until the next commit.
+func (d *Draft) Announce(stampKey string) { d.Unconfirm(podview.Annotations.Path(stampKey), "") }
+
 // OweImage says that the container still has the image applied, whatever the stamp says. An empty
 // one says that the stamp is right.
 func (d *Draft) OweImage(name, applied string) { d.container(name).Image = applied }

@@ -1,0 +1,80 @@
+package kruise
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apiversion "k8s.io/apimachinery/pkg/version"
+	"k8s.io/utils/clock"
+
+	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/kuberules"
+)
+
+// Options holds what is the same for every workload of a [Control].
+type Options struct {
+	// Server is the API server's version. Without it, a resize is an error.
+	Server *apiversion.Info
+	// VerticalScaling is the feature gate InPlaceWorkloadVerticalScaling. As in Kruise, it is the
+	// operator's word that the cluster can resize; without it, a new size needs a new pod.
+	VerticalScaling bool
+	// EnvFromMetadata is the feature gate InPlaceUpdateEnvFromMetadata: Kruise's node daemon restarts
+	// a regular container whose env var reads a label or an annotation that changes.
+	EnvFromMetadata bool
+	// StaleEnv is for every value that the daemon does not renew. The default is
+	// [inplace.StaleEnvIgnore], which is what Kruise does.
+	StaleEnv inplace.StaleEnv
+	// KubeletVersion and Clock are as in [inplace.Options].
+	KubeletVersion func(ctx context.Context, node string) (string, error)
+	Clock          clock.PassiveClock
+}
+
+// A Workload holds what varies between CloneSets, StatefulSets and DaemonSets.
+type Workload struct {
+	// GracePeriod is as in [inplace.TargetOptions].
+	GracePeriod time.Duration
+	// RecreateOnClaimChange asks for a new pod if two revisions have different hashes of their volume
+	// claim templates. A revision that has no hash agrees with any.
+	RecreateOnClaimChange bool
+}
+
+// Marks are the labels and annotations that a pod gets in the write which starts its update.
+type Marks struct {
+	// Labels must have controller-revision-hash.
+	Labels, Annotations map[string]string
+}
+
+// cluster leaves unknown what it cannot read, so that a plan which hangs on that says so.
+func (o *Options) cluster() (cluster inplace.Cluster) {
+	if o.Server != nil {
+		known, _ := inplace.ClusterOf(o.Server.Major + "." + o.Server.Minor)
+		cluster.Version = known.Version
+	}
+	switch {
+	case !o.VerticalScaling:
+		cluster.Resize = inplace.ResizeNone
+	case cluster.Version == nil:
+	case kuberules.ResizeHasSubresource.In(cluster.Version):
+		cluster.Resize = inplace.ResizeSubresource
+	default:
+		cluster.Resize = inplace.ResizeThroughPod
+	}
+	return cluster
+}
+
+// targetOptions keeps Kruise's choices wherever there is an option for them. pod may be nil.
+func (o *Options) targetOptions(w Workload, pod *corev1.Pod) (options inplace.TargetOptions, err error) {
+	options = inplace.TargetOptions{
+		GracePeriod: w.GracePeriod, StaleEnv: o.StaleEnv, Witness: Witness, RecreateOnInitImage: true,
+		// Kruise never deletes a pod once it has the new revision's label.
+		StuckResize: inplace.StuckResize{Infeasible: inplace.RemedyStall},
+	}
+	if o.EnvFromMetadata {
+		options.StaleEnvRules = []inplace.StaleEnvRule{{Source: inplace.SourceEnvFromMetadata, Kind: inplace.KindRegular, Then: inplace.StaleEnvAgent}}
+	}
+	if pod != nil {
+		options.Priorities, err = Priorities(pod)
+	}
+	return options, err
+}
