@@ -298,7 +298,7 @@ func TestAContainerRestartsWithTheNewValueInPlace(t *testing.T) {
 		r := running(t, b(readsAppLabel))
 		r.options.StaleEnv = inplace.StaleEnvAgent
 		r.aim(labels("app: x")).endsAs(inplace.Stalled, inplace.ReasonAwaitingAgent)
-		require.False(t, r.gateOpen())
+		require.True(t, r.gateOpen(), "no agent has come by the deadline")
 		require.NoError(t, r.Kubelet().Crash(r.key, "b"))
 		r.finish()
 		require.Equal(t, "x", r.truth("b").Env["APP"])
