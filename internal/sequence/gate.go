@@ -60,7 +60,7 @@ func (c *chooser) gracePeriod(batch []*plan.Container) time.Duration {
 	if c.draft.Drain().Unsure && slices.ContainsFunc(batch, func(work *plan.Container) bool { return !podview.CannotPull(work.Status) }) {
 		wait = max(wait, c.options.SettlePeriod)
 	}
-	if c.Work.StaleMounts && c.options.StaleEnv != target.StaleEnvAgent {
+	if c.Work.StaleMounts && !c.options.HasAgent() {
 		wait = max(wait, mountRefresh)
 	}
 	return wait
@@ -72,7 +72,7 @@ const mountRefresh = time.Second
 
 // refreshesMountsFirst is false with an agent, which would restart a container as soon as its values change.
 func (c *chooser) refreshesMountsFirst() bool {
-	return c.options.StaleEnv != target.StaleEnvAgent && slices.ContainsFunc(c.Work.Readers, plan.Reader.MountsChangedMetadata)
+	return !c.options.HasAgent() && slices.ContainsFunc(c.Work.Readers, plan.Reader.MountsChangedMetadata)
 }
 
 // restarts returns those that we asked for and that are under way.
