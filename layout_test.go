@@ -37,7 +37,7 @@ func mayImport() map[string]string {
 		"condition":         "podadapter",
 		"hashing":           leaves,
 		"storage":           "internal/kuberules",
-		"inplace":           "podadapter internal/",
+		"inplace":           "podadapter condition internal/",
 		"inplace/kruise":    view + "inplace podadapter hashing internal/record internal/target internal/patch",
 		"inplace/prepull":   view + "inplace podadapter internal/record",
 
