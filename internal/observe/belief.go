@@ -52,6 +52,9 @@ func (o *observer) believe(c podview.Container, status *corev1.ContainerStatus, 
 // prove is believe for a restart, with the gate's echo in place of the timer where there is one.
 func (o *observer) prove(c podview.Container, status *corev1.ContainerStatus, d doubt) (Restart, outcome.Status) {
 	restart, echo := Restart{Name: c.Name, Stage: InDoubt}, podview.Echo(o.pod, o.options.Gate)
+	if o.options.Frozen {
+		return restart, o.waiting(reason.Settling, "the kubelet shows nothing new until the infeasible resize is undone")
+	}
 	if echo == "" || o.entry(c).Restart.Foreign || o.kubeletIsBehind() || o.isFull() {
 		waiting, believed := o.believe(c, status, d.withoutProof)
 		if believed {

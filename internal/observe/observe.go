@@ -20,6 +20,8 @@ type Options struct {
 	SettlePeriod time.Duration
 	// Gate is the readiness gate whose echo can prove a status.
 	Gate corev1.PodConditionType
+	// Frozen says that the kubelet has stopped publishing the status, so that no time is long enough.
+	Frozen bool
 	// Witness is the caller's evidence that a container was started from the present spec.
 	Witness func(pod *corev1.Pod, container string) bool
 }

@@ -112,7 +112,8 @@ func (d *Draft) NoteEnv(name, containerID, present string) {
 	case c.Env != nil && c.Env.ContainerID == containerID:
 		// Its restart is under way, and any doubt that this brings is about the next container.
 		noted.Values = c.Env.Values
-	case c.Env == nil && (c.Restart == nil || c.Restart.ContainerID == containerID):
+	case c.Env == nil:
+		// Nothing that it reads has changed yet, whenever it started.
 		noted.Values = present
 	}
 	c.Env = noted

@@ -71,7 +71,7 @@ func (c *chooser) advance() Action {
 
 	live, batch := c.Work.LiveResizes(&c.Record), c.nextBatch()
 	switch {
-	case c.Facts.Unanswered:
+	case c.Facts.Unanswered && !c.hasResizeToSend():
 		// Were it undone now, status would look the same whether or not the kubelet had seen either.
 		return c.rest(c.kubelet())
 	case len(live) > 0:

@@ -3,7 +3,6 @@ package sequence
 import (
 	"slices"
 
-	"github.com/podupdate/podupdate/internal/kuberules"
 	"github.com/podupdate/podupdate/internal/observe"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/plan"
@@ -14,8 +13,8 @@ import (
 // raisesTooEarly returns the containers whose resize has to wait, because a higher limit would not
 // reach the pod's cgroup now: they do not run, or are about to stop.
 func (c *chooser) raisesTooEarly() []*plan.Container {
-	if c.Cluster.Resize == kuberules.ResizeThroughPod && podview.ResizeReportOf(c.Pod).State == podview.Infeasible {
-		// Up to 1.31, status is frozen until that resize is replaced.
+	if c.statusIsFrozen() {
+		// No container will be seen to run until the resize is replaced.
 		return nil
 	}
 	return c.Work.Where(func(work *plan.Container) bool {

@@ -35,8 +35,10 @@ func (c *chooser) isRecorded(work *plan.Container) bool {
 
 // awaitsResize reports whether an earlier resize has to end before anything else is written.
 func (c *chooser) awaitsResize() bool {
-	return c.Facts.Resizing && !c.Work.SupersedesResize(&c.Record) && !slices.ContainsFunc(c.Work.Containers, c.isRecorded)
+	return c.Facts.Resizing && !c.Work.SupersedesResize(&c.Record) && !c.hasResizeToSend()
 }
+
+func (c *chooser) hasResizeToSend() bool { return slices.ContainsFunc(c.Work.Containers, c.isRecorded) }
 
 func (c *chooser) sendResize(status outcome.Status, resizes []*plan.Container) Action {
 	action := c.action(Resize, status)

@@ -28,6 +28,12 @@ type Input struct {
 	KeepPull bool
 }
 
+// statusIsFrozen reports whether the kubelet has stopped publishing the pod's status. Up to 1.31 it does
+// that behind an infeasible resize.
+func (in *Input) statusIsFrozen() bool {
+	return in.Cluster.Resize == kuberules.ResizeThroughPod && podview.ResizeReportOf(in.Pod).State == podview.Infeasible
+}
+
 // State is all that is known of one version of a pod. Nothing changes it once it is made.
 type State struct {
 	Input
@@ -86,7 +92,9 @@ func assess(in Input, stored record.Record) (*State, error) {
 		return nil, err
 	}
 	s, options := State{Input: in, Stamp: stamp, Stored: stored}, &in.Target.Options
-	s.Facts = observe.Pod(in.Pod, &s.Stored, in.Now, observe.Options{SettlePeriod: options.SettlePeriod, Gate: options.Gate, Witness: options.Witness})
+	s.Facts = observe.Pod(in.Pod, &s.Stored, in.Now, observe.Options{
+		SettlePeriod: options.SettlePeriod, Gate: options.Gate, Frozen: in.statusIsFrozen(), Witness: options.Witness,
+	})
 	observed := s.withDroppedImages()
 	s.Work = plan.ForPod(in.Pod, in.Target, baseline, observed, in.Cluster, in.Now)
 

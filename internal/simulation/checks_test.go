@@ -119,7 +119,7 @@ func (w *world) checkAtRest(calls []*call) {
 		return
 	}
 	w.checkCostsNothing(pod)
-	if w.anyDown() {
+	if w.anyDown() || w.inject && w.isDown("injected") {
 		w.pass(6 * time.Minute)
 		w.finishWork()
 		pod = w.read()
@@ -152,7 +152,8 @@ func (w *world) checkPullStaysFailed(calls []*call) {
 		return
 	}
 	for _, c := range calls {
-		if c.result.Reason != inplace.ReasonImagePullFailed || !slices.ContainsFunc(w.containersOf(c.owner), mistyped) {
+		// Where more is to be written, that has its own news to report.
+		if c.result.Reason != inplace.ReasonImagePullFailed || c.result.Plan.Verdict != inplace.UpToDate || !slices.ContainsFunc(w.containersOf(c.owner), mistyped) {
 			continue
 		}
 		for _, d := range []time.Duration{11 * time.Second, 11 * time.Second, 38 * time.Second, 2 * time.Minute} {

@@ -163,6 +163,7 @@ func (w *world) happen(what kind, r *rand.Rand) {
 		w.restartKubelet()
 	case sandboxDies:
 		w.caughtUp = false
+		w.history.raise.crashed = true
 		w.logf("kill the sandbox: %v", w.cluster.Kubelet().KillSandbox(key(podName)))
 	case tagMoves:
 		w.moveV1(pick(r, "1", "2", "moved", "moved again"))

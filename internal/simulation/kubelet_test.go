@@ -38,6 +38,8 @@ func (w *world) anyDown() bool { return slices.ContainsFunc(w.containers(), w.is
 func (w *world) crash(name string) error {
 	w.caughtUp = false
 	err := w.cluster.Kubelet().Crash(key(podName), name)
+	// A container that is already stopping gives no event when it dies.
+	w.history.raise.crashed = w.history.raise.crashed || name == "a" && err == nil
 	w.takeEvents()
 	return err
 }
