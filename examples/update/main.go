@@ -1,26 +1,29 @@
-// Update plans a change from one pod template to another, and can carry it out on a live pod.
+// Update plans a change to the pod templates of a manifest or a rendered chart, and can carry it
+// out on a live pod.
 // It uses the library's public API alone. Run it with -h for its usage.
 package main
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"io"
+	"strings"
 
 	"github.com/podupdate/podupdate/examples/internal/cli"
 	"github.com/podupdate/podupdate/inplace"
-	"github.com/podupdate/podupdate/storage"
 )
 
 const usage = `Usage:
-  update --from OLD --to NEW [--kubernetes 1.34] [-o json]
-  update --from OLD --to NEW --pod NAME [-n NAMESPACE] [--kubeconfig FILE] [--timeout 2m]
+  update --from OLD --to NEW [--kubernetes 1.34] [-o json] [--exit-code]
+  update [--from OLD] --to NEW --pod NAME [-n NAMESPACE] [--kubeconfig FILE] [--timeout 2m]
 
-The first form prints the plan and needs no cluster. The second carries it out on a pod.
-A file is a Pod, a bare template or a workload with spec.template, in YAML or JSON.
-If the pod has a stamp from an earlier update, the stamp says what it runs, not OLD.
+The first form prints a plan for each workload and needs no cluster. The second carries out
+the plan of the pod's own workload on that pod.
+A file has workloads, Pods or bare templates, in YAML or JSON; - is standard input.
+If the pod has a stamp from an earlier update, the stamp says what it runs, and OLD is not needed.
 
-Exit codes: 0 planned or done, 2 bad input, 3 the pod must be recreated,
+Exit codes: 0 planned or done, 2 bad input, 3 a pod must be recreated (with --pod or --exit-code),
 4 stalled or timed out, 1 anything else.
 
 Flags:
@@ -29,6 +32,7 @@ Flags:
 type flags struct {
 	cli.ClusterFlags
 	from, to, kubernetes, output string
+	exitCode                     bool
 	options                      inplace.TargetOptions
 }
 
@@ -47,28 +51,66 @@ func update(ctx context.Context, f flags, stdout, stderr io.Writer) error {
 	if err != nil {
 		return cli.BadInput("--kubernetes: %w", err)
 	}
-	change, err := readChange(f, storage.Cluster{Version: cluster.Version}, stderr)
-	if err != nil {
+	p := planner{f, f.WithResizeGate(cluster)}
+	var from bundle
+	if f.from != "" {
+		if from, err = read(ctx, f.from, stderr); err != nil {
+			return err
+		}
+	}
+	to, err := read(ctx, f.to, stderr)
+	switch {
+	case err != nil:
 		return err
+	case f.Pod != "":
+		return p.updatePod(ctx, from, to, stdout, stderr)
+	case len(from) == 1 && from[0].IsSaved() && len(to) > 1:
+		own, err := to.workloadOf(&from[0].Pod, f.to)
+		if err != nil {
+			return err
+		}
+		to = bundle{own}
 	}
-	if f.Pod != "" {
-		return updatePod(ctx, f, change, stdout, stderr)
+	if len(from) == 1 && len(to) == 1 {
+		return p.printPair(from[0], to[0], stdout, stderr)
 	}
-	plan, err := inplace.Compare(change.from, change.to, f.WithResizeGate(cluster))
-	if err != nil {
-		return cli.BadInput("%w", err)
+	return p.printBundle(from, to, stdout)
+}
+
+// needsNewPod is the failure that --exit-code asks for.
+func (f flags) needsNewPod(needed bool) error {
+	if f.exitCode && needed {
+		return cli.Exit(cli.ExitRecreate, errors.New("the change needs a new pod"))
 	}
-	return change.report(plan).print(stdout, f.output)
+	return nil
+}
+
+func (f *flags) addRecreateKeys(list string) error {
+	for _, key := range strings.Split(list, ",") {
+		switch key = strings.TrimSpace(key); key {
+		case "":
+			return errors.New("a key is empty")
+		case "well-known":
+			f.options.RecreateKeys = append(f.options.RecreateKeys, inplace.CreationKeys()...)
+		default:
+			f.options.RecreateKeys = append(f.options.RecreateKeys, key)
+		}
+	}
+	return nil
 }
 
 func parseFlags(args []string, help io.Writer) (f flags, err error) {
 	set := flag.NewFlagSet("update", flag.ContinueOnError)
 	f.Register(set)
-	set.StringVar(&f.from, "from", "", "the `file` with the template that the pod was made from")
-	set.StringVar(&f.to, "to", "", "the `file` with the new template")
+	set.StringVar(&f.from, "from", "", "the `file` with the templates that the pods were made from")
+	set.StringVar(&f.to, "to", "", "the `file` with the new templates")
 	set.StringVar(&f.kubernetes, "kubernetes", "1.34", "the `version` to plan for, without --pod")
 	set.StringVar(&f.output, "o", "text", "the plan's `format`: text or json")
 	set.BoolVar(&f.options.PrePull, "pre-pull", false, "keep the pod serving until its node has the new images")
+	set.BoolVar(&f.exitCode, "exit-code", false, "exit with 3 if a plan needs a new pod")
+	set.BoolVar(&f.options.RecreateOnInitImage, "recreate-on-init-image", false, "a new image for a plain init container needs a new pod")
+	set.Func("recreate-keys", "label and annotation `keys`, with commas between, whose change needs a new pod;\n"+
+		"* stands for any text, and well-known for checksums and the settings of injectors", f.addRecreateKeys)
 	staleEnv := set.String("stale-env", "recreate", "what to do when an env var reads a changed value: recreate, restart or ignore")
 	given, err := cli.Parse(set, args, usage, help)
 	if err != nil {
@@ -79,8 +121,10 @@ func parseFlags(args []string, help io.Writer) (f flags, err error) {
 	}[*staleEnv]
 
 	switch {
-	case f.from == "" || f.to == "":
-		return f, cli.BadInput("--from and --to are both needed; see -h")
+	case f.to == "" || f.from == "" && (given["from"] || !given["pod"]):
+		return f, cli.BadInput("--from and --to are both needed, or --to and a --pod with a stamp; see -h")
+	case f.from == stdin && f.to == stdin:
+		return f, cli.BadInput("only one of --from and --to can be standard input")
 	case f.output != "text" && f.output != "json":
 		return f, cli.BadInput("-o is %q; it must be text or json", f.output)
 	case f.options.StaleEnv == "":

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -20,11 +18,7 @@ const oldFile, newFile = "testdata/old.yaml", "testdata/new.yaml"
 
 func edited(t *testing.T, replacements ...string) string {
 	t.Helper()
-	data, err := os.ReadFile(oldFile)
-	require.NoError(t, err)
-	path := filepath.Join(t.TempDir(), "edited.yaml")
-	require.NoError(t, os.WriteFile(path, []byte(strings.NewReplacer(replacements...).Replace(string(data))), 0o600))
-	return path
+	return editedFile(t, oldFile, replacements...)
 }
 
 func call(args ...string) (code int, stdout, stderr string) {
@@ -93,6 +87,7 @@ func TestBadInputExitsWith2AndNamesTheCause(t *testing.T) {
 		files + " --kubernetes new": "--kubernetes", files + " --stale-env x": "--stale-env", files + " --timeout 0s": "--timeout",
 		files + " --pod=": "--pod is empty", files + " --pod p --kubernetes 1.30": "does not go with",
 		files + " --pod p --kubeconfig testdata/absent": "testdata/absent",
+		"--from - --to -": "only one", "--to " + newFile: "--from and --to", files + " --recreate-keys a,,b": "a key is empty",
 		files + " -n shop": "need --pod",
 		"--from " + oldFile + " --to " + edited(t, "10Gi", "10GB"):               "volumeClaimTemplates[0].spec.resources.requests.storage",
 		"--from testdata/absent --to " + newFile:                                 "testdata/absent",
@@ -102,6 +97,14 @@ func TestBadInputExitsWith2AndNamesTheCause(t *testing.T) {
 		require.Equal(t, cli.ExitBadInput, code, args)
 		require.Empty(t, stdout)
 		require.Contains(t, stderr, want)
+	}
+}
+
+func TestExitCodeIs3OnlyForANewPod(t *testing.T) {
+	for version, want := range map[string]int{"1.34": 0, "1.30": cli.ExitRecreate} {
+		code, stdout, _ := call("--from", oldFile, "--to", newFile, "--exit-code", "--kubernetes", version)
+		require.Equal(t, want, code)
+		require.Contains(t, stdout, "ImageChanged")
 	}
 }
 

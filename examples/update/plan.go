@@ -1,12 +1,8 @@
 package main
 
 import (
-	"encoding/json"
-	"fmt"
-	"io"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/examples/internal/cli"
@@ -15,49 +11,45 @@ import (
 	"github.com/podupdate/podupdate/storage"
 )
 
-// A change is what the two files say.
-type change struct {
-	from, to *inplace.Target
-	// storage is the verdict on the claim templates, and set the new StatefulSet if it is one.
-	storage storage.Result
-	set     *appsv1.StatefulSet
+type planner struct {
+	flags
+	cluster inplace.Cluster
 }
 
-func readChange(f flags, cluster storage.Cluster, warnings io.Writer) (c change, err error) {
-	from, err := read(f.from, warnings)
+// A change is what the two files say of one workload.
+type change struct {
+	// from is nil without --from.
+	from, to *inplace.Target
+	// workload is the new one, and storage the verdict on its claim templates.
+	workload *manifest.Workload
+	storage  storage.Result
+}
+
+// change takes the zero Workload for an old one that is not known.
+func (p planner) change(from, to *manifest.Workload) (c change, err error) {
+	c.workload = to
+	if from.Template != nil {
+		if c.from, err = newTarget(from, to, inplace.TargetOptions{}); err != nil {
+			return c, cli.BadInput("%s: %w", nameOf(p.from), err)
+		}
+	}
+	if c.to, err = newTarget(to, from, p.options); err == nil {
+		err = checkSelector(from, to)
+	}
 	if err != nil {
-		return c, err
-	}
-	to, err := read(f.to, warnings)
-	if err != nil {
-		return c, err
-	}
-	if c.from, err = newTarget(from, to, inplace.TargetOptions{}); err != nil {
-		return c, cli.BadInput("%s: %w", f.from, err)
-	}
-	if c.to, err = newTarget(to, from, f.options); err != nil {
-		return c, cli.BadInput("%s: %w", f.to, err)
+		return c, cli.BadInput("%s: %w", nameOf(p.to), err)
 	}
 	// A pod or a bare template does not say which claim templates go with it.
-	if bare := []string{"", "Pod", "PodTemplate"}; slices.Contains(bare, from.Kind) || slices.Contains(bare, to.Kind) {
+	if kinds := []string{"", "Pod", "PodTemplate"}; slices.Contains(kinds, from.Kind) || slices.Contains(kinds, to.Kind) {
+		if from.IsSaved() && owns(to, &from.Pod) {
+			c.checkVolumes(&from.Pod)
+		}
 		return c, nil
 	}
-	c.set = to.StatefulSet
-	if c.storage, err = storage.Compare(from.ClaimTemplates, to.ClaimTemplates, cluster); err != nil {
+	if c.storage, err = storage.Compare(from.ClaimTemplates, to.ClaimTemplates, storage.Cluster{Version: p.cluster.Version}); err != nil {
 		return c, cli.BadInput("spec.volumeClaimTemplates: %w", err)
 	}
 	return c, nil
-}
-
-func read(path string, warnings io.Writer) (*manifest.Workload, error) {
-	workload, err := manifest.ReadFile(path)
-	if err != nil {
-		return nil, cli.BadInput("%w", err)
-	}
-	for _, field := range workload.Unknown {
-		_, _ = fmt.Fprintf(warnings, "update: warning: %s: the field %s is misspelt, or newer than this program\n", path, field)
-	}
-	return workload, nil
 }
 
 func newTarget(workload, other *manifest.Workload, options inplace.TargetOptions) (*inplace.Target, error) {
@@ -68,21 +60,43 @@ func newTarget(workload, other *manifest.Workload, options inplace.TargetOptions
 	return inplace.NewTargetFromJSON(template, options)
 }
 
-// forPod drops a storage verdict to recreate if the pod has the new volumes already.
-func (c change) forPod(pod *corev1.Pod) change {
-	if c.storage.Action == storage.RecreatePod && c.set != nil {
-		if live, err := storage.CheckStatefulSet(pod, c.set, storage.Cluster{}); err == nil {
+// changeFor returns the change to the pod's own workload.
+func (p planner) changeFor(pod *corev1.Pod, from, to bundle) (c change, err error) {
+	next, err := to.workloadOf(pod, p.to)
+	if err != nil {
+		return c, err
+	}
+	old := &manifest.Workload{}
+	if from != nil {
+		if old, err = from.workloadOf(pod, p.from); err != nil {
+			return c, err
+		}
+	}
+	if c, err = p.change(old, next); err == nil && (from == nil || c.storage.Action == storage.RecreatePod) {
+		c.checkVolumes(pod)
+	}
+	return c, err
+}
+
+// checkVolumes lets a StatefulSet's pod itself say whether it has the volumes of the new claim templates.
+func (c *change) checkVolumes(pod *corev1.Pod) {
+	if set := c.workload.StatefulSet; set != nil {
+		if live, err := storage.CheckStatefulSet(pod, set, storage.Cluster{}); err == nil {
 			c.storage = live
 		}
 	}
-	return c
 }
 
-// A report is a plan, with what the claim templates add to it.
-type report struct {
-	inplace.Plan
-	// Claims has the differences that concern the claims rather than the pod.
-	Claims []storage.Mismatch `json:"claims,omitempty"`
+func (p planner) compare(from, to *manifest.Workload) (report, error) {
+	c, err := p.change(from, to)
+	if err != nil {
+		return report{}, err
+	}
+	plan, err := inplace.Compare(c.from, c.to, p.cluster)
+	if err != nil {
+		return report{}, cli.BadInput("%w", err)
+	}
+	return c.report(plan), nil
 }
 
 func (c change) report(plan inplace.Plan) report {
@@ -99,21 +113,4 @@ func (c change) report(plan inplace.Plan) report {
 		})
 	}
 	return r
-}
-
-func (r report) print(w io.Writer, format string) error {
-	if format == "json" {
-		encoder := json.NewEncoder(w)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(r)
-	}
-	text := r.String()
-	if len(r.Claims) > 0 {
-		text += "\nClaims, which this program leaves alone:"
-	}
-	for _, m := range r.Claims {
-		text += fmt.Sprintf("\n  %s: %s (%s, %s)", m.Template, m.Message, m.Action, m.Reason)
-	}
-	_, err := fmt.Fprintln(w, text)
-	return err
 }

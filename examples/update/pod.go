@@ -19,7 +19,14 @@ import (
 	"github.com/podupdate/podupdate/podadapter"
 )
 
-func updatePod(ctx context.Context, f flags, c change, stdout, stderr io.Writer) error {
+func (p planner) updatePod(ctx context.Context, from, to bundle, stdout, stderr io.Writer) error {
+	f := p.flags
+	if len(from) == 1 && len(to) == 1 {
+		// Bad input is told before the cluster is asked anything.
+		if _, err := p.change(from[0], to[0]); err != nil {
+			return err
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, f.Timeout)
 	defer cancel()
 	clients, namespace, err := f.Connect()
@@ -31,6 +38,13 @@ func updatePod(ctx context.Context, f flags, c change, stdout, stderr io.Writer)
 	if err != nil {
 		return fmt.Errorf("reading pod %s/%s: %w", namespace, f.Pod, err)
 	}
+	c, err := p.changeFor(pod, from, to)
+	if err != nil {
+		return err
+	}
+	if err := checkOwner(ctx, clients, pod, c.workload, stderr); err != nil {
+		return err
+	}
 	options, err := f.Discover(clients)
 	if err != nil {
 		return err
@@ -39,11 +53,13 @@ func updatePod(ctx context.Context, f flags, c change, stdout, stderr io.Writer)
 	updater := inplace.NewUpdater(podadapter.NewTyped(clients.CoreV1()), options)
 	target := c.to.From(c.from)
 	plan, err := updater.Plan(ctx, pod, target)
-	if err != nil {
+	if errors.Is(err, inplace.ErrNoBaseline) {
+		return cli.BadInput("pod %s has no stamp from an earlier update, so --from has to say what it was made from", pod.Name)
+	} else if err != nil {
 		return err
 	}
-	report := c.forPod(pod).report(plan)
-	if err := report.print(stdout, f.output); err != nil {
+	report := c.report(plan)
+	if err := f.print(stdout, report); err != nil {
 		return err
 	}
 	if report.Verdict != plan.Verdict {

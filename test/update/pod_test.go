@@ -32,12 +32,17 @@ type stage struct {
 	t        *testing.T
 	ctx      context.Context
 	program  string
+	name     string
 	pods     corev1client.PodInterface
 	template *corev1.PodTemplateSpec
 
 	mu sync.Mutex
 	// history has every version of the pod since it was first Ready.
 	history []*corev1.Pod
+}
+
+func newStage(t *testing.T, n node, program string) *stage {
+	return &stage{node: n, t: t, ctx: cluster.Context(t), program: program, name: "pod", pods: n.clients.CoreV1().Pods(n.namespace)}
 }
 
 type edit func(*corev1.PodTemplateSpec)
@@ -103,7 +108,7 @@ func (s *stage) create(edits ...edit) {
 }
 
 func (s *stage) pod() *corev1.Pod {
-	pod, err := s.pods.Get(s.ctx, "pod", metav1.GetOptions{})
+	pod, err := s.pods.Get(s.ctx, s.name, metav1.GetOptions{})
 	require.NoError(s.t, err)
 	return pod
 }

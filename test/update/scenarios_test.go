@@ -28,11 +28,15 @@ func TestScenariosOnARealNode(t *testing.T) {
 	runScenarios(t, realNode)
 }
 
-func runScenarios(t *testing.T, newNode func(*testing.T) node) {
+func build(t *testing.T) string {
 	program := filepath.Join(t.TempDir(), "update")
 	out, err := exec.Command("go", "build", "-o", program, "github.com/podupdate/podupdate/examples/update").CombinedOutput()
 	require.NoError(t, err, "%s", out)
+	return program
+}
 
+func runScenarios(t *testing.T, newNode func(*testing.T) node) {
+	program := build(t)
 	scenarios := map[string]func(*stage){
 		"each change singly and then together": singlyAndTogether,
 		"another name for the same content":    sameContent,
@@ -47,11 +51,11 @@ func runScenarios(t *testing.T, newNode func(*testing.T) node) {
 		"killed and run again":                 killedAndRunAgain,
 		"a pre-pull that fails":                failedPrePull,
 		"an annotation that an env var reads":  staleEnv,
+		"a workload picked from a bundle":      pickedBySelector,
 		"priorities":                           priorities,
 	}
 	allAtOnce(t, scenarios, func(t *testing.T, scenario func(*stage)) {
-		n := newNode(t)
-		scenario(&stage{node: n, t: t, ctx: cluster.Context(t), program: program, pods: n.clients.CoreV1().Pods(n.namespace)})
+		scenario(newStage(t, newNode(t), program))
 	})
 }
 

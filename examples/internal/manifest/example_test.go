@@ -9,7 +9,7 @@ import (
 )
 
 func Example() {
-	workload, err := manifest.Read(strings.NewReader(`
+	workloads, err := manifest.Read(strings.NewReader(`
 kind: Service
 metadata: {name: web}
 ---
@@ -23,8 +23,8 @@ spec:
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(workload.Kind, workload.Name)
-	fmt.Println(string(workload.Template))
+	fmt.Println(workloads[0])
+	fmt.Println(string(workloads[0].Template))
 	// Output:
 	// Deployment web
 	// {"metadata":{},"spec":{"containers":[{"futureField":true,"image":"app:1","name":"app"}]}}

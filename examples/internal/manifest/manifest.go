@@ -1,34 +1,21 @@
 package manifest
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 )
 
-const (
-	maxMiB  = 8
-	maxSize = maxMiB << 20
-)
-
-// ReadFile returns the one workload in a file. Its errors name the file.
-func ReadFile(path string) (*Workload, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	workload, err := Read(file)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return workload, nil
-}
-
-// Read returns the one workload in a stream.
-func Read(r io.Reader) (*Workload, error) {
+// Read returns the workloads in a stream, in its order. There is at least one.
+func Read(r io.Reader) ([]*Workload, error) {
 	data, err := io.ReadAll(io.LimitReader(r, maxSize+1))
 	if err != nil {
 		return nil, err
@@ -36,56 +23,79 @@ func Read(r io.Reader) (*Workload, error) {
 	if len(data) > maxSize {
 		return nil, fmt.Errorf("the file is larger than %d MiB", maxMiB)
 	}
-	if data, err = toUTF8(data); err != nil {
+	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data)
+	if err != nil {
+		return nil, errors.New("the file is not text in UTF-8, or in UTF-16 with a byte order mark")
+	}
+	if err := limitAliases(text); err != nil {
 		return nil, err
 	}
-	documents, err := toJSON(data)
+	objects, err := objectsIn(text)
 	if err != nil {
 		return nil, err
 	}
-	objects, err := objectsIn(documents)
-	if err != nil {
-		return nil, err
-	}
-	found, err := onlyWorkload(objects)
-	if err != nil {
-		return nil, err
-	}
-	workload, err := found.workload()
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", found, err)
-	}
-	return workload, nil
-}
-
-func onlyWorkload(objects []*object) (*object, error) {
-	var workloads []*object
+	var workloads []*Workload
+	var limit itemLimit
 	for _, o := range objects {
-		if o.isWorkload() {
-			workloads = append(workloads, o)
+		for _, place := range o.places() {
+			w, err := o.workload(place, &limit)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", o, err)
+			}
+			workloads = append(workloads, w)
 		}
 	}
 	switch {
 	case len(objects) == 0:
 		return nil, errors.New("the file holds no workload: it is empty")
 	case len(workloads) == 0:
-		return nil, fmt.Errorf("the file holds no workload, only %s; expected a Pod, a pod template or an object with spec.template", list(objects))
-	case len(workloads) == 2:
-		return nil, fmt.Errorf("the file holds two workloads (%s); keep one", list(workloads))
-	case len(workloads) > 2:
-		return nil, fmt.Errorf("the file holds %d workloads (%s); keep one", len(workloads), list(workloads))
+		return nil, fmt.Errorf("the file holds no workload, only %s; expected a Pod, a pod template or an object with spec.template", Names(objects))
 	}
-	return workloads[0], nil
+	return workloads, nil
 }
 
-func list(objects []*object) string {
+// objectsIn reads with kubectl's decoder, so that yes, 0644 and a repeated key mean what they do there.
+func objectsIn(text []byte) (objects []*object, err error) {
+	// The decoder loses a last line that has no newline and exactly fills its buffer.
+	decoder := utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), len(text)+1)
+	for n := 1; ; n++ {
+		var document json.RawMessage
+		if err = decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return objects, nil
+		} else if err == nil {
+			objects, err = appendDocument(objects, document)
+		}
+		if err != nil {
+			return nil, explain(err, n, objects, text)
+		}
+	}
+}
+
+// explain says where in the file a document failed, and what the usual causes are.
+func explain(err error, n int, before []*object, text []byte) error {
+	var syntax utilyaml.JSONSyntaxError
+	switch {
+	case errors.As(err, &syntax):
+		line := 1 + bytes.Count(text[:min(int(syntax.Offset), len(text))], []byte("\n"))
+		return fmt.Errorf("invalid JSON: line %d: %w (if this is YAML, make --- its first line)", line, syntax.Err)
+	case bytes.Contains(text, []byte("{{")):
+		err = fmt.Errorf("%.200s; is this a {{ template }} that was not rendered?", err.Error())
+	}
+	if len(before) > 0 {
+		return fmt.Errorf("document %d, after %s: %w", n, before[len(before)-1], err)
+	}
+	return fmt.Errorf("document %d: %w", n, err)
+}
+
+// Names lists the first few, for a message.
+func Names[T fmt.Stringer](all []T) string {
 	const shown = 4
 	var names []string
-	for _, o := range objects[:min(len(objects), shown)] {
-		names = append(names, o.String())
+	for _, one := range all[:min(len(all), shown)] {
+		names = append(names, one.String())
 	}
-	if len(objects) > shown {
-		names = append(names, fmt.Sprintf("%d more", len(objects)-shown))
+	if len(all) > shown {
+		names = append(names, fmt.Sprintf("%d more", len(all)-shown))
 	}
 	return strings.Join(names, ", ")
 }

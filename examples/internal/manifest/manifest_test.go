@@ -4,9 +4,6 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -42,6 +39,7 @@ func TestTemplateIsFoundInEveryShapeAndEncoding(t *testing.T) {
 		{"saved pod", "Pod", `{"kind":"Pod","metadata":{"name":"p","uid":"u","labels":{"a":"é😀"}},"spec":` + spec + `,"status":{}}`},
 		{"PodTemplate", "PodTemplate", "kind: PodTemplate\ntemplate: " + template},
 		{"CronJob", "CronJob", "kind: CronJob\nspec: {jobTemplate: {spec: {template: " + template + "}}}"},
+		{"another group's CronJob", "CronJob", "apiVersion: a.example/v1\nkind: CronJob\nspec: {jobTemplate: {spec: {template: " + template + "}}}"},
 		{"custom resource", "CloneSet", strings.Replace(deployment, "Deployment", "CloneSet", 1)},
 		{"List", "Deployment", "kind: List\nitems:\n- {kind: Service}\n- " + inJSON},
 		{"typed list", "Pod", `{"kind":"PodList","items":[` + template + `]}`},
@@ -52,14 +50,19 @@ func TestTemplateIsFoundInEveryShapeAndEncoding(t *testing.T) {
 		{"UTF-16BE JSON", "Deployment", inUTF16(binary.BigEndian, inJSON)},
 		{"JSON that is not YAML", "Deployment", "\t" + strings.NewReplacer("/", `\/`, "😀", `\ud83d\ude00`).Replace(inJSON)},
 		{"JSON stream", "Deployment", `{"kind":"Service"}` + "\n" + inJSON},
-		{"flow YAML", "Job", "{kind: Job, spec: {template: " + template + "}}"},
+		{"flow YAML", "Job", "---\n{kind: Job, spec: {template: " + template + "}}"},
+		{"a repeated key, of which the last counts", "Deployment", "kind: Pod\nspec: {replicas: 1}\n" + deployment},
+		{"a repeated key in JSON", "Deployment", `{"spec":{"template":{"metadata":{"labels":{"b":"c"}}}},` + inJSON[1:]},
+		{"another group's Job", "Deployment", "apiVersion: batch.volcano.sh/v1alpha1\nkind: Job\nspec: {tasks: []}\n---\n" + deployment},
 		{"merge with an override", "Deployment", "base: &base {kind: Service}\n<<: *base\n" + deployment},
 		{"last line of 4096 bytes", "Job", "kind: Job\n" + lastLine + strings.Repeat(" ", 4096-len(lastLine))},
 		{"exactly 8 MiB", "Deployment", inJSON + strings.Repeat(" ", 8<<20-len(inJSON))},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			got, err := manifest.Read(strings.NewReader(tc.file))
+			all, err := manifest.Read(strings.NewReader(tc.file))
 			require.NoError(t, err)
+			require.Len(t, all, 1)
+			got := all[0]
 			assert.Equal(t, tc.kind, got.Kind)
 			assert.JSONEq(t, template, string(got.Template))
 			assert.Contains(t, string(got.Template), "9007199254740993", "a number keeps every digit")
@@ -72,8 +75,8 @@ func TestStatefulSetComesWithItsClaimTemplates(t *testing.T) {
 	file := strings.Replace(deployment, "Deployment", "StatefulSet", 1) + "  volumeClaimTemplates: [{metadata: {name: data}}]"
 	got, err := manifest.Read(strings.NewReader(file))
 	require.NoError(t, err)
-	assert.Equal(t, "shop/web", got.Namespace+"/"+got.Name)
-	assert.Equal(t, "data", got.StatefulSet.Spec.VolumeClaimTemplates[0].Name)
+	assert.Equal(t, "shop/web", got[0].Namespace+"/"+got[0].Name)
+	assert.Equal(t, "data", got[0].StatefulSet.Spec.VolumeClaimTemplates[0].Name)
 }
 
 func TestBadFileIsRefusedWithItsCause(t *testing.T) {
@@ -90,30 +93,27 @@ func TestBadFileIsRefusedWithItsCause(t *testing.T) {
 		{"empty List", "kind: List\nitems: []", "it is empty"},
 		{"no workload", service, "no workload, only Service web"},
 		{"keys in the wrong case", "Spec: {Containers: [{}]}", "no workload, only an object with no kind"},
-		{"two workloads", deployment + "---\n" + inJSON, "two workloads (Deployment web, Deployment)"},
-		{"many workloads", strings.Repeat(inJSON, 6), "6 workloads (Deployment, Deployment, Deployment, Deployment, 2 more)"},
 		{"too large", strings.Repeat(" ", 8<<20+1), "larger than 8 MiB"},
 		{"too many items", `{"kind":"Pod","spec":{"containers":[{}` + strings.Repeat(",{}", 20_000) + `]}}`, "too many list items"},
+		{"too many items in all", strings.Repeat(`{"kind":"StatefulSet","spec":{"template":`+template+`,"volumeClaimTemplates":[{}`+strings.Repeat(",{}", 200_000)+`]}}`, 2), "the limit is 200000"},
+		{"many other objects", strings.Repeat(service+"---\n", 6), "only Service web, Service web, Service web, Service web, 2 more"},
+		{"Latin-1", "kind: Pod # caf\xe9\n", "not text"},
 		{"binary", "\x1f\x8b\x08\x00", "not text"},
-		{"UTF-16 with no mark", inUTF16(binary.LittleEndian, service)[2:], "not text"},
-		{"UTF-16 cut short", inUTF16(binary.LittleEndian, service)[:9], "middle of a character"},
-		{"YAML syntax in a later document", service + "---\na: b\n  c: d", "line 6"},
+		{"UTF-16 with no mark", inUTF16(binary.LittleEndian, service)[2:], "control characters are not allowed"},
+		{"UTF-16 cut short", inUTF16(binary.LittleEndian, service)[:9], "expected a mapping"},
+		{"YAML syntax in a later document", service + "---\na: b\n  c: d", "document 2, after Service web: error converting YAML to JSON: yaml: line 2"},
 		{"JSON syntax", "{\n\"a\": 1\n\"b\": 2}", "invalid JSON: line 3"},
-		{"JSON cut short", inJSON[:40], "invalid JSON: unexpected EOF"},
-		{"duplicate YAML key", service + "kind: Pod", `line 4: duplicate key "kind", first on line 1`},
-		{"duplicate key in flow YAML", "{a: 1, a: 2}", `duplicate key "a"`},
-		{"duplicate key by alias", "&k a: 1\n*k : 2", `duplicate key "a"`},
-		{"duplicate JSON key", `{"spec":{"a":1,"a":2}}`, `duplicate field "spec.a"`},
+		{"JSON cut short", inJSON[:40], "unexpected EOF"},
 		{"nested aliases", laughs, "aliases expand the file"},
 		{"aliases of a long string", "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 20) + "]", "aliases expand the file"},
-		{"alias cycle", "a: &a [*a]", "inside its own anchor"},
+		{"alias cycle", "a: &a [*a]", "aliases expand the file"},
 		{"deep YAML", "a: " + strings.Repeat("[", 100_000), "exceeded max depth"},
 		{"deep JSON", strings.Repeat(`{"a":`, 100_000), "exceeded max depth"},
 		{"unrendered chart", "kind: {{ .Values.kind }}", "was not rendered"},
 		{"not a number in JSON", "a: .nan", "document 1"},
 		{"prose", "hello", "document 1: expected a mapping, found string"},
 		{"items not a list", "kind: List\nitems: 3", "items: expected a list, found number"},
-		{"item not a mapping", "kind: List\nitems: [3]", "items[0]: expected a mapping"},
+		{"item not a mapping", "kind: List\nitems: [3]", "items: expected a mapping, found number"},
 		{"no template", "kind: Deployment", "Deployment: there is no pod template at spec.template"},
 		{"no containers", "kind: Pod\nspec: {}", "Pod: spec.containers is missing or empty"},
 		{"containers not a list", "spec: {containers: {name: app}}", "spec.containers: expected a list"},
@@ -122,6 +122,9 @@ func TestBadFileIsRefusedWithItsCause(t *testing.T) {
 		{"quoted boolean", container(`tty: "true"`), "tty: expected true or false"},
 		{"bad quantity", container("resources: {limits: {memory: 1GB}}"), `spec.template.spec.containers[0].resources.limits.memory: expected a quantity such as 250m or 1Gi, found "1GB"`},
 		{"huge exponent", container(`resources: {requests: {cpu: "1e-999999999"}}`), "requests.cpu: expected a quantity"},
+		{"endless digits", container(`resources: {requests: {cpu: "` + strings.Repeat("7", 1<<20) + `"}}`), "requests.cpu: expected a quantity"},
+		{"huge exponent in a claim", "kind: StatefulSet\nspec: {volumeClaimTemplates: [{status: {capacity: {storage: '1e-999999999'}}}], template: " + template + "}", "capacity.storage: expected a quantity"},
+		{"no workers", "kind: LeaderWorkerSet", "no pod template at spec.leaderWorkerTemplate.workerTemplate"},
 		{"bad claim templates", "kind: StatefulSet\nspec: {volumeClaimTemplates: {}, template: " + template + "}", "spec.volumeClaimTemplates: expected a list"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
@@ -131,22 +134,19 @@ func TestBadFileIsRefusedWithItsCause(t *testing.T) {
 	}
 }
 
-func TestReadFileNamesTheFile(t *testing.T) {
-	dir := t.TempDir()
-	path := filepath.Join(dir, "web.yaml")
-	_, err := manifest.ReadFile(path)
-	assert.ErrorIs(t, err, fs.ErrNotExist)
-	_, err = manifest.ReadFile(dir)
-	assert.ErrorContains(t, err, dir)
-
-	require.NoError(t, os.WriteFile(path, []byte(service), 0o600))
-	_, err = manifest.ReadFile(path)
-	assert.ErrorContains(t, err, path+": the file holds no workload")
-
-	require.NoError(t, os.WriteFile(path, []byte(deployment), 0o600))
-	got, err := manifest.ReadFile(path)
+func TestEveryTemplateOfABundleIsFound(t *testing.T) {
+	const set = "---\nkind: LeaderWorkerSet\nmetadata: {name: %s}\nspec: {leaderWorkerTemplate: {workerTemplate: " + template + ", %s}}\n"
+	all, err := manifest.Read(strings.NewReader(deployment + "---\n" + service +
+		fmt.Sprintf(set, "led", "leaderTemplate: {spec: {containers: [{name: boss, image: boss}]}}") + fmt.Sprintf(set, "alike", "size: 2")))
 	require.NoError(t, err)
-	assert.Equal(t, "web", got.Name)
+	var got []string
+	for _, w := range all {
+		got = append(got, w.String()+" runs "+w.Pod.Spec.Containers[0].Name)
+	}
+	assert.Equal(t, []string{
+		"Deployment shop/web runs app", "LeaderWorkerSet led leader runs boss", "LeaderWorkerSet led worker runs app",
+		"LeaderWorkerSet alike leader runs app", "LeaderWorkerSet alike worker runs app",
+	}, got)
 }
 
 func FuzzRead(f *testing.F) {
@@ -155,7 +155,7 @@ func FuzzRead(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, file string) {
 		if got, err := manifest.Read(strings.NewReader(file)); err == nil {
-			assert.True(t, json.Valid(got.Template))
+			assert.True(t, json.Valid(got[0].Template))
 		}
 	})
 }

@@ -1,105 +1,120 @@
 package manifest
 
 import (
+	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	strictjson "sigs.k8s.io/json"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/podupdate/podupdate/hashing"
 )
 
-// Workload is the object in a file that has a pod template.
+// An ID tells a workload from the others in its file. What the file does not give is empty.
+type ID struct {
+	// Group is empty for the kinds that are built into Kubernetes.
+	Group     string `json:"group,omitempty"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	// Part is "leader" or "worker" for a LeaderWorkerSet.
+	Part string `json:"part,omitempty"`
+}
+
+func (id ID) String() string {
+	return strings.Join(strings.Fields(cmp.Or(id.Kind, "template")+" "+strings.Trim(id.Namespace+"/"+id.Name, "/")+" "+id.Part), " ")
+}
+
+// A Workload is one pod template of a file, with what its object says about it.
 type Workload struct {
-	// Kind is empty for a bare template. Name and Namespace are empty where the file gives none.
-	Kind, Name, Namespace string
+	ID
 	// Template is {"metadata":…,"spec":…}, with unknown fields kept. From a Pod's metadata it has
 	// only the labels and annotations.
 	Template json.RawMessage
-	// ClaimTemplates is spec.volumeClaimTemplates.
+	// Pod is the template in Go's types, or the Pod without its status.
+	Pod corev1.Pod
+	// Selector is nil if the object has none.
+	Selector       *metav1.LabelSelector
 	ClaimTemplates []corev1.PersistentVolumeClaim
 	// StatefulSet is set if that is the kind.
 	StatefulSet *appsv1.StatefulSet
+	// OnDelete says that the update strategy leaves pods alone until they are deleted.
+	OnDelete bool
 	// Unknown has the paths of fields that the Go types lack, because they are newer or misspelt.
 	Unknown []string
-
-	typed corev1.PodTemplateSpec
-	// saved says that it is a pod as a cluster had it.
-	saved bool
 }
 
-func (o *object) workload() (w *Workload, err error) {
-	w = &Workload{Kind: o.Kind, Name: o.Metadata.Name, Namespace: o.Metadata.Namespace}
-	if w.Template, err = o.template(&w.typed); err != nil {
+func (o *object) workload(at place, limit *itemLimit) (w *Workload, err error) {
+	w = &Workload{
+		ID:       ID{o.group(), o.GetKind(), o.GetNamespace(), o.GetName(), at.part},
+		OnDelete: lookup(o.Object, "spec.updateStrategy.type") == "OnDelete",
+	}
+	delete(o.Object, "status")
+	if err := w.readTemplate(lookup(o.Object, at.template), at.template, limit); err != nil {
 		return nil, err
 	}
-	w.saved, w.Unknown = o.Kind == "Pod" && w.typed.UID != "", o.unknownFields()
-	if claims := lookup(o.raw, "spec", "volumeClaimTemplates"); claims != nil {
-		if err := decode(claims, "spec.volumeClaimTemplates", &w.ClaimTemplates); err != nil {
+	if claims := lookup(o.Object, at.claims); at.claims != "" && claims != nil {
+		if err := limit.check(claims, keys(at.claims)); err != nil {
+			return nil, err
+		}
+		if _, err := decode(claims, at.claims, &w.ClaimTemplates); err != nil {
 			return nil, err
 		}
 	}
-	if o.Kind == "StatefulSet" {
-		w.StatefulSet = &appsv1.StatefulSet{}
-		if err := decode(o.raw, "", w.StatefulSet); err != nil {
-			return nil, err
-		}
+	if err := limit.check(lookup(o.Object, "spec.selector"), keys("spec.selector")); err != nil {
+		return nil, err
 	}
-	return w, nil
+	w.Selector = selectorOf(lookup(o.Object, "spec.selector"))
+	if w.Kind == "StatefulSet" {
+		w.StatefulSet = &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Name: w.Name, Namespace: w.Namespace}}
+		w.Unknown, err = decode(o.Object["spec"], "spec", &w.StatefulSet.Spec)
+	}
+	return w, err
 }
 
-// unknownFields looks only at what bears on a plan.
-func (o *object) unknownFields() (paths []string) {
-	path, _ := o.templatePath()
-	var into any = &corev1.Pod{}
-	if o.Kind == "StatefulSet" {
-		path, into = []string{"spec"}, &appsv1.StatefulSetSpec{}
+func (w *Workload) readTemplate(tree any, path string, limit *itemLimit) error {
+	source, ok := tree.(jsonObject)
+	if !ok {
+		return fmt.Errorf("there is no pod template at %s", path)
 	}
-	unknown, _ := strictjson.UnmarshalStrict(lookup(o.raw, path...), into, strictjson.DisallowUnknownFields)
-	for _, err := range unknown {
-		var field strictjson.FieldError
-		if errors.As(err, &field) && !strings.HasPrefix(field.FieldPath(), "status.") {
-			paths = append(paths, strings.Join(append(path, field.FieldPath()), "."))
-		}
+	if err := limit.check(source, keys(path)); err != nil {
+		return err
 	}
-	return paths
-}
-
-func (o *object) template(typed *corev1.PodTemplateSpec) (json.RawMessage, error) {
-	path, _ := o.templatePath()
-	source, where := lookup(o.raw, path...), strings.Join(path, ".")
-	if source == nil {
-		return nil, fmt.Errorf("there is no pod template at %s", where)
+	var err error
+	if w.Unknown, err = decode(source, path, &w.Pod); err != nil {
+		return err
 	}
-	if err := checkQuantities(o.raw, path); err != nil {
-		return nil, err
+	if len(w.Pod.Spec.Containers) == 0 {
+		return fmt.Errorf("%s is missing or empty", strings.TrimPrefix(path+".spec.containers", "."))
 	}
-	// This enforces the library's limits, past which decoding could take gigabytes.
-	if _, err := hashing.TemplateJSON(source); err != nil {
-		return nil, err
-	}
-	if err := decode(source, where, typed); err != nil {
-		return nil, err
-	}
-	if len(typed.Spec.Containers) == 0 {
-		return nil, fmt.Errorf("%s is missing or empty", strings.Join(append(path, "spec", "containers"), "."))
-	}
-
-	metadata := lookup(source, "metadata")
-	if o.Kind == "Pod" || metadata == nil {
+	metadata := source["metadata"]
+	if w.Kind == "Pod" || metadata == nil {
 		// The rest of a pod's metadata is its identity, which no template has.
-		var err error
-		metadata, err = json.Marshal(struct {
-			Labels      map[string]string `json:"labels,omitempty"`
-			Annotations map[string]string `json:"annotations,omitempty"`
-		}{typed.Labels, typed.Annotations})
-		if err != nil {
-			return nil, err
+		metadata = templateMetadata{w.Pod.Labels, w.Pod.Annotations}
+	}
+	if w.Template, err = json.Marshal(jsonObject{"metadata": metadata, "spec": source["spec"]}); err != nil {
+		return err
+	}
+	_, err = hashing.TemplateJSON(w.Template) // For the library's own limits.
+	return err
+}
+
+type templateMetadata struct {
+	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+// selectorOf also takes the plain labels of a ReplicationController. A custom resource may mean
+// anything by spec.selector, so another shape is no selector rather than an error.
+func selectorOf(tree any) *metav1.LabelSelector {
+	for _, shape := range []any{tree, jsonObject{"matchLabels": tree}} {
+		var selector metav1.LabelSelector
+		if unknown, err := decode(shape, "", &selector); err == nil && len(unknown) == 0 && selector.Size() > 0 {
+			return &selector
 		}
 	}
-	return json.Marshal(map[string]json.RawMessage{"metadata": metadata, "spec": lookup(source, "spec")})
+	return nil
 }
