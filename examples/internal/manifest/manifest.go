@@ -55,9 +55,19 @@ func Read(r io.Reader) ([]*Workload, error) {
 }
 
 // objectsIn reads with kubectl's decoder, so that yes, 0644 and a repeated key mean what they do there.
-func objectsIn(text []byte) (objects []*object, err error) {
+func objectsIn(text []byte) ([]*object, error) {
 	// The decoder loses a last line that has no newline and exactly fills its buffer.
-	decoder := utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), len(text)+1)
+	objects, err := decodeAll(utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), len(text)+1), text)
+	if errors.As(err, &utilyaml.JSONSyntaxError{}) {
+		// YAML can start with a brace too. Later versions of that decoder try this themselves.
+		if objects, yamlErr := decodeAll(utilyaml.NewYAMLOrJSONDecoder(strings.NewReader("---\n"+string(text)+"\n"), 1), text); yamlErr == nil {
+			return objects, nil
+		}
+	}
+	return objects, err
+}
+
+func decodeAll(decoder *utilyaml.YAMLOrJSONDecoder, text []byte) (objects []*object, err error) {
 	for n := 1; ; n++ {
 		var document json.RawMessage
 		if err = decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -77,7 +87,7 @@ func explain(err error, n int, before []*object, text []byte) error {
 	switch {
 	case errors.As(err, &syntax):
 		line := 1 + bytes.Count(text[:min(int(syntax.Offset), len(text))], []byte("\n"))
-		return fmt.Errorf("invalid JSON: line %d: %w (if this is YAML, make --- its first line)", line, syntax.Err)
+		return fmt.Errorf("invalid JSON: line %d: %w", line, syntax.Err)
 	case bytes.Contains(text, []byte("{{")):
 		err = fmt.Errorf("%.200s; is this a {{ template }} that was not rendered?", err.Error())
 	}
