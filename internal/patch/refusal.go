@@ -43,7 +43,7 @@ func classify(err error, r *Request, s *sequence.State) (reason.Code, string) {
 	if !errors.As(err, &api) || podadapter.IsPodReplaced(err) || podadapter.IsPodMissing(err) {
 		return "", ""
 	}
-	status, overdue := api.Status(), s.Stored.IsOverdue(s.Now)
+	status, overdue := api.Status(), s.HasTriedLong(r.resizes)
 	switch {
 	case r.Subresource == Resize && podadapter.IsResizeUnsupported(err):
 		return reason.RefusedInPlace, outcome.Sentence("the server has no pods/resize", status.Message)

@@ -62,3 +62,9 @@ func (c *chooser) timeForResize() time.Duration {
 	}
 	return c.options.ResizeDeadline
 }
+
+// HasTriedLong reports whether a write that keeps failing is past its time. A resize is never
+// overdue while it is unsent: it is given more time instead.
+func (s *State) HasTriedLong(resize bool) bool {
+	return s.Stored.IsOverdue(s.Now) || resize && s.Stored.Deadline().Sub(s.Stored.Since()) > s.Target.Options.ResizeDeadline
+}
