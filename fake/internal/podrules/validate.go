@@ -53,6 +53,9 @@ func ValidateSpec(rel kube.Release, pod *stored.Object) field.ErrorList {
 			problems = append(problems, validateContainer(at, c, volumes)...)
 			problems = append(problems, validateClaims(at.Child("resources", "claims"), c.Resources.Claims, spec.ResourceClaims)...)
 			problems = append(problems, validateResizePolicy(at.Child("resizePolicy"), c.ResizePolicy, spec.RestartPolicy)...)
+			if c.RestartPolicy != nil && rel.Minor >= 35 {
+				problems = append(problems, requireOneOf(at.Child("restartPolicy"), *c.RestartPolicy, "Always", "OnFailure", "Never")...)
+			}
 		}
 	}
 	for i := range spec.InitContainers {
