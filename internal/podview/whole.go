@@ -64,10 +64,7 @@ func statusOfWhole(pod *corev1.Pod) *corev1.ContainerStatus {
 	// A 1.36 kubelet reads the CPU request back from a cgroup weight, which is too coarse to hold it.
 	// What the node has allocated, and is no longer working on, stands in for it.
 	cpu, known := allocated[corev1.ResourceCPU]
-	if inForce == nil || inForce.Requests == nil || !known || ResizeReportOf(pod).State == InProgress {
-		return status
-	}
-	if want, _ := CPURequest.In(Whole(pod).Resources); !CPURequest.Shows(*inForce.Requests.Cpu(), want) {
+	if inForce != nil && inForce.Requests != nil && known && ResizeReportOf(pod).State != InProgress {
 		cpu = cpu.DeepCopy()
 		cpu.Sub(*pod.Spec.Overhead.Cpu())
 		status.Resources = inForce.DeepCopy()
