@@ -75,7 +75,7 @@ type Restart struct {
 type TargetOptions struct {
 	// Policy is InPlaceIfPossible by default.
 	Policy Policy
-	// IgnoreResources leaves CPU and memory as they are, and lets the rest go in place.
+	// IgnoreResources leaves CPU and memory as they are, the pod's own too, and lets the rest go in place.
 	IgnoreResources bool
 	// IgnoreInitResources does that for plain init containers only, which have run already. It
 	// lets a container be resized although an init container shares its resources.
