@@ -15,6 +15,7 @@ import (
 
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/record"
 )
 
@@ -51,6 +52,10 @@ func TestTheStampIsPinned(t *testing.T) {
 	pod, err := target.Stamp(&corev1.Pod{})
 	require.NoError(t, err)
 	golden(t, "format-1/stamp-algorithm-2.json", pod.Annotations[stampKey])
+
+	pod, err = newTarget(t, inplace.TargetOptions{}, whole("requests: {cpu: 1}, limits: {memory: 1Gi, hugepages-2Mi: 2Mi}")).Stamp(&corev1.Pod{})
+	require.NoError(t, err)
+	golden(t, "format-1/stamp-pod-resources.json", pod.Annotations[stampKey])
 }
 
 func TestEveryFieldOfTheProgressRecordIsPinned(t *testing.T) {
@@ -87,6 +92,12 @@ func TestEveryFieldThatVersion2AddsIsPinned(t *testing.T) {
 		CPURaise: &record.Raise{From: "100m", ContainerID: "c2"}, MemoryRaise: &record.Raise{From: "64Mi"},
 	}}}
 	golden(t, "format-2/progress.json", progress.Encode())
+}
+
+// The first release would take the pod for a container that is gone, and stop waiting for it.
+func TestTheResizeOfTheWholePodNeedsVersion2(t *testing.T) {
+	progress := record.Progress{Containers: map[string]*record.Container{podview.WholeName: {Resize: &record.Resize{From: "AAAAAAAA"}}}}
+	golden(t, "format-2/progress-pod-resources.json", progress.Encode())
 }
 
 func TestEveryRecordThatWasEverPinnedIsReadWhole(t *testing.T) {

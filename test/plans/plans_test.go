@@ -37,7 +37,9 @@ func cautious() [][2]string {
 }
 
 func TestPlansAgreeWithTheFake(t *testing.T) {
-	check(t, fake.New(t, fake.Options{}).Clientset(), "default")
+	for _, version := range []string{"1.34", "1.37"} {
+		t.Run(version, func(t *testing.T) { check(t, fake.New(t, fake.Options{Version: version}).Clientset(), "default") })
+	}
 }
 
 func TestPlansAgreeWithARealServer(t *testing.T) {
@@ -53,10 +55,14 @@ type judge struct {
 	cluster inplace.Cluster
 }
 
-func check(t *testing.T, clients kubernetes.Interface, namespace string) {
+func newJudge(t *testing.T, clients kubernetes.Interface, namespace string) judge {
 	capabilities, err := inplace.Discover(clients.Discovery())
 	require.NoError(t, err)
-	j := judge{t, cluster.Context(t), clients.CoreV1(), clients.CoreV1().Pods(namespace), capabilities}
+	return judge{t, cluster.Context(t), clients.CoreV1(), clients.CoreV1().Pods(namespace), capabilities}
+}
+
+func check(t *testing.T, clients kubernetes.Interface, namespace string) {
+	j := newJudge(t, clients, namespace)
 	templates, err := edits.Templates()
 	require.NoError(t, err)
 	pods := make([]*corev1.Pod, len(templates))

@@ -33,6 +33,12 @@ func plain(pod *corev1.Pod) *corev1.PodSpec {
 	omit(&spec.PreemptionPolicy, "")
 	omit(&spec.PreemptionPolicy, corev1.PreemptLowerPriority)
 	omit(&spec.DNSConfig, corev1.PodDNSConfig{})
+	// Only newer Go types have these.
+	for _, name := range []string{"Resources", "HostnameOverride"} {
+		if field := reflect.ValueOf(spec).Elem().FieldByName(name); field.IsValid() && !field.IsNil() && field.Elem().IsZero() {
+			field.SetZero()
+		}
+	}
 	if affinity := spec.Affinity; affinity != nil {
 		omit(&affinity.NodeAffinity, corev1.NodeAffinity{})
 		omit(&affinity.PodAffinity, corev1.PodAffinity{})
