@@ -14,6 +14,8 @@
 // slow, hungry, unpullable or crashing. [Kubelet.Container] and [Kubelet.TakeEvents] tell what truly ran.
 // [NewKubelet] attaches a kubelet to any API server, envtest's included.
 //
+// It serves evictions, and keeps the status of PodDisruptionBudgets.
+//
 // To make things go wrong, see [Cluster.Admit], [Cluster.Intercept], [Cluster.FailNextWrite] and
 // [Cluster.Snapshot]. [Cluster.TakeRequests] returns what was sent.
 package fake

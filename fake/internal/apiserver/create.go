@@ -133,5 +133,8 @@ func (s *Server) commit(c *call, code int, old, next *object, deleted bool) (res
 	if err := s.store.swap(c, old, next, deleted); err != nil {
 		return response{}, err
 	}
+	if err := s.afterWrite(c, old, next, deleted); err != nil {
+		return response{}, err
+	}
 	return c.respond(code, next.revision.encodings)
 }

@@ -43,6 +43,11 @@ func (s *Server) delete(c *call) (response, error) {
 		next.Meta.Generation++
 	}
 	next.Meta.DeletionTimestamp, next.Meta.DeletionGracePeriodSeconds = ptr.To(kube.APITime(began.Add(kube.Seconds(grace)))), &grace
+	if c.evicts {
+		if err := s.markEvicted(&next); err != nil {
+			return response{}, err
+		}
+	}
 	if err := next.SyncMetadata(); err != nil {
 		return response{}, err
 	}

@@ -72,6 +72,9 @@ func (s *Server) resources(gv schema.GroupVersion) metav1.APIResourceList {
 			if sub == subBinding {
 				entry.Kind = "Binding"
 			}
+			if sub == subEviction {
+				entry.Group, entry.Version, entry.Kind = "policy", "v1", "Eviction"
+			}
 			list.APIResources = append(list.APIResources, entry)
 		}
 	}
@@ -82,7 +85,7 @@ func verbsOf(subresource string) []string {
 	switch subresource {
 	case "":
 		return []string{verbCreate, verbDelete, verbDeleteCollection, verbGet, verbList, verbPatch, verbUpdate, verbWatch}
-	case subBinding:
+	case subBinding, subEviction:
 		return []string{verbCreate}
 	}
 	return []string{verbGet, verbPatch, verbUpdate}

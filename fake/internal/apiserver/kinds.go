@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -29,6 +30,13 @@ func (k *Kind) isPod() bool { return k.Group == "" && k.Plural == "pods" }
 
 func (k *Kind) isClaim() bool { return k.Group == "" && k.Plural == "persistentvolumeclaims" }
 
+func (k *Kind) isBudget() bool { return k.Group == "policy" && k.Kind == "PodDisruptionBudget" }
+
+// servesBudgets reports whether a test has PodDisruptionBudgets among its own kinds.
+func servesBudgets(extra []Kind) bool {
+	return slices.ContainsFunc(extra, func(k Kind) bool { return k.isBudget() })
+}
+
 // hasGeneration covers custom kinds, and workloads such as a StatefulSet that a test adds.
 func (k *Kind) hasGeneration() bool { return !k.isBuiltIn() || (k.Group != "" && k.Status) }
 
@@ -40,7 +48,7 @@ func (k *Kind) subresources(rel kube.Release) []string {
 		names = append(names, subStatus)
 	}
 	if k.isPod() {
-		names = append(names, subBinding)
+		names = append(names, subBinding, subEviction)
 		if rel.HasResizeEndpoint() {
 			names = append(names, subResize)
 		}
@@ -49,9 +57,12 @@ func (k *Kind) subresources(rel kube.Release) []string {
 }
 
 const (
-	subStatus  = "status"
-	subResize  = "resize"
-	subBinding = "binding"
+	subStatus   = "status"
+	subResize   = "resize"
+	subBinding  = "binding"
+	subEviction = "eviction"
+
+	budgetsResource = "poddisruptionbudgets"
 )
 
 func builtInKinds() []Kind {
@@ -78,6 +89,9 @@ type catalog []*Kind
 
 func newCatalog(extra []Kind) (catalog, error) {
 	var c catalog
+	if !servesBudgets(extra) {
+		extra = append(slices.Clip(extra), Kind{GroupVersionKind: policyv1.SchemeGroupVersion.WithKind("PodDisruptionBudget"), Status: true})
+	}
 	for _, k := range append(builtInKinds(), extra...) {
 		if k.Version == "" || k.Kind == "" {
 			return nil, fmt.Errorf("kind %q needs both a version and a kind", k.GroupVersionKind)

@@ -63,6 +63,8 @@ type call struct {
 	metadataOnly    bool
 	prefersProtobuf bool
 	asOf            int
+	// evicts marks the delete that an eviction makes.
+	evicts bool
 }
 
 func (c *call) key() objectKey { return objectKey{c.kind, c.Namespace, c.Name} }

@@ -25,6 +25,8 @@ type Server struct {
 	closed  <-chan struct{}
 	serial  atomic.Uint64 // makes UIDs and generated names the same in every run
 
+	disruptions disruptions
+
 	admitters    hookList[Admission]
 	interceptors hookList[Request]
 	requests     kube.Journal[Request]
@@ -36,7 +38,10 @@ func New(rel kube.Release, extra []Kind, clock clock.PassiveClock, closed <-chan
 	if err != nil {
 		return nil, err
 	}
-	return &Server{release: rel, kinds: kinds, clock: clock, store: newStore(), closed: closed}, nil
+	return &Server{
+		release: rel, kinds: kinds, clock: clock, store: newStore(), closed: closed,
+		disruptions: disruptions{manual: servesBudgets(extra), names: map[string][]string{}},
+	}, nil
 }
 
 // response has a body, or a stream for a watch.
@@ -102,6 +107,11 @@ func (s *Server) handle(c *call) (response, error) {
 	if err := s.route(c); err != nil {
 		return response{}, err
 	}
+	if c.kind.isBudget() && c.asOf == 0 {
+		if err := s.expireDisruptions(); err != nil {
+			return response{}, err
+		}
+	}
 	switch c.Verb {
 	case verbGet:
 		return s.get(c)
@@ -123,6 +133,8 @@ func (s *Server) write(c *call) (response, error) {
 		attempt = s.delete
 	case c.Subresource == subBinding:
 		attempt = s.bind
+	case c.Subresource == subEviction:
+		attempt = s.evict
 	case c.Verb == verbCreate:
 		attempt = s.post
 	}

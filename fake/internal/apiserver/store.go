@@ -72,6 +72,18 @@ func (s *store) get(key objectKey) *object {
 	return s.live[key]
 }
 
+// pods returns those of a namespace that the selector matches, in no order.
+func (s *store) pods(namespace string, selector labels.Selector) (found []*object) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for key, o := range s.live {
+		if key.kind.isPod() && key.namespace == namespace && selector.Matches(labels.Set(o.Meta.Labels)) {
+			found = append(found, o)
+		}
+	}
+	return found
+}
+
 // read returns the object's revision at asOf, or its latest for 0.
 func (s *store) read(key objectKey, asOf int) *revision {
 	s.mu.Lock()
