@@ -92,6 +92,11 @@ func TestEveryFieldThatVersion2AddsIsPinned(t *testing.T) {
 		CPURaise: &record.Raise{From: "100m", ContainerID: "c2"}, MemoryRaise: &record.Raise{From: "64Mi"},
 	}}}
 	golden(t, "format-2/progress.json", progress.Encode())
+
+	golden(t, "format-2/pauses.json", record.Progress{Pauses: &record.Pauses{
+		Target: "AAAAAAAA", Waiting: &record.Pause{Point: record.BeforeOpen},
+		Passed: []record.Point{record.BeforeDrain, record.BeforeRestart}, Restarted: list("a"),
+	}}.Encode())
 }
 
 // The first release would take the pod for a container that is gone, and stop waiting for it.
@@ -188,7 +193,7 @@ func FuzzAnnotations(f *testing.F) {
 	pod, _, _ := updatedPod(f, template(f, b(readsAppLabel), a(restartsForCPU)))
 	target := newTarget(f, inplace.TargetOptions{StaleEnv: inplace.StaleEnvAgent}, b(readsAppLabel), a(restartsForCPU), a(image("2")+", "+cpu("200m")), labels("app: x"))
 	cluster, stamp := clusterOf(f, "1.34"), pod.Annotations[stampKey]
-	for _, name := range list("format-1/progress.json", "format-1/update.jsonl", "format-2/progress.json", "format-2/update.jsonl") {
+	for _, name := range list("format-1/progress.json", "format-1/update.jsonl", "format-2/progress.json", "format-2/pauses.json", "format-2/update.jsonl") {
 		records, err := os.ReadFile(filepath.Join("testdata", name))
 		require.NoError(f, err)
 		for _, progress := range strings.Fields(string(records)) {

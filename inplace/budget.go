@@ -3,16 +3,12 @@ package inplace
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -24,7 +20,7 @@ import (
 const lostWritePeriod = time.Minute
 
 // guardPollPeriod is how often a PodDisruptionBudget that holds a pod is read again. The caller may not watch it.
-const guardPollPeriod = 5 * time.Second
+const guardPollPeriod = 2 * time.Second
 
 // A Budget keeps one workload within its maxUnavailable, however stale the caller's cache is.
 // Keep one for as long as the workload lives. In each pass call [Budget.Refresh], then
@@ -40,6 +36,7 @@ type Budget struct {
 	selection []client.ListOption
 	clock     clock.PassiveClock
 	guarded   bool
+	booker    client.StatusClient
 
 	mu   sync.Mutex
 	pods map[types.UID]*account
@@ -62,6 +59,10 @@ type BudgetOptions struct {
 	// DisruptionBudgets makes restarts and deletes wait until every PodDisruptionBudget that selects the
 	// pod would allow its eviction. They are listed once in each pass that has a pod to disrupt.
 	DisruptionBudgets bool
+	// BookRestarts, if set, enters each restart in the status of those PodDisruptionBudgets, as an eviction
+	// does, so that no eviction and no other Budget can take the same place. Pass a manager's GetClient.
+	// It implies DisruptionBudgets.
+	BookRestarts client.StatusClient
 	// Clock is the real one by default.
 	Clock clock.PassiveClock
 }
@@ -72,7 +73,10 @@ func NewBudget(live client.Reader, options BudgetOptions) *Budget {
 	if options.Clock == nil {
 		options.Clock = clock.RealClock{}
 	}
-	return &Budget{live: live, selection: options.Selection, clock: options.Clock, guarded: options.DisruptionBudgets}
+	return &Budget{
+		live: live, selection: options.Selection, clock: options.Clock,
+		guarded: options.DisruptionBudgets || options.BookRestarts != nil, booker: options.BookRestarts,
+	}
 }
 
 // Reconcile is [Updater.Reconcile], unless that would restart a container and the budget has no
@@ -122,7 +126,7 @@ func (b *Budget) ReconcileGroup(ctx context.Context, updater *Updater, pods []*c
 	var got grant
 	if planned && len(due) > 0 {
 		var err error
-		got, err = b.reserve(ctx, restarting)
+		got, err = b.reserve(ctx, restarting, b.booker != nil)
 		errs = append(errs, err)
 	}
 	if got.accounts != nil {
@@ -135,101 +139,4 @@ func (b *Budget) ReconcileGroup(ctx context.Context, updater *Updater, pods []*c
 		}
 	}
 	return results, errors.Join(errs...)
-}
-
-// Spend calls disrupt if the workload can do without the pod, or if the pod is [Unavailable]
-// already. It reports whether it did, and returns disrupt's error. Give a delete the pod's UID
-// and resourceVersion as preconditions: the pod may have recovered since it was read.
-//
-// After an error that leaves open whether a write landed, the pod keeps its place for a minute,
-// or until a later Spend on it succeeds. No event marks the end of that minute, so a caller with
-// pods that wait for the budget should also requeue.
-//
-// Under [BudgetOptions.DisruptionBudgets] it may have to read those, with the context of the last Refresh.
-func (b *Budget) Spend(pod *corev1.Pod, disrupt func() error) (spent bool, err error) {
-	return b.SpendGroup([]*corev1.Pod{pod}, disrupt)
-}
-
-// SpendGroup is [Budget.Spend] for pods that go down together. It calls disrupt once, if there is
-// room for them all, and otherwise spends nothing.
-func (b *Budget) SpendGroup(pods []*corev1.Pod, disrupt func() error) (spent bool, err error) {
-	if len(pods) == 0 || slices.Contains(pods, nil) || disrupt == nil {
-		return false, errors.New("the pod or the function that disrupts it is nil")
-	}
-	b.mu.Lock()
-	ctx := b.pass
-	b.mu.Unlock()
-	got, err := b.reserve(ctx, pods)
-	if got.accounts == nil {
-		return false, err
-	}
-	once := sync.OnceValue(disrupt)
-	b.use(got, func(int) error { return once() })
-	return true, once()
-}
-
-// A grant has an account for each pod that was asked for, or none.
-type grant struct {
-	accounts []*account
-	// refusal is set if it is a PodDisruptionBudget that has no room.
-	refusal string
-}
-
-// reserve finds room for all of the pods, or for none.
-func (b *Budget) reserve(ctx context.Context, pods []*corev1.Pod) (got grant, err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	accounts, left, allDown, seen := make([]*account, len(pods)), b.spare, true, sets.New[types.UID]()
-	for i, pod := range pods {
-		if seen.Has(pod.UID) {
-			return got, fmt.Errorf("pod %s is listed twice", pod.Name)
-		}
-		seen.Insert(pod.UID)
-		accounts[i], allDown = b.account(pod.UID), allDown && Unavailable(pod)
-		if accounts[i].counts() {
-			left--
-		}
-	}
-	fits := b.round > 0 && left >= 0 || allDown && (b.round > 0 || !b.guarded)
-	if fits && b.guarded {
-		got.refusal, err = b.charge(ctx, pods)
-		fits = got.refusal == "" && err == nil
-	}
-	for _, a := range accounts {
-		if a.placed = fits; fits {
-			a.trusted, a.behindAt, a.spentIn = false, "", b.round
-			a.writers++
-		}
-	}
-	if fits {
-		b.spare, got.accounts = left, accounts
-	}
-	return got, err
-}
-
-// use calls disrupt for each pod of a grant, by its index, and notes whose write may still land.
-func (b *Budget) use(got grant, disrupt func(int) error) {
-	errs := make([]error, 0, len(got.accounts))
-	defer func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		for i, a := range got.accounts {
-			a.writers--
-			// There is no answer if disrupt has panicked, which a manager may recover from.
-			if i >= len(errs) || mayStillLand(errs[i]) {
-				a.lostUntil = b.clock.Now().Add(lostWritePeriod)
-			} else if errs[i] == nil {
-				a.lostUntil = time.Time{}
-			}
-		}
-	}()
-	for i := range got.accounts {
-		errs = append(errs, disrupt(i))
-	}
-}
-
-// mayStillLand is false where the server has answered for good, with success or a 4xx.
-func mayStillLand(err error) bool {
-	var answer apierrors.APIStatus
-	return err != nil && (!errors.As(err, &answer) || answer.Status().Code >= http.StatusInternalServerError)
 }

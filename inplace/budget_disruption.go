@@ -81,7 +81,8 @@ func (b *Budget) roomIn(g *guard) room {
 			healthy++
 		}
 	}
-	others := max(0, int(g.Status.CurrentHealthy)-ours)
+	// An eviction lowers disruptionsAllowed at once, and currentHealthy only later.
+	others := max(0, int(min(g.Status.CurrentHealthy, g.Status.DesiredHealthy+g.Status.DisruptionsAllowed))-ours)
 	return room{allowed: int(g.Status.DisruptionsAllowed), spare: healthy + others - int(g.Status.DesiredHealthy)}
 }
 

@@ -31,6 +31,8 @@ type account struct {
 	placed bool
 	// spentIn is the last round in which one was.
 	spentIn uint64
+	// bookedIn names the PodDisruptionBudgets that may have an entry of ours for the pod.
+	bookedIn []string
 	// writers counts the calls of Spend that are under way.
 	writers int
 	// lostUntil is when a write that got no answer can no longer land.
@@ -76,7 +78,7 @@ func (b *Budget) Refresh(ctx context.Context, pods []*corev1.Pod, replicas, maxU
 	b.round++
 	b.spare, b.missing, b.guards, b.pass = maxUnavailable-replicas, max(0, replicas-len(pods)), nil, ctx
 	now := b.clock.Now()
-	var doubtful []*corev1.Pod
+	var doubtful, booked []*corev1.Pod
 	for _, pod := range pods {
 		if pod == nil || pod.UID == "" || pod.ResourceVersion == "" {
 			return b.refuse(errors.New("a pod is nil, or has no UID or resourceVersion"))
@@ -86,6 +88,9 @@ func (b *Budget) Refresh(ctx context.Context, pods []*corev1.Pod, replicas, maxU
 			return b.refuse(fmt.Errorf("pod %s is listed twice", pod.Name))
 		}
 		a.show(pod, b.round, now)
+		if len(a.bookedIn) > 0 {
+			booked = append(booked, pod)
+		}
 		if a.counts() {
 			b.spare++
 		} else if a.worthReading(now) {
@@ -98,7 +103,7 @@ func (b *Budget) Refresh(ctx context.Context, pods []*corev1.Pod, replicas, maxU
 	if err := b.confirm(ctx, doubtful, len(pods)); err != nil {
 		return fmt.Errorf("checking the cache against the server: %w", err)
 	}
-	return nil
+	return b.release(ctx, booked)
 }
 
 // refuse leaves no room after a count that broke off.

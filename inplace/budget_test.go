@@ -31,8 +31,8 @@ type budgetRig struct {
 
 const budgetReplicas = 4
 
-func newBudgetRig(t *testing.T) *budgetRig {
-	r := &budgetRig{T: t, Cluster: stepped.New(t, fake.Options{Kubelet: fake.KubeletOptions{ResizeTime: time.Minute}})}
+func newBudgetRig(t *testing.T, kinds ...fake.Kind) *budgetRig {
+	r := &budgetRig{T: t, Cluster: stepped.New(t, fake.Options{Kinds: kinds, Kubelet: fake.KubeletOptions{ResizeTime: time.Minute}})}
 	r.updater = r.NewUpdater(inplace.Options{Cluster: r.Capabilities()})
 	r.restart()
 	target := r.target("v1", "100m")

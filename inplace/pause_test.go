@@ -1,12 +1,14 @@
 package inplace_test
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
@@ -16,8 +18,8 @@ func everyPause() []inplace.PausePoint {
 	return []inplace.PausePoint{inplace.PauseBeforeDrain, inplace.PauseBeforeRestart, inplace.PauseBeforeOpen}
 }
 
-func pausing(t *testing.T, base ...string) *rig {
-	r := running(t, base...)
+func pausing(t *testing.T) *rig {
+	r := running(t)
 	r.options.Pauses = everyPause()
 	return r
 }
@@ -180,4 +182,135 @@ func TestHoldCallsOffAPauseUnlessAContainerHasRestarted(t *testing.T) {
 			assert.Equal(t, allThree("a"), r.passAll(), "the pod has served since")
 		})
 	}
+}
+
+func TestARefusalAfterAPauseOpensTheGate(t *testing.T) {
+	r := pausing(t)
+	r.aim(a(image("2"))).reach(inplace.PauseBeforeRestart)
+	r.resume(inplace.PauseBeforeRestart)
+	remove := r.Admit(func(admission fake.Admission) error {
+		admission.Pod.Spec.Containers[0].Image = "hub/app:1"
+		return nil
+	})
+	assert.Nil(t, r.expect(inplace.Stalled, inplace.ReasonChangeDropped).Pause)
+	assert.True(t, r.gateOpen())
+
+	remove()
+	r.pass(time.Minute)
+	assert.Equal(t, allThree("a"), r.passAll())
+	r.finish()
+}
+
+func TestAnErrorDoesNotHideThePauseThatKeepsTheGateClosed(t *testing.T) {
+	for name, breakIt := range map[string]func(*rig){
+		"a webhook is down": func(r *rig) {
+			r.Admit(func(admission fake.Admission) error {
+				if admission.Pod.Labels["tier"] == "" {
+					return nil
+				}
+				return apierrors.NewInternalError(errors.New("failed calling webhook"))
+			})
+			_, err := r.aim(a(image("2")), labels("tier: gold")).try()
+			require.Error(r.t, err)
+		},
+		"there is no plan": func(r *rig) {
+			r.aim(a(image("2") + ", " + cpu("200m"))).use(inplace.Options{})
+		},
+		"there is no Puller": func(r *rig) {
+			r.options.PrePull = true
+			r.aim(a(image("3")))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := pausing(t)
+			r.aim(a(image("2"))).reach(inplace.PauseBeforeOpen)
+			breakIt(r)
+			require.NotNil(t, r.reconcile().Pause)
+			r.resume(inplace.PauseBeforeOpen)
+			_, err := r.try()
+			assert.Error(t, err)
+			assert.True(t, r.gateOpen())
+		})
+	}
+}
+
+func TestThePauseBeforeOpenDoesNotWaitForReadiness(t *testing.T) {
+	r := pausing(t)
+	assert.Equal(t, inplace.ReasonPaused, r.aim(a(image("unready"))).reach(inplace.PauseBeforeOpen).Reason)
+	r.resume(inplace.PauseBeforeOpen)
+	r.endsAs(inplace.Stalled, inplace.ReasonContainerNotReady)
+	assert.True(t, r.gateOpen())
+}
+
+func TestARollbackOfABrokenImageIsPausedAndNotStalled(t *testing.T) {
+	r := pausing(t)
+	assert.Equal(t, allThree("a")[:2], r.aim(a(image("bad"))).passAll())
+	assert.Equal(t, inplace.ReasonPaused, r.aim().reach(inplace.PauseBeforeDrain).Reason)
+	assert.Equal(t, allThree("a"), r.passAll())
+	r.finish()
+}
+
+func TestDroppingTheOptionEndsAPause(t *testing.T) {
+	for _, point := range everyPause() {
+		r := pausing(t)
+		r.aim(a(image("2"))).reach(point)
+		r.options.Pauses = nil
+		r.aim(a(image("2"))).finish()
+	}
+}
+
+func TestResumePassesOnlyThePauseThatTheCallerSaw(t *testing.T) {
+	r := pausing(t)
+	other := newTarget(t, r.options, a(image("3")))
+	seen := r.aim(a(image("2"))).reach(inplace.PauseBeforeDrain).Pod
+	resume := func(target *inplace.Target, point inplace.PausePoint) []string {
+		r.TakeRequests()
+		_, err := r.updater.Resume(r.ctx, seen, target, point)
+		require.NoError(t, err)
+		return r.requests()
+	}
+	assert.Empty(t, resume(other, inplace.PauseBeforeDrain))
+	assert.Empty(t, resume(r.target, inplace.PauseBeforeRestart))
+
+	_, err := r.updater.Hold(r.ctx, seen, r.target)
+	require.NoError(t, err)
+	r.pass(time.Second)
+	again := r.reach(inplace.PauseBeforeDrain).Pod
+	assert.Equal(t, list("patch/ refused", "get/"), resume(r.target, inplace.PauseBeforeDrain), "a pause that was called off since")
+
+	seen = again
+	r.patch(labels("theirs: x"))
+	assert.Equal(t, list("patch/ refused", "get/", "patch/"), resume(r.target, inplace.PauseBeforeDrain))
+	assert.Equal(t, list("patch/ refused", "get/"), resume(r.target, inplace.PauseBeforeDrain), "a second time")
+}
+
+func TestPausesWorkThroughNextStep(t *testing.T) {
+	r := pausing(t).aim(a(image("2")))
+	var met []inplace.PausePoint
+	for range 20 {
+		step, err := inplace.NextStep(r.pod(), r.target, clusterOf(t, "1.34"), r.clock.Now())
+		require.NoError(t, err)
+		if step.Write == nil && step.Pause != nil {
+			met = append(met, step.Pause.Point)
+			step.Write, err = inplace.Resume(step.Pod, r.target, step.Pause.Point)
+			require.NoError(t, err)
+		}
+		_, err = step.Write.Send(r.ctx, r.Adapter, step.Pod)
+		require.NoError(t, err)
+		r.settle()
+	}
+	assert.Equal(t, everyPause(), met)
+	r.expect(inplace.Done, "")
+}
+
+func TestAnUnknownPauseIsAnError(t *testing.T) {
+	_, err := inplace.NewTarget(template(t), inplace.TargetOptions{Pauses: []inplace.PausePoint{"Later"}})
+	assert.ErrorContains(t, err, `pause "Later" is none of`)
+	r := running(t)
+	_, err = r.updater.Resume(r.ctx, r.pod(), r.target, "")
+	assert.ErrorContains(t, err, `pause "" is none of`)
+	_, err = r.updater.Resume(r.ctx, nil, r.target, inplace.PauseBeforeOpen)
+	assert.ErrorContains(t, err, "nil")
+	_, err = inplace.Resume(r.pod(), nil, inplace.PauseBeforeOpen)
+	assert.ErrorContains(t, err, "nil")
 }

@@ -115,6 +115,10 @@ func (u *Updater) run(ctx context.Context, pod *corev1.Pod, target *Target, hold
 		pullErr, in.Pod, in.Hold, in.KeepPull = err, result.Pod, true, true
 		result, err = u.pass(ctx, in)
 	}
+	if result.Pause != nil {
+		// The caller has to see the pause, or the gate stays closed. The error comes again afterwards.
+		pullErr = nil
+	}
 	if err = errors.Join(pullErr, err); err != nil && pod != nil {
 		err = fmt.Errorf("updating pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}

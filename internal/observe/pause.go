@@ -24,14 +24,17 @@ func Paused(pause record.Pause, now time.Time) outcome.Status {
 }
 
 // Claims reports what the updates of a pod, by any owner, have taken of a budget. paused means that
-// one has met a pause and is not over, and disrupting that one has begun its drain.
+// one has met a pause and is not over, and disrupting that one has closed the gate or asked for a restart.
 func Claims(pod *corev1.Pod) (paused, disrupting bool) {
 	for key, text := range pod.Annotations {
 		if !record.IsProgressKey(key) || record.IsDone(text) {
 			continue
 		}
 		if r, err := record.Read(pod.Annotations, key); err == nil {
-			paused, disrupting = paused || r.HasPauses(), disrupting || r.State() == record.Disrupting
+			paused, disrupting = paused || r.HasPauses(), disrupting || r.Drain() != nil && len(pod.Spec.ReadinessGates) > 0
+			for _, c := range r.Containers() {
+				disrupting = disrupting || c.Restart != nil
+			}
 		}
 	}
 	return paused, disrupting

@@ -37,7 +37,11 @@ func next(s *State) Action {
 	switch {
 	case s.PlanErr != nil:
 		// That there is no plan is no reason to keep the pod from serving.
-		return c.rest(c.pending("there is no plan")).last(s.PlanErr)
+		action := c.rest(c.pending("there is no plan"))
+		if c.isPaused() {
+			return action
+		}
+		return action.last(s.PlanErr)
 	case s.Plan.NeedsNewPod():
 		// The template says so, or the server or the kubelet has refused for good.
 		return c.rest(c.impossible())
@@ -228,7 +232,7 @@ func (c *chooser) keepGateRight(status outcome.Status) Action {
 // [AfterDryRun] lifts the refusal if so.
 func (c *chooser) retry() Action {
 	action := c.rest(c.refused())
-	if action.Kind != Wait || action.Err != nil || c.Hold {
+	if action.Kind != Wait || action.Err != nil || c.Hold || c.isPaused() {
 		return action
 	}
 	return c.dryRun(action.Status)

@@ -39,6 +39,10 @@ func (s *State) stopsAt(r *record.Record, point record.Point) bool {
 
 func (c *chooser) pausesAt(point record.Point) bool { return c.stopsAt(&c.draft.Record, point) }
 
+// isPaused is asked before an error is returned. A caller that gets one may never look at the pause,
+// and the gate would stay closed. The error comes once it has resumed.
+func (c *chooser) isPaused() bool { return c.draft.Pauses().Waiting != nil }
+
 // pause has the update wait at point. The caller hears of it once it is on the pod.
 func (c *chooser) pause(point record.Point) outcome.Status {
 	if pauses := c.Record.Pauses(); pauses.WaitsAt(point) {

@@ -89,6 +89,8 @@ func (w *world) run(c *call) {
 	w.remember(c.result.Pod)
 	w.excuseLeaks(c)
 	w.checkCall(c, before)
+	w.checkPauses(c, before)
+	w.resume(c)
 }
 
 // intercept hands a controller's request to its faults.

@@ -15,6 +15,7 @@ import (
 // of the pod goes on with that at first: the result has to say so, and to recover afterwards.
 func (w *world) finish() string {
 	w.logf("the faults stop")
+	w.finishing = true
 	if w.peerIsDown() {
 		w.must(w.setPeerReady(corev1.ConditionTrue))
 	}

@@ -53,6 +53,7 @@ func generate(seed uint64) (setup, []event) {
 		kubeletSteps, kubeletSteps, kubeletSteps, kubeletSteps, kubeletSteps, kubeletSteps, timePasses, timePasses,
 		containerCrashes, pick(r, othersWrite, podIsReplaced),
 	}
+	s.waitsAt = pickPoints(rand.New(rand.NewPCG(seed, 1)))
 	if oneIn(r, 3) {
 		kinds = append(kinds, serverChanges, serverChanges, serverChanges)
 	}

@@ -212,7 +212,7 @@ func (o owner) revisionLabel() string { return string(o) + "revision" }
 func (v revision) target(s setup, o owner) (*inplace.Target, error) {
 	options := inplace.TargetOptions{
 		Owner: string(o), GracePeriod: s.grace, StaleEnv: s.staleEnv, PrePull: s.prePull && o == workload,
-		Labels: map[string]string{o.revisionLabel(): v.String()},
+		Labels: map[string]string{o.revisionLabel(): v.String()}, Pauses: s.waitsAt,
 	}
 	if s.ordered {
 		options.Priorities = map[string]int{"a": 1}

@@ -148,6 +148,7 @@ func (w *world) noteWrite(pod, old *corev1.Pod) {
 	if !ran && w.tooBig(specOf(pod, "a").Resources.Requests.Cpu().String()) {
 		w.history.outgrewNode = true
 	}
+	w.checkRestartWasLet(pod, old)
 	w.noteEnvWrite(pod, old)
 	w.noteRaise(pod, old)
 	if w.hasSlowImage(old) {

@@ -42,6 +42,8 @@ type setup struct {
 	// releaseFails lets the Puller fail to clean up. With fastClock the first leader's clock is ahead.
 	releaseFails, fastClock bool
 	rarities
+	// waitsAt has the points at which updates wait for their controller.
+	waitsAt []inplace.PausePoint
 }
 
 // A baseline is how the workload's controller knows what a new pod was made from.

@@ -61,6 +61,9 @@ type world struct {
 	named   map[string]bool
 	history history
 
+	// finishing says that the faults have stopped.
+	finishing bool
+
 	trace trace
 	err   error
 	// check tells the failed check from others, whatever its values.
@@ -77,6 +80,7 @@ type history struct {
 	refusedInPlace []*inplace.Target
 	env            envHistory
 	raise          raiseHistory
+	pause          pauseHistory
 }
 
 func newWorld(s setup) (*world, error) {

@@ -1,0 +1,107 @@
+package inplace
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/podupdate/podupdate/condition"
+)
+
+// A booking is an entry in a PodDisruptionBudget's status.disruptedPods, made as an eviction makes it:
+// in one write with a lower disruptionsAllowed, and only on the version that was read. Of a booking
+// and an eviction that race for the last place, one therefore fails.
+
+// renewBookingAfter is half of the two minutes after which Kubernetes drops an entry. A drain thus has
+// at least a minute to show in the pod's status.
+const renewBookingAfter = time.Minute
+
+// chargeAndBook is charge, and then books the pods that Kubernetes still takes for healthy.
+func (b *Budget) chargeAndBook(ctx context.Context, pods []*corev1.Pod) (refusal string, err error) {
+	for conflicts := 0; ; conflicts++ {
+		if refusal, err = b.charge(ctx, pods); refusal != "" || err != nil {
+			return refusal, err
+		}
+		if err = b.book(ctx, pods); err == nil {
+			return "", nil
+		}
+		// What was charged is not spent after all.
+		b.guards = nil
+		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) || conflicts == maxConflicts {
+			return "", err
+		}
+	}
+}
+
+func (b *Budget) book(ctx context.Context, pods []*corev1.Pod) error {
+	due := map[*guard][]*corev1.Pod{}
+	for _, pod := range pods {
+		if isUnguarded(pod) || !condition.IsTrue(pod, corev1.PodReady) {
+			continue
+		}
+		for _, g := range b.guards[pod.Namespace] {
+			if g.selects(pod) && b.clock.Since(g.Status.DisruptedPods[pod.Name].Time) >= renewBookingAfter {
+				due[g] = append(due[g], pod)
+			}
+		}
+	}
+	for g, pods := range due {
+		entries, allowed := map[string]*metav1.Time{}, g.Status.DisruptionsAllowed
+		for _, pod := range pods {
+			if entries[pod.Name] = (&metav1.Time{Time: b.clock.Now()}); !g.lists(pod) {
+				allowed = max(0, allowed-1)
+			}
+			// This comes first, as a write that fails may have landed.
+			if a := b.account(pod.UID); !slices.Contains(a.bookedIn, g.Name) {
+				a.bookedIn = append(a.bookedIn, g.Name)
+			}
+		}
+		if err := b.patchEntries(ctx, g.PodDisruptionBudget, entries, &allowed); err != nil {
+			return fmt.Errorf("booking a restart in PodDisruptionBudget %s: %w", g.Name, err)
+		}
+	}
+	return nil
+}
+
+// release ends the bookings of pods that serve again, which would otherwise hold the next pod back
+// until they expire.
+func (b *Budget) release(ctx context.Context, pods []*corev1.Pod) error {
+	for _, pod := range pods {
+		a := b.pods[pod.UID]
+		for ; a.counts() && len(a.bookedIn) > 0; a.bookedIn = a.bookedIn[1:] {
+			budget := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: a.bookedIn[0]}}
+			if err := b.patchEntries(ctx, budget, map[string]*metav1.Time{pod.Name: nil}, nil); client.IgnoreNotFound(err) != nil {
+				return fmt.Errorf("ending a booking in PodDisruptionBudget %s: %w", budget.Name, err)
+			}
+		}
+	}
+	return nil
+}
+
+// patchEntries removes the entries that are nil. It is tied to the budget's resourceVersion, if that is set.
+func (b *Budget) patchEntries(ctx context.Context, budget *policyv1.PodDisruptionBudget, entries map[string]*metav1.Time, allowed *int32) error {
+	var patch struct {
+		Metadata struct {
+			ResourceVersion string `json:"resourceVersion,omitempty"`
+		} `json:"metadata"`
+		Status struct {
+			DisruptedPods      map[string]*metav1.Time `json:"disruptedPods"`
+			DisruptionsAllowed *int32                  `json:"disruptionsAllowed,omitempty"`
+		} `json:"status"`
+	}
+	patch.Metadata.ResourceVersion, patch.Status.DisruptedPods, patch.Status.DisruptionsAllowed = budget.ResourceVersion, entries, allowed
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	return b.booker.Status().Patch(ctx, budget, client.RawPatch(types.MergePatchType, body))
+}
