@@ -39,6 +39,7 @@ func mayImport() map[string]string {
 		"storage":           "internal/kuberules",
 		"inplace":           "podadapter condition internal/",
 		"inplace/kruise":    view + "inplace podadapter hashing internal/record internal/target internal/patch",
+		"inplace/resize":    "inplace podadapter internal/",
 		"inplace/prepull":   view + "inplace podadapter internal/record",
 
 		// The engine, in the order of its flow. No stage imports a later one, and observing does not
@@ -54,6 +55,7 @@ func mayImport() map[string]string {
 		"internal/plan":      view + "internal/record internal/target internal/observe",
 		"internal/sequence":  view + "internal/record internal/target internal/observe internal/plan",
 		"internal/patch":     view + "podadapter internal/target internal/plan internal/sequence",
+		"internal/lookup":    "internal/kuberules internal/plan",
 
 		// The fake is the planner's independent check: a shared mistake would pass every test.
 		"fake": "fake/internal/",

@@ -25,10 +25,10 @@ type Cluster struct {
 }
 
 // NodeFeatures is what a node declares that it can do. The zero value is unknown.
-type NodeFeatures struct{ declared kuberules.Features }
+type NodeFeatures kuberules.Features
 
 // DeclaredFeatures takes all of a node's status.declaredFeatures. With no names, it declares nothing.
-func DeclaredFeatures(names ...string) NodeFeatures { return NodeFeatures{kuberules.FeaturesOf(names)} }
+func DeclaredFeatures(names ...string) NodeFeatures { return NodeFeatures(kuberules.FeaturesOf(names)) }
 
 // ResizeSupport is how a server takes a change of CPU or memory.
 type ResizeSupport string

@@ -47,7 +47,7 @@ func (o TargetOptions) internal() target.Options {
 }
 
 func (c Cluster) internal() kuberules.Cluster {
-	return kuberules.Cluster{Version: c.Version, Resize: kuberules.ResizeRoute(c.Resize), Kubelet: c.Kubelet, Features: c.NodeFeatures.declared}
+	return kuberules.Cluster{Version: c.Version, Resize: kuberules.ResizeRoute(c.Resize), Kubelet: c.Kubelet, Features: kuberules.Features(c.NodeFeatures)}
 }
 
 func (s Status) internal() outcome.Status {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/podupdate/podupdate/internal/lookup"
 	"github.com/podupdate/podupdate/internal/sequence"
 	"github.com/podupdate/podupdate/podadapter"
 )
@@ -41,6 +42,7 @@ type Options struct {
 type Updater struct {
 	pods    podadapter.AdapterWithPatch
 	options Options
+	node    lookup.Node
 }
 
 var errNoAdapter = errors.New("there is no adapter to write with: give one to NewUpdater or Send")
@@ -52,13 +54,7 @@ func NewUpdater(pods podadapter.AdapterWithPatch, options Options) *Updater {
 	if options.Clock == nil {
 		options.Clock = clock.RealClock{}
 	}
-	if options.KubeletVersion != nil {
-		options.Cluster.Kubelet = nil
-	}
-	if options.NodeFeatures != nil {
-		options.Cluster.NodeFeatures = NodeFeatures{}
-	}
-	return &Updater{pods: pods, options: options}
+	return &Updater{pods: pods, options: options, node: lookup.Node{KubeletVersion: options.KubeletVersion, Features: options.NodeFeatures}}
 }
 
 // Plan is [PlanPod] with the updater's cluster, clock and lookups. It writes nothing.
@@ -69,7 +65,7 @@ func (u *Updater) Plan(ctx context.Context, pod *corev1.Pod, target *Target) (Pl
 	in := u.input(pod, target)
 	in.Now = u.options.Clock.Now()
 	plan, wants, err := planPod(in)
-	if u.lookUp(ctx, in.Pod, wants, &in.Cluster) {
+	if u.node.LookUp(ctx, in.Pod, wants, &in.Cluster) {
 		plan, _, err = planPod(in)
 	}
 	return plan, err
@@ -167,7 +163,7 @@ func changedMeanwhile() Status {
 }
 
 func (u *Updater) input(pod *corev1.Pod, target *Target) sequence.Input {
-	return sequence.Input{Pod: pod, Target: target.internal(), Cluster: u.options.Cluster.internal()}
+	return sequence.Input{Pod: pod, Target: target.internal(), Cluster: u.node.Without(u.options.Cluster.internal())}
 }
 
 // informed makes a step, and makes it again with knowledge of the node if that turns out to matter.
@@ -175,7 +171,7 @@ func (u *Updater) input(pod *corev1.Pod, target *Target) sequence.Input {
 func (u *Updater) informed(ctx context.Context, in sequence.Input, choose func(sequence.Input) (Step, error)) (Step, error) {
 	in.Now = u.options.Clock.Now()
 	step, err := choose(in)
-	if u.lookUp(ctx, in.Pod, step.wants(), &in.Cluster) {
+	if u.node.LookUp(ctx, in.Pod, step.wants(), &in.Cluster) {
 		return choose(in)
 	}
 	return step, err

@@ -55,3 +55,14 @@ func Down(pod *corev1.Pod, c podview.Container, r *record.Record, now time.Time)
 	}
 	return outcome.Status{Phase: outcome.Stalled, Reason: why, Message: "container " + c.Name + ": " + message, Since: r.Since()}
 }
+
+// AwaitingRun says why a container cannot get a higher limit yet: see [podview.StaysUp].
+func AwaitingRun(pod *corev1.Pod, c podview.Container, r *record.Record, now time.Time) outcome.Status {
+	if left := podview.Probation(podview.StatusOf(pod, c.Name), now); left > 0 {
+		return outcome.Status{
+			Phase: outcome.Waiting, Reason: reason.Resizing, Since: now, RequeueAfter: left,
+			Message: "container " + c.Name + " has just crashed, and has to stay up to get a higher limit",
+		}
+	}
+	return Down(pod, c, r, now)
+}

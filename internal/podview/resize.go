@@ -1,6 +1,8 @@
 package podview
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/condition"
@@ -32,6 +34,21 @@ type ResizeReport struct {
 	// Failing says that the kubelet has tried the resize in vain, and keeps trying. It says so
 	// from 1.33.
 	Failing bool
+	// Since is by the node's clock. It is zero before 1.33.
+	Since time.Time
+}
+
+// IsPutOff reports whether the kubelet has no room for the resize, and so has not begun it.
+func (r ResizeReport) IsPutOff() bool { return r.State == Deferred || r.State == Infeasible }
+
+// RestartsToGet reports whether c runs with other amounts than these, of a resource that it restarts for.
+func (c Container) RestartsToGet(amounts Amounts, status *corev1.ContainerStatus) bool {
+	for s := range Slots {
+		if !c.RestartsToResize(s.Resource()) {
+			amounts[s] = ""
+		}
+	}
+	return c.TellsSize(status) && !c.Shows(amounts, status)
 }
 
 // ResizeReportOf reads the report. That a resize is pending counts before one in progress.
@@ -40,7 +57,7 @@ func ResizeReportOf(pod *corev1.Pod) ResizeReport {
 		if c := condition.Get(pod, name); c != nil && c.Status == corev1.ConditionTrue {
 			generation, known := newer.ObservedGeneration(c)
 			report := ResizeReport{State: ResizeState(c.Reason), Message: c.Message, Current: known && generation == pod.Generation}
-			if name == ResizeInProgress {
+			if report.Since = c.LastTransitionTime.Time; name == ResizeInProgress {
 				// Its only reason is Error, which the kubelet retries.
 				report.State, report.Failing = InProgress, c.Reason == "Error"
 			}

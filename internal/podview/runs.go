@@ -43,6 +43,11 @@ func Probation(status *corev1.ContainerStatus, now time.Time) time.Duration {
 	return 0
 }
 
+// StaysUp reports whether the container runs, and is out of any crash loop.
+func StaysUp(status *corev1.ContainerStatus, now time.Time) bool {
+	return IsRunning(status) && Probation(status, now) == 0
+}
+
 // WasFoundDead reports whether there is a sign that the container's last run ended before the kubelet
 // came to stop it. The kubelet stops and starts within one sync, so a restart of its own making shows
 // in no condition, except through a probe.

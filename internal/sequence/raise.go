@@ -7,7 +7,6 @@ import (
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/plan"
 	"github.com/podupdate/podupdate/internal/podview"
-	"github.com/podupdate/podupdate/internal/reason"
 )
 
 // raisesTooEarly returns the containers whose resize has to wait, because a higher limit would not
@@ -22,7 +21,7 @@ func (c *chooser) raisesTooEarly() []*plan.Container {
 			// A second restart would hide whether the first has brought its higher limit.
 			return work.Resizes() && c.Record.Container(work.Name).AwaitsRaise() && c.isAboutToStop(work)
 		}
-		return !podview.IsRunning(work.Status) || c.isAboutToStop(work) || podview.Probation(work.Status, c.Now) > 0
+		return !podview.StaysUp(work.Status, c.Now) || c.isAboutToStop(work)
 	})
 }
 
@@ -53,14 +52,8 @@ func (c *chooser) mends(early []*plan.Container) []*plan.Container {
 
 // awaitingRun says why the first of them cannot be resized yet.
 func (c *chooser) awaitingRun(work *plan.Container) outcome.Status {
-	switch left := podview.Probation(work.Status, c.Now); {
-	case c.Record.Container(work.Name).Restart != nil, c.Record.Container(work.Name).Resize != nil:
-		return c.kubelet().Or(outcome.Status{RequeueAfter: left})
-	case left > 0:
-		return outcome.Status{
-			Phase: outcome.Waiting, Reason: reason.Resizing, Since: c.Now, RequeueAfter: left,
-			Message: "container " + work.Name + " has just crashed, and has to stay up to get a higher limit",
-		}
+	if entry := c.Record.Container(work.Name); entry.Restart != nil || entry.Resize != nil {
+		return c.kubelet().Or(outcome.Status{RequeueAfter: podview.Probation(work.Status, c.Now)})
 	}
-	return observe.Down(c.Pod, work.Container, &c.draft.Record, c.Now)
+	return observe.AwaitingRun(c.Pod, work.Container, &c.draft.Record, c.Now)
 }

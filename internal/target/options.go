@@ -18,8 +18,10 @@ import (
 
 // The defaults that other packages need too.
 const (
-	DefaultGate     corev1.PodConditionType = "InPlaceUpdateReady"
-	DefaultDeadline                         = 10 * time.Minute
+	DefaultGate           corev1.PodConditionType = "InPlaceUpdateReady"
+	DefaultDeadline                               = 10 * time.Minute
+	DefaultResizeDeadline                         = 5 * time.Minute
+	DefaultSettlePeriod                           = 5 * time.Second
 )
 
 // absentGate is the gate of a target that does not drain. No pod is given it.
@@ -89,8 +91,8 @@ func (o Options) completed() (Options, error) {
 		o.Gate = absentGate
 	}
 	o.Deadline = cmp.Or(o.Deadline, DefaultDeadline)
-	o.ResizeDeadline = cmp.Or(o.ResizeDeadline, 5*time.Minute)
-	o.SettlePeriod = cmp.Or(o.SettlePeriod, 5*time.Second)
+	o.ResizeDeadline = cmp.Or(o.ResizeDeadline, DefaultResizeDeadline)
+	o.SettlePeriod = cmp.Or(o.SettlePeriod, DefaultSettlePeriod)
 	o.RecreateKeys, o.Restart.Containers = slices.Clone(o.RecreateKeys), slices.Clone(o.Restart.Containers)
 	o.Pauses, o.PauseDeadline = slices.Clone(o.Pauses), cmp.Or(o.PauseDeadline, DefaultDeadline)
 	o.Labels, o.Priorities = maps.Clone(o.Labels), maps.Clone(o.Priorities)

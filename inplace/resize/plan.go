@@ -1,0 +1,137 @@
+package resize
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/kuberules"
+	"github.com/podupdate/podupdate/internal/observe"
+	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/internal/plan"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/reason"
+	"github.com/podupdate/podupdate/internal/target"
+)
+
+// ErrInvalid is wrapped by the error for a request that does not suit the pod, such as one for an
+// unknown container, or for a request above its limit. Nothing is written.
+var ErrInvalid = errors.New("invalid resize")
+
+// Plan is [Resizer.Resize] with no I/O. Where that would send the resize, the result is [Waiting]
+// with [inplace.ReasonPending].
+func Plan(pod *corev1.Pod, request Request, cluster inplace.Cluster, now time.Time) (Result, error) {
+	d, err := decide(pod, request, rulesOf(cluster), now)
+	return d.Result, err
+}
+
+func rulesOf(c inplace.Cluster) kuberules.Cluster {
+	return kuberules.Cluster{Version: c.Version, Resize: kuberules.ResizeRoute(c.Resize), Kubelet: c.Kubelet, Features: kuberules.Features(c.NodeFeatures)}
+}
+
+// A decision is a result, and what to do about it.
+type decision struct {
+	Result
+	// work is nil if the request did not get as far as a plan.
+	work *plan.Work
+	send bool
+}
+
+func decide(pod *corev1.Pod, request Request, cluster kuberules.Cluster, now time.Time) (d decision, err error) {
+	if d.Pod = pod; pod == nil {
+		return d, target.ErrNilPod
+	}
+	wanted, err := request.amountsFor(pod)
+	if err != nil {
+		return d, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	if ended, over := podview.Ended(pod); over {
+		d.Result = d.in(Refused, ended)
+		return d, nil
+	}
+	earlier := observe.InferRecord(pod)
+	if d.work, err = plan.ForSizes(pod, wanted, target.Options{StaleEnv: target.StaleEnvIgnore}, earlier, cluster); err != nil {
+		return d, err
+	}
+	update, err := awaitUpdates(pod, d.work)
+	if err != nil {
+		return d, err
+	}
+	var obstacles []plan.Change
+	if update.Reason == "" {
+		// An update that is under way may be about to mend a container that does not stay up.
+		obstacles = d.work.Obstacles(&observe.Facts{}, &earlier)
+	}
+	planned, err := d.work.Conclude(obstacles)
+	if err != nil {
+		return d, err
+	}
+	if planned.Verdict == plan.InPlace {
+		if err := checkSideEffects(d.work, wanted); err != nil {
+			return d, fmt.Errorf("%w: %w", ErrInvalid, err)
+		}
+		planned.Restarts = restartsOf(pod, d.work)
+	}
+	d.Plan = exportPlan(planned)
+
+	switch run := awaitRun(pod, d.work, now); {
+	case planned.NeedsNewPod():
+		d.Result = d.in(Refused, firstObstacle(planned))
+	case planned.Verdict == plan.UpToDate:
+		d.Result = d.observed(slices.Sorted(maps.Keys(wanted)), now)
+	case len(planned.Restarts) > 0 && !request.AllowRestart:
+		d.Result = d.in(Refused, outcome.Status{Reason: reason.Policy, Message: "it would restart " + strings.Join(planned.Restarts, ", ") + ", and no restart is allowed"})
+	case update.Reason != "":
+		d.Result = d.in(Waiting, update)
+	case run.Reason != "":
+		d.Result = d.in(Waiting, run)
+	default:
+		d.Result, d.send = d.in(Waiting, outcome.Status{Reason: reason.Pending, Message: "the resize is ready to be sent"}), true
+	}
+	return d, nil
+}
+
+// checkSideEffects fails for a resize that works only if a value moves which was not named.
+func checkSideEffects(work *plan.Work, wanted map[string]podview.Amounts) error {
+	if work.Invalid.Reason != "" {
+		return errors.New(work.Invalid.Message)
+	}
+	for _, c := range work.Resizes() {
+		for _, s := range c.ResizedSlots() {
+			switch {
+			case wanted[c.Name][s] == "":
+				return fmt.Errorf("%s would have to change too: name it", c.SlotPath(s))
+			case c.To[s.Request()] == "":
+				return fmt.Errorf("%s is not set, and the server would fill it in beside the limit: name it too", c.SlotPath(s.Request()))
+			}
+		}
+	}
+	return nil
+}
+
+// restartsOf also counts the restarts of an earlier resize that the kubelet has put off. It admits a
+// pod's resizes as one, so this one can set them off.
+func restartsOf(pod *corev1.Pod, work *plan.Work) (names []string) {
+	putOff := podview.ResizeReportOf(pod).IsPutOff()
+	for c := range podview.Containers(&pod.Spec) {
+		after, restarts := c.Amounts(), false
+		if resized := work.Container(c.Name); resized != nil {
+			after, restarts = resized.To, resized.Restarts()
+		}
+		if restarts || putOff && c.RestartsToGet(after, podview.StatusOf(pod, c.Name)) {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
+func firstObstacle(planned plan.Plan) outcome.Status {
+	change := planned.Changes[slices.IndexFunc(planned.Changes, func(c plan.Change) bool { return c.Effect == plan.EffectRecreate })]
+	return outcome.Status{Reason: change.Reason, Message: change.Path + ": " + change.Message}
+}
