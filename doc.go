@@ -1,16 +1,21 @@
 // Package podupdate is the root of a library of Kubernetes pod update primitives. With them a
 // controller changes a running pod's images, resources and metadata without recreating it, and
-// knows for certain when that cannot be done. This package has no code.
+// is told when only a new pod will do. This package has no code.
 //
-// Start with [github.com/podupdate/podupdate/inplace], which plans an update, carries it out and
-// reports its progress. The other packages also stand alone:
+// Start with the package for your case:
 //
-//   - podadapter sends one patch to a pod, its resize or its status.
-//   - condition reads, sets and removes one pod condition, and keeps a gate with several holders.
-//   - hashing has the kubelet's container hash and a stable fingerprint of a template.
+//   - [github.com/podupdate/podupdate/inplace] is for a controller that creates its own pods. It plans
+//     an update, carries it out under a budget and reports its progress.
+//   - [github.com/podupdate/podupdate/condition] reads, sets and removes one pod condition.
+//   - [github.com/podupdate/podupdate/inplace/kruise] and podadapter/compat are for forks of Kruise.
+//
+// These help:
+//
+//   - inplace/prepull pulls images ahead of an update.
 //   - storage compares a pod and its claims with claim templates.
+//   - podadapter sends one patch to a pod, its resize or its status.
+//   - hashing has the kubelet's container hash and a stable fingerprint of a template.
 //   - fake is a pod API server and a kubelet for tests.
 //
-// Optional parts are subpackages: inplace/resize resizes a pod with no template,
-// inplace/prepull pulls images ahead of an update, and inplace/kruise and podadapter/compat serve forks of Kruise.
+// In the repository, docs/concepts.md defines the terms, and docs/tutorial.md builds a controller.
 package podupdate

@@ -1,37 +1,37 @@
 // Package inplace changes a running pod's images, resources and metadata without recreating it,
-// and says for certain when that cannot be done.
+// and says when only a new pod will do. In the repository, docs/tutorial.md builds a controller
+// with it, and docs/concepts.md defines its terms at more length.
 //
-// # A whole controller
+// # A controller
 //
-// Make one [Updater], and one [Target] for each revision of a template:
+// A [Target] is a pod template, checked and prepared, with your options. An [Updater] brings one pod
+// to a target. A [Budget] limits how many of a workload's pods are out of service at once.
 //
-//	cluster, err := inplace.Discover(discoveryClient)
-//	pods := podadapter.NewRuntimeWithReader(mgr.GetClient(), mgr.GetAPIReader())
-//	updater := inplace.NewUpdater(pods, inplace.Options{Cluster: cluster})
-//	target, err := inplace.NewTarget(&set.Spec.Template, inplace.TargetOptions{})
+//  1. Make one updater with [NewUpdater], and give it what [Discover] says of the cluster.
+//  2. Make a target for each revision of the template, with [NewTarget] or a [TargetCache].
+//  3. Pass each new pod through [Target.Stamp] before you create it.
+//  4. Keep one budget for each workload. In each reconcile call [Budget.Refresh], and then
+//     [Budget.Reconcile] for every pod.
+//  5. Where the phase is [NeedsRecreate], delete the pod inside [Budget.Spend].
+//  6. Come back when a pod changes, and after the shortest RequeueAfter.
 //
-// Pass each new pod through [Target.Stamp] before creating it. Then, whenever a pod changes:
-//
-//	result, err := updater.Reconcile(ctx, pod, target)
-//	if result.Phase == inplace.NeedsRecreate {
-//		// Delete the pod, under your own budget. result.Plan names the fields that forced it.
-//	}
-//	return ctrl.Result{RequeueAfter: result.RequeueAfter}, err
+// [Updater.Reconcile] alone starts at once, so a loop over all replicas restarts them together.
 //
 // # What is compared
 //
-// A plan compares the template last applied with the new one, and applies the difference to
-// the pod. What admission or another controller did to the pod is therefore never undone. The
-// template last applied is known from the stamp. For a pod that has none, see [Target.From],
-// [Target.Vouched] and [Adopt]. Any difference that is not known to be safe in place, even in a
-// field that the Go types lack, is a reason to recreate.
+// The stamp is an annotation that describes the template last applied to a pod. A [Plan] compares
+// that with the target, and only the difference is written. So what admission or another controller
+// did to the pod is not undone. For a pod that has no stamp, see [Target.From], [Adopt] and
+// [Target.Vouched]. Any difference that is not known to be safe in place, even in a field that the Go
+// types lack, is a reason to recreate.
 //
 // # What is done
 //
-// Resizes that need no restart go first. Then, only if a container will restart, the readiness
-// gate is closed, the pod turns unready, the grace period passes, containers restart, and the
-// gate opens when the new ones run. All state is in two annotations on the pod, so any
-// replica can resume after any write, and a new target can take over at any point.
+// Resizes that need no restart go first. Then, only if a container will restart, the pod is drained:
+// its readiness gate is closed, it turns unready, and the grace period passes. The containers restart,
+// and the gate opens when the new ones run. All state is on the pod, in the stamp and a second
+// annotation, the progress record. So any replica can resume after any write, and a new target can take
+// over at any point.
 //
 // # Without I/O
 //

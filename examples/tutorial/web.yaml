@@ -1,0 +1,9 @@
+apiVersion: v1
+kind: PodTemplate
+metadata: {name: web}
+template:
+  metadata:
+    labels: {app: web}
+  spec:
+    containers:
+      - {name: app, image: "nginx:1.27"}
