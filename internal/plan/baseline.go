@@ -26,7 +26,7 @@ type Baseline struct {
 	// immutable has the paths that differ from the target and cannot change in place.
 	immutable []string
 	// whole is the template's spec.resources.
-	whole podview.Amounts
+	whole record.Resources
 }
 
 // BaselineOf takes the pod's stamp, or else what the target has to stand in for one. stamp is the
@@ -46,16 +46,16 @@ func BaselineOf(pod *corev1.Pod, t *target.Target, stamp *record.Encoded) (b Bas
 		}
 	case t.Vouched:
 		stamp := stampFromPod(pod, t)
-		return Baseline{Stamp: stamp, FromPod: true, whole: stamp.PodResources.Amounts()}, nil
+		return Baseline{Stamp: stamp, FromPod: true, whole: stamp.PodResources}, nil
 	default:
 		err = ErrNoBaseline
 	}
 	if err != nil {
 		return b, err
 	}
-	if b.whole = b.PodResources.Amounts(); b.Fingerprint.Algorithm == canon.Ordered {
+	if b.whole = b.PodResources; b.Fingerprint.Algorithm == canon.Ordered {
 		// That has a digest of spec.resources, so any difference is among the immutable ones.
-		b.whole = t.Values.PodResources.Amounts()
+		b.whole = t.Values.PodResources
 	}
 	if !sameFixed {
 		b.immutable, err = t.ImmutableChanges(b.Fingerprint, pod)
@@ -65,12 +65,12 @@ func BaselineOf(pod *corev1.Pod, t *target.Target, stamp *record.Encoded) (b Bas
 
 // WithOldSizes returns stamp with the CPU and memory of b.
 func (b Baseline) WithOldSizes(stamp record.Stamp) record.Stamp {
-	stamp.Resources, stamp.PodResources = b.Resources, record.ResourcesOf(b.whole)
+	stamp.Resources, stamp.PodResources = b.Resources, b.whole
 	return stamp
 }
 
 func baselineOfTemplate(from, to *target.Target) (Baseline, error) {
-	b := Baseline{Stamp: &record.Stamp{Values: from.Values, Contents: from.Contents}, whole: from.Values.PodResources.Amounts()}
+	b := Baseline{Stamp: &record.Stamp{Values: from.Values, Contents: from.Contents}, whole: from.Values.PodResources}
 	if from.SameShape(to) {
 		return b, nil
 	}

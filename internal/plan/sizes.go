@@ -21,7 +21,7 @@ func ForSizes(pod *corev1.Pod, wanted map[string]podview.Amounts, options target
 	for name, amounts := range wanted {
 		values.Resources[name] = record.ResourcesOf(amounts)
 	}
-	baseline := Baseline{Stamp: &record.Stamp{}, whole: whole}
+	baseline := Baseline{Stamp: &record.Stamp{}, whole: record.ResourcesOf(whole)}
 	for s, amount := range wanted[podview.WholeName] {
 		whole[s] = cmp.Or(amount, whole[s])
 	}

@@ -19,10 +19,10 @@ const typesHideSize = "this program's k8s.io/api lacks the pod's spec.resources 
 
 func (p *planner) compareWhole() {
 	p.wholeBefore = podview.WholeAmounts(&p.pod.Spec)
-	applied, want := p.Baseline.whole, p.target.Values.PodResources.Amounts()
-	if applied == (podview.Amounts{}) && want == applied && len(p.record.Unconfirmed()) == 0 {
+	if len(p.Baseline.whole)+len(p.target.Values.PodResources)+len(p.record.Unconfirmed()) == 0 {
 		return
 	}
+	applied, want := p.Baseline.whole.Amounts(), p.target.Values.PodResources.Amounts()
 	if p.imagined || !newer.ShowsPodResources() {
 		p.wholeBefore = p.fillIn(applied, podview.Container.Amounts)
 	}
