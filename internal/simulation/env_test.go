@@ -28,7 +28,8 @@ type envHistory struct {
 
 func (w *world) noteEnvWrite(pod, old *corev1.Pod) {
 	h := &w.history.env
-	if !maps.Equal(w.envIn(pod), w.envIn(old)) {
+	// A reader that is in doubt about one change stays so through the next.
+	if !maps.Equal(w.envIn(pod), w.envIn(old)) && !w.envInDoubt() {
 		h.changed, h.shown = true, statusOf(old, w.reader).ContainerID
 	}
 	if image, was := specOf(pod, w.reader).Image, specOf(old, w.reader).Image; image != was {
