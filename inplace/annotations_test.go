@@ -122,7 +122,8 @@ func TestEveryRecordThatWasEverPinnedIsReadWhole(t *testing.T) {
 
 // This pins the digests in a record too, and when each part of it is written.
 func TestTheRecordsOfAnUpdateArePinned(t *testing.T) {
-	r := running(t, b(readsAppLabel))
+	// This version has no observedGeneration, so the records are the same whatever the Go types.
+	r := newRig(t, fake.Options{Version: "1.33"}).start(b(readsAppLabel))
 	r.options = inplace.TargetOptions{GracePeriod: time.Second, Priorities: map[string]int{"a": 1}, StaleEnv: inplace.StaleEnvRestart}
 	var records []string
 	r.Intercept(func(request fake.Request) error {
