@@ -1,6 +1,8 @@
 package observe
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/internal/outcome"
@@ -90,7 +92,12 @@ func (o *observer) noteIfStuck(c podview.Container, status outcome.Status, kubel
 func (o *observer) judgePending(c podview.Container, status *corev1.ContainerStatus, report podview.ResizeReport) outcome.Status {
 	settling, believed := outcome.Status{}, report.Current
 	if !believed {
-		settling, believed = o.believe(c, status, 0)
+		// A paused kubelet goes on showing what it said of the resize that this one replaced.
+		var extra time.Duration
+		if o.entry(c).Resize.Superseded {
+			extra = pullAllowance
+		}
+		settling, believed = o.believe(c, status, extra)
 	}
 	o.facts.Parked = o.facts.Parked || believed
 	switch {

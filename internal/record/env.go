@@ -72,8 +72,11 @@ func (e *Env) mayHave(look EnvLook) bool {
 	return !e.Describes(look.ContainerID) && (e.Values == "" || e.Values == look.Wanted)
 }
 
+// startedAsWanted is for certain. After an overtaken restart, the container may also have the pod's
+// present values, so those have to be the wanted ones too.
 func (e *Env) startedAsWanted(look EnvLook) bool {
-	return e.ContainerID == look.ContainerID && e.Values == look.Wanted
+	eitherWay := !e.Overtaken || e.Restarted || !look.Changing
+	return e.ContainerID == look.ContainerID && e.Values == look.Wanted && eitherWay
 }
 
 // restartIsPointless reports whether the values are back to what the container started with, and
@@ -105,6 +108,10 @@ func (d *Draft) ReviewEnv(look EnvLook) {
 func (d *Draft) NoteEnv(name, containerID, present string) {
 	c := d.container(name)
 	if alreadyNoted := c.Env != nil && !c.Env.Restarted && c.Env.ContainerID == containerID; alreadyNoted {
+		if c.Env.Overtaken && c.Env.Values != present {
+			// It has one of two sets of values, and the second is about to leave the pod.
+			c.Env.Values = ""
+		}
 		return
 	}
 	noted := &Env{ContainerID: containerID}
