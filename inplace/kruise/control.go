@@ -43,8 +43,9 @@ func (c *Control) CanUpdateInPlace(from, to *appsv1.ControllerRevision, w Worklo
 	if from == nil || to == nil || w.RecreateOnClaimChange && claimsDiffer(from, to) {
 		return false
 	}
-	current, wanted, err := c.targetsFor(nil, from, to, w)
-	if err != nil {
+	current, fromErr := c.targetFor(nil, from, w)
+	wanted, toErr := c.targetFor(nil, to, w)
+	if fromErr != nil || toErr != nil {
 		return true
 	}
 	plan, err := inplace.Compare(current, wanted, c.cluster)
@@ -63,12 +64,11 @@ func (c *Control) Update(ctx context.Context, pod *corev1.Pod, from, to *appsv1.
 		return stop, err
 	}
 	if !c.CanUpdateInPlace(from, to, w) {
-		stop.Phase, stop.Reason, stop.Plan.Verdict = inplace.NeedsRecreate, inplace.ReasonImmutableField, inplace.Recreate
-		stop.Message = "the pod's revision is gone, or differs from the new one in what cannot change in place"
-		return stop, nil
+		return needsRecreate(stop), nil
 	}
-	current, wanted, err := c.targetsFor(pod, from, to, w)
-	if err != nil {
+	current, fromErr := c.targetFor(pod, from, w)
+	wanted, err := c.targetFor(pod, to, w)
+	if err = cmp.Or(fromErr, err); err != nil {
 		return stop, err
 	}
 	if stop.Pod, err = c.takeOver(ctx, pod, current); err != nil {
@@ -78,7 +78,7 @@ func (c *Control) Update(ctx context.Context, pod *corev1.Pod, from, to *appsv1.
 		return stop, err
 	}
 	if stop.Plan.Verdict == inplace.Recreate {
-		return settle(c.updater(stop.Pod).Hold(ctx, stop.Pod, wanted))
+		return needsRecreate(stop), nil
 	}
 	write, err := announce(stop.Pod, marks)
 	if err == nil {
@@ -103,11 +103,11 @@ func (c *Control) Refresh(ctx context.Context, pod *corev1.Pod, revisions []*app
 	if !NeedsRefresh(pod) {
 		return inplace.Result{Status: inplace.Status{Phase: inplace.Done}, Pod: pod}, nil
 	}
-	options, err := c.options.targetOptions(w, pod)
 	var current *inplace.Target
+	var err error
 	// A pod that nobody has updated has only its gate to open, and gets no stamp for that.
-	if revision := revisionOf(pod, revisions); err == nil && revision != nil && hasHistory(pod) {
-		current, err = c.targets.ForRevision(revision, options)
+	if revision := revisionOf(pod, revisions); revision != nil && hasHistory(pod) {
+		current, err = c.targetFor(pod, revision, w)
 	}
 	if err == nil && hasRecords(pod) {
 		pod, err = c.takeOver(ctx, pod, current)
@@ -116,9 +116,9 @@ func (c *Control) Refresh(ctx context.Context, pod *corev1.Pod, revisions []*app
 	case err != nil:
 		return settle(inplace.Result{Pod: pod}, err)
 	case current == nil:
-		return settle(c.updater(pod).Finish(ctx, pod, options))
+		return settle(c.updater(pod).Finish(ctx, pod, c.options.targetOptions(w)))
 	}
-	return settle(c.updater(pod).Reconcile(ctx, pod, current.Vouched()))
+	return settle(c.updater(pod).Reconcile(ctx, pod, current))
 }
 
 func (c *Control) check(pod *corev1.Pod) error {
@@ -131,19 +131,19 @@ func (c *Control) check(pod *corev1.Pod) error {
 	return nil
 }
 
-// targetsFor vouches for a pod that was taken over while its revision was gone, and has no stamp.
-func (c *Control) targetsFor(pod *corev1.Pod, from, to *appsv1.ControllerRevision, w Workload) (current, wanted *inplace.Target, err error) {
-	options, err := c.options.targetOptions(w, pod)
-	if err != nil {
-		return nil, nil, err
+// targetFor vouches for a pod that was taken over while its revision was gone, and so has no stamp.
+// pod is nil where the order of restarts does not matter.
+func (c *Control) targetFor(pod *corev1.Pod, revision *appsv1.ControllerRevision, w Workload) (t *inplace.Target, err error) {
+	options := c.options.targetOptions(w)
+	if pod != nil {
+		if options.Priorities, err = Priorities(pod); err != nil {
+			return nil, err
+		}
 	}
-	if current, err = c.targets.ForRevision(from, options); err != nil {
-		return nil, nil, fmt.Errorf("revision %s: %w", from.Name, err)
+	if t, err = c.targets.ForRevision(revision, options); err != nil {
+		return nil, fmt.Errorf("revision %s: %w", revision.Name, err)
 	}
-	if wanted, err = c.targets.ForRevision(to, options); err != nil {
-		return nil, nil, fmt.Errorf("revision %s: %w", to.Name, err)
-	}
-	return current, wanted.Vouched(), nil
+	return t.Vouched(), nil
 }
 
 // takeOver returns pod itself beside an error.
@@ -159,6 +159,19 @@ func (c *Control) takeOver(ctx context.Context, pod *corev1.Pod, current *inplac
 func (c *Control) updater(pod *corev1.Pod) *inplace.Updater {
 	return inplace.NewUpdater(sameRevision{c.pods, labelOf(pod)},
 		inplace.Options{Cluster: c.cluster, KubeletVersion: c.options.KubeletVersion, Clock: c.options.Clock})
+}
+
+// needsRecreate gives the first reason of the plan, if there is one.
+func needsRecreate(result inplace.Result) inplace.Result {
+	result.Phase, result.Reason, result.Plan.Verdict = inplace.NeedsRecreate, inplace.ReasonImmutableField, inplace.Recreate
+	result.Message = "the pod's revision is gone, or differs from the new one in what cannot change in place"
+	for _, change := range result.Plan.Changes {
+		if change.Effect == inplace.EffectRecreate {
+			result.Reason, result.Message = change.Reason, change.Path+": "+change.Message
+			break
+		}
+	}
+	return result
 }
 
 // settle turns the news that a pod has changed into a wait for its next version.

@@ -136,6 +136,8 @@ func TestAPodThatCannotBeUpdatedKeepsItsLabel(t *testing.T) {
 	noLimits := func(_ *metav1.ObjectMeta, spec *corev1.PodSpec) { spec.Containers[1].Resources.Limits = nil }
 	require.Equal(t, inplace.NeedsRecreate, f.update(revision(1), revision(2, noLimits)).Phase)
 	require.Equal(t, inplace.NeedsRecreate, f.update(nil, revision(2)).Phase)
+	f.takeOver(newTarget(t, "web-1", inplace.TargetOptions{}, func(_ *metav1.ObjectMeta, spec *corev1.PodSpec) { spec.Hostname = "other" }))
+	require.Contains(t, f.update(revision(1), revision(2)).String(), "spec.hostname", "the pod's stamp has the last word")
 	for want, marks := range map[string]kruise.Marks{
 		"does not name revision web-2": marksFor(revision(3)),
 		"reserved prefix":              {Labels: marksFor(revision(2)).Labels, Annotations: map[string]string{progressKey: "{}"}},

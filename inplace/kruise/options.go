@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apiversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/utils/clock"
 
@@ -63,9 +62,9 @@ func (o *Options) cluster() (cluster inplace.Cluster) {
 	return cluster
 }
 
-// targetOptions keeps Kruise's choices wherever there is an option for them. pod may be nil.
-func (o *Options) targetOptions(w Workload, pod *corev1.Pod) (options inplace.TargetOptions, err error) {
-	options = inplace.TargetOptions{
+// targetOptions keeps Kruise's choices wherever there is an option for them.
+func (o *Options) targetOptions(w Workload) inplace.TargetOptions {
+	options := inplace.TargetOptions{
 		GracePeriod: w.GracePeriod, StaleEnv: o.StaleEnv, Witness: Witness, RecreateOnInitImage: true,
 		// Kruise never deletes a pod once it has the new revision's label.
 		StuckResize: inplace.StuckResize{Infeasible: inplace.RemedyStall},
@@ -73,8 +72,5 @@ func (o *Options) targetOptions(w Workload, pod *corev1.Pod) (options inplace.Ta
 	if o.EnvFromMetadata {
 		options.StaleEnvRules = []inplace.StaleEnvRule{{Source: inplace.SourceEnvFromMetadata, Kind: inplace.KindRegular, Then: inplace.StaleEnvAgent}}
 	}
-	if pod != nil {
-		options.Priorities, err = Priorities(pod)
-	}
-	return options, err
+	return options
 }
