@@ -57,6 +57,9 @@ func mayImport() map[string]string {
 		"internal/patch":     view + "podadapter internal/target internal/plan internal/sequence",
 		"internal/lookup":    "internal/kuberules internal/plan",
 
+		"inplace/workload":              view + "inplace podadapter storage internal/record",
+		"inplace/workload/workloadtest": "fake",
+
 		// The fake is the planner's independent check: a shared mistake would pass every test.
 		"fake": "fake/internal/",
 	}

@@ -1,0 +1,101 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/podupdate/podupdate/inplace"
+)
+
+// Custom describes a workload of the caller's own kind. Its functions are optional, and may not
+// modify the pods that they are given.
+type Custom struct {
+	// Owner is the workload. Its pods are those that it controls, and Selector should find them.
+	Owner    client.Object
+	Selector labels.Selector
+	// Target is what the pods should have. If it is nil, they are only counted.
+	Target *inplace.Target
+	// Revision has to change whenever Target, Replicas or what Check goes by does.
+	Revision string
+
+	Replicas, MaxUnavailable int
+	// MinReady is how long a pod has to be ready before the rollout goes on.
+	MinReady time.Duration
+	// Rank is as in [Options].
+	Rank func(*corev1.Pod) int
+	// Eager lets only the budget hold a pod back: a change that restarts nothing goes to all pods at
+	// once, and a pod that fails halts no other.
+	Eager bool
+	// IgnoreDisruptionBudgets is for a controller that may not read PodDisruptionBudgets.
+	IgnoreDisruptionBudgets bool
+
+	// Check has its say on a pod before the update does. The phase [inplace.NeedsRecreate] asks for
+	// Delete in place of an update. Any other that is not empty stands in for Done and Ended. An error holds
+	// the pod back. It is asked again when the pod changes, and after the status's RequeueAfter.
+	Check func(context.Context, *corev1.Pod) (inplace.Status, error)
+	// Create makes a missing pod, of those named <owner>-0 to <owner>-<Replicas-1>.
+	Create func(ctx context.Context, name string) error
+	// Delete removes a pod for which the budget has room. It should give the pod's UID and
+	// resourceVersion as preconditions.
+	Delete func(context.Context, *corev1.Pod) error
+}
+
+// ReconcileCustom is [Roller.Reconcile] for a workload of any kind.
+func (r *Roller) ReconcileCustom(ctx context.Context, w Custom) (Result, error) {
+	switch {
+	case r == nil || r.cache == nil:
+		return Result{}, errNoClient
+	case w.Owner == nil || w.Selector == nil:
+		return Result{}, errors.New("the workload needs an Owner and a Selector")
+	case w.Target != nil && (w.Replicas < 0 || w.MaxUnavailable < 1):
+		return Result{}, fmt.Errorf("replicas is %d and maxUnavailable is %d; they must be at least 0 and 1", w.Replicas, w.MaxUnavailable)
+	}
+	return r.rolloutOf(w.Owner).run(ctx, spec{Custom: w, goal: func(ctx context.Context, pod *corev1.Pod) (g goal, err error) {
+		if g.target = w.Target; w.Check != nil && pod.DeletionTimestamp == nil {
+			g.verdict, err = w.Check(ctx, pod)
+		}
+		return g, err
+	}})
+}
+
+// A spec is what one pass is to bring about, for a workload of any kind.
+type spec struct {
+	Custom
+	goal func(context.Context, *corev1.Pod) (goal, error)
+	// options are those of Target, or zero if they are not known.
+	options inplace.TargetOptions
+	// behind says why Target may be out of date, if it may. No update starts then.
+	behind string
+	// books is [Options.BookRestarts].
+	books bool
+}
+
+// A goal is what is to become of one pod.
+type goal struct {
+	// target is nil for a pod that needs only its gate seen to.
+	target *inplace.Target
+	// verdict is as from [Custom.Check].
+	verdict inplace.Status
+	// forbids says that the verdict rules out an update in place, although it asks for no new pod.
+	forbids bool
+	role    role
+}
+
+type role int
+
+const (
+	// updating pods are to get the target.
+	updating role = iota
+	// staying pods are below the partition, and keep their own revision.
+	staying
+	// leaving pods are about to be deleted by the set's controller, so the budget cannot rely on them.
+	leaving
+)
+
+func (g *goal) rulesOutUpdate() bool { return g.forbids || g.verdict.Phase == inplace.NeedsRecreate }

@@ -1,0 +1,93 @@
+package workload
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/podupdate/podupdate/inplace"
+)
+
+// defaultGracePeriod lets the EndpointSlice controller act on Ready=False before the kubelet acts on a new image.
+const defaultGracePeriod = time.Second
+
+// describe reads what differs between the kinds.
+func describe(object client.Object) (s *set, err error) {
+	if v := reflect.ValueOf(object); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
+		return nil, errors.New("the set is nil")
+	}
+	s = &set{Object: object}
+	var selector *metav1.LabelSelector
+	var observed int64
+	switch o := object.(type) {
+	case *appsv1.StatefulSet:
+		s.stateful, s.template, s.minReadySeconds = o, &o.Spec.Template, o.Spec.MinReadySeconds
+		s.replicas = int(ptr.Deref(o.Spec.Replicas, 1))
+		s.strategy, selector, observed = string(o.Spec.UpdateStrategy.Type), o.Spec.Selector, o.Status.ObservedGeneration
+	case *appsv1.DaemonSet:
+		s.template, s.minReadySeconds = &o.Spec.Template, o.Spec.MinReadySeconds
+		// A pod on a node that no longer wants one must not make room for another to go down.
+		s.replicas = int(o.Status.DesiredNumberScheduled + o.Status.NumberMisscheduled)
+		s.strategy, selector, observed = string(o.Spec.UpdateStrategy.Type), o.Spec.Selector, o.Status.ObservedGeneration
+		if own := o.Spec.UpdateStrategy.RollingUpdate; own != nil {
+			if _, err := scaled(own.MaxUnavailable, 1); err == nil {
+				s.ownLimit = own.MaxUnavailable
+			}
+		}
+	case *appsv1.Deployment:
+		return nil, fmt.Errorf("%s is a Deployment, whose pods belong to the ReplicaSet of one template; "+
+			"use a StatefulSet with podManagementPolicy Parallel and the update strategy OnDelete", o.Name)
+	default:
+		return nil, fmt.Errorf("%s is a %T; pass a *StatefulSet or *DaemonSet of apps/v1, or use ReconcileCustom", object.GetName(), object)
+	}
+
+	if object.GetUID() == "" || selector == nil {
+		return nil, fmt.Errorf("%s has no UID or no selector; pass the set as the server has it", object.GetName())
+	}
+	if observed < object.GetGeneration() {
+		s.behind = "the set's controller has not seen the latest spec"
+	}
+	s.selector, err = metav1.LabelSelectorAsSelector(selector)
+	return s, err
+}
+
+// apply takes on the options, also those that it finds fault with.
+func (s *set) apply(options Options) (err error) {
+	s.options, s.options.Target.Restart = options, inplace.Restart{}
+	s.options.Target.GracePeriod = cmp.Or(options.Target.GracePeriod, defaultGracePeriod)
+	if !options.AllowCreationChanges {
+		s.options.Target.RecreateKeys = slices.Concat(options.Target.RecreateKeys, inplace.CreationKeys())
+		s.options.Target.RecreateOnInitImage = true
+	}
+	switch {
+	case s.strategy != string(appsv1.OnDeleteStatefulSetStrategyType):
+		return fmt.Errorf("%s has the update strategy %s, under which Kubernetes replaces its pods; set spec.updateStrategy to {type: OnDelete}",
+			s.GetName(), cmp.Or(s.strategy, "RollingUpdate"))
+	case options.Partition < 0 || options.Partition > 0 && s.stateful == nil:
+		return fmt.Errorf("the partition is %d; it cannot be negative, and only a StatefulSet has one", options.Partition)
+	case options.Target.Restart.ID != "":
+		return errors.New("a set's new pods do not say which Restart they are newer than; use kubectl rollout restart, which asks for new pods")
+	}
+	s.maxUnavailable, err = scaled(cmp.Or(options.MaxUnavailable, s.ownLimit), s.replicas)
+	return err
+}
+
+func scaled(limit *intstr.IntOrString, replicas int) (int, error) {
+	if limit == nil {
+		return 1, nil
+	}
+	n, err := intstr.GetScaledValueFromIntOrPercent(limit, max(replicas, 1), true)
+	if err != nil || n < 1 {
+		return 0, fmt.Errorf("maxUnavailable is %s; it must be a positive number or percentage", limit)
+	}
+	return n, nil
+}

@@ -1,0 +1,90 @@
+package workload
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/podadapter"
+)
+
+// A Roller rolls out any number of workloads. It remembers each from one call to the next, but a
+// restart loses nothing that the cluster cannot tell again. It is safe for concurrent use. Only one
+// process at a time may work on a workload.
+type Roller struct {
+	cache   client.Client
+	live    client.Reader
+	clock   clock.PassiveClock
+	updater *inplace.Updater
+	targets inplace.TargetCache
+
+	mu sync.Mutex
+	// rollouts has one for each kind of workload that has the name.
+	rollouts map[types.NamespacedName]map[reflect.Type]*rollout
+}
+
+var errNoClient = errors.New("the roller has no client or no live reader: give both to NewRoller")
+
+// NewRoller returns a roller that reads from cache and writes through it, and checks what it read
+// against live. Pass a manager's GetClient and GetAPIReader. Unless options say how to find a
+// kubelet's version, it is read from the node.
+func NewRoller(cache client.Client, live client.Reader, options inplace.Options) *Roller {
+	if cache == nil || live == nil {
+		return &Roller{}
+	}
+	if options.Clock == nil {
+		options.Clock = clock.RealClock{}
+	}
+	if options.KubeletVersion == nil && options.Cluster.Kubelet == nil {
+		options.KubeletVersion = func(ctx context.Context, name string) (string, error) {
+			var node corev1.Node
+			err := live.Get(ctx, types.NamespacedName{Name: name}, &node)
+			return node.Status.NodeInfo.KubeletVersion, err
+		}
+	}
+	return &Roller{
+		cache: cache, live: live, clock: options.Clock,
+		updater:  inplace.NewUpdater(podadapter.NewRuntimeWithReader(cache, live), options),
+		rollouts: map[types.NamespacedName]map[reflect.Type]*rollout{},
+	}
+}
+
+// Changed says that a workload's pod has changed in the cache, or needs another look. It is optional,
+// and spares a large workload the listing of all its pods in every call. Once told of one change, the
+// roller reads only the pods that it is told of: so call it for every event of a pod, from the handler
+// that queues the workload.
+func (r *Roller) Changed(workload types.NamespacedName, pod string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, ro := range r.rollouts[workload] {
+		ro.changes.add(pod)
+	}
+}
+
+// Forget frees what the roller remembers of a workload that is gone.
+func (r *Roller) Forget(workload types.NamespacedName) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.rollouts, workload)
+}
+
+// rolloutOf starts afresh for a new workload of an old name.
+func (r *Roller) rolloutOf(owner client.Object) *rollout {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	key, kind := client.ObjectKeyFromObject(owner), reflect.TypeOf(owner)
+	if r.rollouts[key] == nil {
+		r.rollouts[key] = map[reflect.Type]*rollout{}
+	}
+	if ro := r.rollouts[key][kind]; ro == nil || ro.uid != owner.GetUID() {
+		r.rollouts[key][kind] = &rollout{Roller: r, uid: owner.GetUID(), byName: map[string]*member{}}
+	}
+	return r.rollouts[key][kind]
+}

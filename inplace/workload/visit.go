@@ -1,0 +1,176 @@
+package workload
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/podadapter"
+)
+
+// createPeriod is how long the cache may take to show a pod that was created.
+const createPeriod = 10 * time.Second
+
+// visit does what can be done for one pod, and notes the outcome. An error stays with its pod.
+func (p *pass) visit(ctx context.Context, m *member, turn bool) {
+	m.replace, m.pause, m.pausedAt = false, nil, nil
+	result, err := p.work(ctx, m, turn)
+	if m.started || result.Pod != nil && result.Pod.ResourceVersion != m.pod.ResourceVersion {
+		m.touched = p.now
+	}
+	if err != nil {
+		result.Status = m.failure(ctx, result.Status, err)
+	} else {
+		m.backoff = 0
+	}
+	if m.replace || result.Phase == inplace.Done || result.Phase == inplace.Ended || result.Reason == inplace.ReasonHeld {
+		m.started = false
+	}
+	if m.updated = result.Phase == inplace.Done && m.goal.role == updating; result.Phase == inplace.Done && !p.Eager && m.goal.role != leaving {
+		result.Status = p.health(m, result.Pod)
+	}
+	p.note(m, result)
+}
+
+func (p *pass) work(ctx context.Context, m *member, turn bool) (inplace.Result, error) {
+	switch {
+	case m.pod == nil:
+		return p.create(ctx, m)
+	case m.goal.target == nil:
+		result, err := p.updater.Finish(ctx, m.pod, p.options)
+		return result, cmp.Or(m.err, err)
+	case m.pod.DeletionTimestamp != nil:
+		// Hold writes nothing to a terminating pod, but ends its pre-pull.
+		return p.updater.Hold(ctx, m.pod, m.goal.target)
+	case m.pod.UID == m.deleted:
+		return inplace.Result{Status: m.status}, nil
+	case m.err != nil:
+		result, _ := p.updater.Hold(ctx, m.pod, m.goal.target) // The first error is the one to tell.
+		return result, m.err
+	case m.goal.forbids:
+		return p.hold(ctx, m, m.pod, m.goal.verdict)
+	case m.goal.rulesOutUpdate():
+		return p.remove(ctx, m, m.pod, m.goal.verdict, turn)
+	}
+	result, err := p.update(ctx, m, turn)
+	switch {
+	case err != nil:
+	case result.Pause != nil:
+		m.pause, m.pausedAt = result.Pause, result.Pod
+	case result.Phase == inplace.NeedsRecreate && m.goal.role == updating:
+		return p.remove(ctx, m, result.Pod, result.Status, turn)
+	case m.goal.verdict.Phase != "" && (result.Phase == inplace.Done || result.Phase == inplace.Ended):
+		result.Status = m.goal.verdict
+	}
+	return result, err
+}
+
+func (p *pass) update(ctx context.Context, m *member, turn bool) (inplace.Result, error) {
+	if !turn {
+		return p.updater.Hold(ctx, m.pod, m.goal.target)
+	}
+	m.started = m.started || m.stage != arrived
+	return p.budget.Reconcile(ctx, p.updater, m.pod, m.goal.target)
+}
+
+// create relies on fixed names to keep a stale cache from making two.
+func (p *pass) create(ctx context.Context, m *member) (inplace.Result, error) {
+	creating := inplace.Status{Phase: inplace.Waiting, Reason: ReasonCreating, Message: "the pod is being created", RequeueAfter: m.wake.Sub(p.now)}
+	if m.status.Reason == ReasonCreating && creating.RequeueAfter > 0 {
+		return inplace.Result{Status: creating}, nil
+	}
+	creating.RequeueAfter = createPeriod
+	return inplace.Result{Status: creating}, p.Create(ctx, m.name)
+}
+
+// remove deletes a pod if the caller allows that, it is the pod's turn, and the budget has room.
+func (p *pass) remove(ctx context.Context, m *member, pod *corev1.Pod, why inplace.Status, turn bool) (inplace.Result, error) {
+	m.replace, m.goal.verdict = true, why
+	if p.Delete == nil {
+		return p.hold(ctx, m, pod, why)
+	}
+	waiting := inplace.Status{Phase: inplace.Waiting, Reason: inplace.ReasonHeld, Message: "it waits to be deleted: " + why.Message}
+	if !turn {
+		return p.hold(ctx, m, pod, waiting)
+	}
+	if slices.Contains(p.options.Pauses, inplace.PauseBeforeDrain) && m.resumed != pod.UID {
+		// The resume changes no pod, so no event follows it.
+		m.pause, m.pausedAt = &inplace.Pause{Point: inplace.PauseBeforeDrain, Since: p.now}, pod
+		if m.status.Reason == inplace.ReasonPaused {
+			m.pause.Since = m.since
+		}
+		waiting.Reason, waiting.RequeueAfter = inplace.ReasonPaused, time.Second
+		return p.hold(ctx, m, pod, waiting)
+	}
+	spent, err := p.budget.Spend(pod, func() error { return p.Delete(ctx, pod) })
+	if apierrors.IsTooManyRequests(err) {
+		// This is how a PodDisruptionBudget refuses an eviction.
+		waiting.Message, spent, err = waiting.Message+"; "+err.Error(), false, nil
+	}
+	if !spent || err != nil {
+		// What the caller has prepared may be undone by the time there is room.
+		m.resumed = ""
+		result, holdErr := p.hold(ctx, m, pod, waiting)
+		return result, cmp.Or(err, holdErr)
+	}
+	m.deleted, m.replace = pod.UID, false
+	p.result.Deleted = append(p.result.Deleted, PodStatus{Pod: pod, Status: why})
+	return inplace.Result{Status: inplace.Status{Phase: inplace.Ended, Reason: inplace.ReasonPodTerminating, Message: why.Message}}, nil
+}
+
+// hold looks after the gate of a pod that cannot go on, so that it serves meanwhile.
+func (p *pass) hold(ctx context.Context, m *member, pod *corev1.Pod, why inplace.Status) (inplace.Result, error) {
+	result, err := p.updater.Hold(ctx, pod, m.goal.target)
+	why.RequeueAfter = sooner(why.RequeueAfter, result.RequeueAfter)
+	result.Status = why
+	return result, err
+}
+
+// failure is the status of a visit that ended in an error.
+func (m *member) failure(ctx context.Context, known inplace.Status, err error) inplace.Status {
+	if apierrors.IsConflict(err) || podadapter.IsPodMissing(err) || podadapter.IsPodReplaced(err) {
+		return inplace.Status{Phase: inplace.Waiting, Reason: inplace.ReasonPending, Message: "the cache is behind", RequeueAfter: time.Second}
+	}
+	logr.FromContextOrDiscard(ctx).Error(err, "Cannot sync pod", "pod", m.name)
+	m.backoff = min(2*m.backoff+time.Second, time.Minute)
+	if known.Phase != inplace.Stalled {
+		known.Phase, known.Reason = inplace.Stalled, ReasonError
+	}
+	known.Message, known.RequeueAfter = err.Error(), m.backoff
+	return known
+}
+
+// note stores a visit's status, and tells the caller if it is a new one.
+func (p *pass) note(m *member, result inplace.Result) {
+	from, to := m.status, result.Status
+	if m.status, m.changed, m.wake = to, false, (time.Time{}); to.RequeueAfter > 0 {
+		m.wake = p.now.Add(to.RequeueAfter)
+	}
+	moved := to.Phase != from.Phase || to.Reason != from.Reason
+	if to.Phase == inplace.Done {
+		// An update that needs no wait goes from Done to Done, and a pod that is found Done has not moved.
+		moved = result.Plan.Verdict == inplace.InPlace || moved && from.Phase != ""
+	}
+	if !moved {
+		return
+	}
+	move := Move{Pod: m.name, From: from, To: to}
+	if !m.since.IsZero() {
+		move.After = p.now.Sub(m.since)
+	}
+	m.since, p.result.Moves = p.now, append(p.result.Moves, move)
+}
+
+// sooner takes zero for never.
+func sooner(a, b time.Duration) time.Duration {
+	if a <= 0 || b > 0 && b < a {
+		return b
+	}
+	return a
+}
