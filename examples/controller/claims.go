@@ -87,7 +87,7 @@ func (r *reconciler) createClaims(ctx context.Context, ro *rollout, pod string) 
 }
 
 // storageStatus puts the mismatch that decided a check into the terms of an update.
-func storageStatus(result storage.Result) inplace.Status {
+func storageStatus(result storage.Result, policy inplace.Policy) inplace.Status {
 	i := slices.IndexFunc(result.Mismatches, func(m storage.Mismatch) bool { return m.Action == result.Action })
 	if result.Action == storage.None || i < 0 {
 		return inplace.Status{Phase: inplace.Done}
@@ -99,7 +99,9 @@ func storageStatus(result storage.Result) inplace.Status {
 	}
 	switch result.Action {
 	case storage.RecreatePod:
-		status.Phase = inplace.BlockedByPolicy
+		if status.Phase = inplace.NeedsRecreate; policy == inplace.InPlaceOnly {
+			status.Phase = inplace.BlockedByPolicy
+		}
 	case storage.Impossible:
 		status.Phase = inplace.Stalled
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,27 +14,21 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podupdate/podupdate/examples/controller/api"
-	"github.com/podupdate/podupdate/inplace"
 )
 
-// create makes a member's claims and pod. Fixed names keep a stale cache from making two.
-func (r *reconciler) create(ctx context.Context, ro *rollout, m *member) (inplace.Result, error) {
-	creating := inplace.Status{Phase: inplace.Waiting, Reason: reasonCreating, Message: "the pod is being created"}
-	if creating.RequeueAfter = time.Until(m.wake); m.status.Reason == reasonCreating && creating.RequeueAfter > 0 {
-		return inplace.Result{Status: creating}, nil
+// create makes a pod and its claims.
+func (r *reconciler) create(ctx context.Context, ro *rollout, name string) error {
+	if err := r.createClaims(ctx, ro, name); err != nil {
+		return err
 	}
-	if err := r.createClaims(ctx, ro, m.name); err != nil {
-		return inplace.Result{}, err
-	}
-	pod, err := ro.newPod(m.name)
+	pod, err := ro.newPod(name)
 	if err == nil {
 		_, err = r.rawPods.Namespace(ro.set.Namespace).Create(ctx, pod, metav1.CreateOptions{FieldValidation: metav1.FieldValidationStrict})
 	}
 	if err != nil {
-		return inplace.Result{}, fmt.Errorf("creating the pod: %w", err)
+		return fmt.Errorf("creating the pod: %w", err)
 	}
-	creating.RequeueAfter = 10 * time.Second
-	return inplace.Result{Status: creating}, nil
+	return nil
 }
 
 // prepareReplacement makes sure that no pod is deleted for a spec that the server would refuse.

@@ -6,17 +6,13 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -24,9 +20,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/podupdate/podupdate/examples/controller/api"
+	"github.com/podupdate/podupdate/examples/internal/operator"
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/inplace/prepull"
-	"github.com/podupdate/podupdate/podadapter"
+	"github.com/podupdate/podupdate/inplace/workload"
 )
 
 type options struct {
@@ -52,14 +49,11 @@ func serve(ctx context.Context, config *rest.Config, o options) error {
 	if err != nil {
 		return err
 	}
-	broadcaster := events.NewBroadcaster(&events.EventSinkImpl{Interface: clientset.EventsV1()})
-	defer broadcaster.Shutdown()
-	if err := broadcaster.StartRecordingToSinkWithContext(ctx); err != nil {
+	if r.events, err = operator.NewRecorder(ctx, clientset, mgr.GetScheme(), "podset-controller"); err != nil {
 		return err
 	}
-	r.events = broadcaster.NewRecorder(mgr.GetScheme(), "podset-controller")
 
-	changed := handler.EnqueueRequestsFromMapFunc(r.rollouts.changed)
+	changed := handler.EnqueueRequestsFromMapFunc(r.changed)
 	err = builder.ControllerManagedBy(mgr).Named(o.name).
 		For(&api.PodSet{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: specChanged})).
 		Watches(&corev1.Pod{}, changed).
@@ -82,17 +76,10 @@ func newManager(config *rest.Config, o options) (manager.Manager, error) {
 	if err := clientscheme.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
-	ours, err := labels.Parse(api.SetLabel)
+	caching, err := operator.Caching(o.namespace, api.SetLabel)
 	if err != nil {
 		return nil, err
 	}
-	pods := cache.ByObject{Label: ours}
-	caching := cache.Options{}
-	if o.namespace != "" {
-		caching.DefaultNamespaces = map[string]cache.Config{o.namespace: {}}
-		pods.Namespaces = map[string]cache.Config{o.namespace: {LabelSelector: ours}}
-	}
-	caching.ByObject = map[client.Object]cache.ByObject{&corev1.Pod{}: pods}
 	return manager.New(config, manager.Options{
 		Scheme: scheme, Cache: caching, Metrics: metricsserver.Options{BindAddress: o.metricsAddress},
 		LeaderElection: o.leaseNamespace != "", LeaderElectionNamespace: o.leaseNamespace, LeaderElectionID: "podset-controller",
@@ -112,19 +99,11 @@ func newReconciler(mgr manager.Manager, clientset kubernetes.Interface, registry
 	if err != nil {
 		return nil, fmt.Errorf("registering metrics: %w", err)
 	}
-	live := mgr.GetAPIReader()
-	updater := inplace.NewUpdater(podadapter.NewRuntimeWithReader(mgr.GetClient(), live), inplace.Options{
-		Cluster: cluster,
-		Puller:  prepull.New(clientset.CoreV1(), prepull.Options{}),
-		KubeletVersion: func(ctx context.Context, name string) (string, error) {
-			var node corev1.Node
-			err := live.Get(ctx, types.NamespacedName{Name: name}, &node)
-			return node.Status.NodeInfo.KubeletVersion, err
-		},
+	roller := workload.NewRoller(mgr.GetClient(), mgr.GetAPIReader(), inplace.Options{
+		Cluster: cluster, Puller: prepull.New(clientset.CoreV1(), prepull.Options{}),
 	})
 	return &reconciler{
 		client: mgr.GetClient(), rawPods: raw.Resource(corev1.SchemeGroupVersion.WithResource("pods")),
-		cluster: cluster, updater: updater, metrics: metrics,
-		rollouts: &rollouts{live: live, bySet: map[types.NamespacedName]*rollout{}},
+		cluster: cluster, roller: roller, metrics: metrics, rollouts: map[types.NamespacedName]*rollout{},
 	}, nil
 }

@@ -17,8 +17,32 @@ import (
 	"github.com/podupdate/podupdate/storage"
 )
 
+// A rollout is what the controller remembers of a set. A restart loses nothing that the cluster
+// cannot tell again.
+type rollout struct {
+	set *api.PodSet
+	// revision is the last valid spec, or nil. invalid says what is wrong with the present one.
+	*revision
+	invalid error
+
+	written        api.Status
+	lastRecreation api.Recreation
+}
+
+// revise takes on a new generation of the spec.
+func (ro *rollout) revise(set *api.PodSet) {
+	if set.Generation == ro.set.Generation && (ro.revision != nil || ro.invalid != nil) {
+		return
+	}
+	rev, err := newRevision(set)
+	if ro.set, ro.invalid = set, err; err == nil {
+		ro.revision = rev
+	}
+}
+
 // A revision is one generation of a set's spec, checked and prepared once.
 type revision struct {
+	generation               int64
 	replicas, maxUnavailable int
 	policy                   inplace.Policy
 	target                   *inplace.Target
@@ -30,7 +54,7 @@ type revision struct {
 
 func newRevision(set *api.PodSet) (rev *revision, err error) {
 	spec := &set.Spec
-	rev = &revision{replicas: int(spec.Replicas), policy: spec.UpdatePolicy, rawTemplate: spec.Template.Raw}
+	rev = &revision{generation: set.Generation, replicas: int(spec.Replicas), policy: spec.UpdatePolicy, rawTemplate: spec.Template.Raw}
 	if rev.replicas < 0 {
 		return nil, fmt.Errorf("replicas is %d; it cannot be negative", rev.replicas)
 	}
