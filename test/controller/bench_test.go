@@ -3,11 +3,6 @@ package controller
 import (
 	"context"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
-	"regexp"
-	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -16,6 +11,7 @@ import (
 
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/test/internal/cluster"
+	"github.com/podupdate/podupdate/test/internal/operator"
 )
 
 // BenchmarkRollout rolls an image across a set, and reports what the controller's process spent.
@@ -27,7 +23,7 @@ func BenchmarkRollout(b *testing.B) {
 	if len(nodes.Items) > 0 {
 		b.Skip("the fake kubelet would take other pods of this cluster; run under hack/real-apiserver")
 	}
-	binary := build(b)
+	binary := operator.Build(b, source)
 	install(b, c)
 	runKubelet(b, c)
 	for _, maxUnavailable := range []int{1, 10} {
@@ -40,22 +36,22 @@ func BenchmarkRollout(b *testing.B) {
 }
 
 func measureRollout(b *testing.B, c *cluster.Cluster, binary string, pods, maxUnavailable int) {
-	namespace, address := c.Namespace(b), freeAddress(b)
+	namespace, address := c.Namespace(b), operator.FreeAddress(b)
 	s := newSet(b, c, namespace, pods, maxUnavailable)
-	o := startOperator(b, c, binary, tokenOf(b, c, "podset-system"), "--namespace", namespace, "--lease-namespace=", "--metrics-address", address)
+	o := operator.Start(b, c, binary, operator.Token(b, c, "podset-system", account), "--namespace", namespace, "--lease-namespace=", "--metrics-address", address)
 	s.waitFor(b, "Done")
 	uids, w := s.uids(b), s.watch(b)
-	o.takeRequests()
-	before := scrape(b, address)
+	o.TakeRequests()
+	before := operator.Scrape(b, address)
 	b.ResetTimer()
 	for i := range b.N {
 		s.setImage(b, cluster.Image(fmt.Sprint("v", i+2)))
 		s.waitFor(b, "Done")
 	}
 	b.StopTimer()
-	after, updates := scrape(b, address), float64(b.N*pods)
+	after, updates := operator.Scrape(b, address), float64(b.N*pods)
 	spent := func(name string) float64 { return (after(name) - before(name)) / updates }
-	b.ReportMetric(float64(len(o.takeRequests()))/updates, "requests/pod")
+	b.ReportMetric(float64(len(o.TakeRequests()))/updates, "requests/pod")
 	b.ReportMetric(spent("process_cpu_seconds_total")*1000, "cpu-ms/pod")
 	b.ReportMetric(spent("go_memstats_alloc_bytes_total")/1024, "allocated-KiB/pod")
 	b.ReportMetric(after("process_resident_memory_bytes")/1024/float64(pods), "resident-KiB/pod")
@@ -75,29 +71,4 @@ func runKubelet(b *testing.B, c *cluster.Cluster) {
 		assert.NoError(b, <-done)
 		assert.NoError(b, c.Clientset.CoreV1().Nodes().Delete(context.Background(), kubelet.NodeName(), metav1.DeleteOptions{}))
 	})
-}
-
-func freeAddress(b *testing.B) string {
-	listener, err := new(net.ListenConfig).Listen(cluster.Context(b), "tcp", "127.0.0.1:0")
-	require.NoError(b, err)
-	require.NoError(b, listener.Close())
-	return listener.Addr().String()
-}
-
-// scrape reads the controller's own metrics.
-func scrape(b *testing.B, address string) func(name string) float64 {
-	get, err := http.NewRequestWithContext(cluster.Context(b), http.MethodGet, "http://"+address+"/metrics", http.NoBody)
-	require.NoError(b, err)
-	answer, err := http.DefaultClient.Do(get)
-	require.NoError(b, err)
-	defer func() { require.NoError(b, answer.Body.Close()) }()
-	text, err := io.ReadAll(answer.Body)
-	require.NoError(b, err)
-	return func(name string) float64 {
-		match := regexp.MustCompile(`(?m)^` + name + ` (\S+)$`).FindSubmatch(text)
-		require.NotNil(b, match, "metric %s", name)
-		value, err := strconv.ParseFloat(string(match[1]), 64)
-		require.NoError(b, err)
-		return value
-	}
 }

@@ -17,13 +17,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podupdate/podupdate/test/internal/cluster"
+	"github.com/podupdate/podupdate/test/internal/operator"
 )
 
 const cpuLimit = "template/spec/containers/0/resources/limits/cpu"
 
 func TestController(t *testing.T) {
 	c := cluster.Connect(t)
-	binary := build(t)
+	binary := operator.Build(t, source)
 	install(t, c)
 	for name, test := range map[string]func(*testing.T, *cluster.Cluster, string){
 		"rolls out within its budget":           func(t *testing.T, c *cluster.Cluster, binary string) { rollOut(t, c, binary, false) },
@@ -46,35 +47,35 @@ func rollOut(t *testing.T, c *cluster.Cluster, binary string, kill bool) {
 		// The successor would wait for the lease to run out.
 		flags = append(flags, "--lease-namespace=")
 	}
-	o := startOperator(t, c, binary, tokenOf(t, c, "podset-system"), flags...)
+	o := operator.Start(t, c, binary, operator.Token(t, c, "podset-system", account), flags...)
 	s := newSet(t, c, namespace, 5, 1)
 	s.waitFor(t, "Done")
 	uids := s.uids(t)
 
 	// step makes an edit, and returns the controller's requests once the set has settled.
-	step := func(name string, down int, edit func(*witness)) []request {
+	step := func(name string, down int, edit func(*witness)) []operator.Request {
 		t.Helper()
 		w := s.watch(t)
-		o.takeRequests()
+		o.TakeRequests()
 		edit(w)
 		s.waitFor(t, "Done")
 		assert.Equal(t, down, s.mostDown(t, w), "pods down at once during %s", name)
-		requests := o.takeRequests()
-		assert.Empty(t, refused(requests), name)
+		requests := o.TakeRequests()
+		assert.Empty(t, operator.Refused(requests), name)
 		return requests
 	}
 	interrupt := func(w *witness, pods ...string) {
 		for _, pod := range pods {
 			if kill {
 				w.waitUntilDown(t, pod)
-				o.kill()
-				o.start()
+				o.Kill()
+				o.Start()
 			}
 		}
 	}
-	keptInPlace := func(requests []request) {
+	keptInPlace := func(requests []operator.Request) {
 		t.Helper()
-		assert.Empty(t, deletes(requests))
+		assert.Empty(t, operator.Deletes(requests))
 		assert.Equal(t, uids, s.uids(t))
 		for _, pod := range s.list(t).Items {
 			assert.Equal(t, "v2", c.Exec(t, &pod, "app", "cat", "/version"))
@@ -109,7 +110,7 @@ func rollOut(t *testing.T, c *cluster.Cluster, binary string, kill bool) {
 		s.edit(t, "claimTemplates", `[{metadata: {name: data}, spec: {storageClassName: "", accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Mi}}}}]`)
 		interrupt(w, "web-3")
 	})
-	assert.Equal(t, []string{"web-0", "web-1", "web-2", "web-3", "web-4"}, deletes(requests))
+	assert.Equal(t, []string{"web-0", "web-1", "web-2", "web-3", "web-4"}, operator.Deletes(requests))
 	assert.Empty(t, uids.Intersection(s.uids(t)))
 	for _, pod := range s.list(t).Items {
 		assert.True(t, slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
@@ -126,7 +127,7 @@ func resizeDenied(t *testing.T, c *cluster.Cluster, binary string) {
 	}
 	namespace := c.Namespace(t)
 	token, restore := tokenWithout(t, c, namespace, "pods/resize")
-	o := startOperator(t, c, binary, token, "--namespace", namespace, "--lease-namespace=")
+	o := operator.Start(t, c, binary, token, "--namespace", namespace, "--lease-namespace=")
 	s := newSet(t, c, namespace, 2, 1)
 	s.waitFor(t, "Done")
 	uids, w := s.uids(t), s.watch(t)
@@ -137,9 +138,9 @@ func resizeDenied(t *testing.T, c *cluster.Cluster, binary string) {
 
 	restore()
 	s.waitFor(t, "Done")
-	requests := o.takeRequests()
-	assert.Contains(t, requests, request{http.MethodPatch, "/api/v1/namespaces/" + namespace + "/pods/web-0/resize", http.StatusForbidden})
-	assert.Empty(t, deletes(requests))
+	requests := o.TakeRequests()
+	assert.Contains(t, requests, operator.Request{Method: http.MethodPatch, Path: "/api/v1/namespaces/" + namespace + "/pods/web-0/resize", Code: http.StatusForbidden})
+	assert.Empty(t, operator.Deletes(requests))
 	assert.Equal(t, uids, s.uids(t))
 	assert.Zero(t, s.mostDown(t, w))
 }
@@ -150,7 +151,7 @@ func pullAndRestart(t *testing.T, c *cluster.Cluster, binary string) {
 	s.edit(t, "prePull", "true")
 	s.edit(t, "staleEnv", "restart")
 	s.edit(t, "template/spec/containers/0/env", `[{name: MODE, valueFrom: {fieldRef: {fieldPath: "metadata.annotations['mode']"}}}]`)
-	o := startOperator(t, c, binary, tokenOf(t, c, "podset-system"), "--namespace", namespace, "--lease-namespace=")
+	o := operator.Start(t, c, binary, operator.Token(t, c, "podset-system", account), "--namespace", namespace, "--lease-namespace=")
 	s.waitFor(t, "Done")
 	uids, w := s.uids(t), s.watch(t)
 
@@ -167,7 +168,7 @@ func pullAndRestart(t *testing.T, c *cluster.Cluster, binary string) {
 	}
 	assert.Equal(t, 1, s.mostDown(t, w))
 	assert.Equal(t, uids, s.uids(t))
-	assert.Empty(t, refused(o.takeRequests()))
+	assert.Empty(t, operator.Refused(o.TakeRequests()))
 	assert.Eventually(t, func() bool {
 		var all corev1.PodList
 		return c.Client.List(cluster.Context(t), &all, client.InNamespace(namespace)) == nil && len(all.Items) == s.replicas
@@ -176,12 +177,12 @@ func pullAndRestart(t *testing.T, c *cluster.Cluster, binary string) {
 
 func misspeltField(t *testing.T, c *cluster.Cluster, binary string) {
 	namespace := c.Namespace(t)
-	o := startOperator(t, c, binary, tokenOf(t, c, "podset-system"), "--namespace", namespace, "--lease-namespace=")
+	o := operator.Start(t, c, binary, operator.Token(t, c, "podset-system", account), "--namespace", namespace, "--lease-namespace=")
 	s := newSet(t, c, namespace, 1, 1)
 	s.waitFor(t, "Done")
 	s.edit(t, "template/spec/hostnme", "h")
 	assert.Contains(t, s.waitFor(t, "Error").Conditions[0].Message, "spec.hostnme")
-	assert.Empty(t, deletes(o.takeRequests()))
+	assert.Empty(t, operator.Deletes(o.TakeRequests()))
 }
 
 // provideVolumes reserves a volume for each claim of the template named data.

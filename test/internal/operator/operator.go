@@ -1,6 +1,6 @@
-// Package controller runs the binary of examples/controller against a real cluster, under the role
-// that its manifests give it.
-package controller
+// Package operator runs the binary of an example controller against a cluster, under the role that
+// its manifests give it.
+package operator
 
 import (
 	"bytes"
@@ -27,35 +27,36 @@ import (
 	"github.com/podupdate/podupdate/test/internal/cluster"
 )
 
-const source = "../../examples/controller"
-
-func build(t testing.TB) (binary string) {
+// Build compiles the command in the directory source.
+func Build(t testing.TB, source string) (binary string) {
 	binary = filepath.Join(t.TempDir(), "controller")
 	out, err := exec.CommandContext(cluster.Context(t), "go", "build", "-buildvcs=false", "-o", binary, source).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 	return binary
 }
 
-type request struct {
-	method, path string
-	code         int
+// A Request has the code 0 if it got no answer.
+type Request struct {
+	Method, Path string
+	Code         int
 }
 
-// An operator is the controller's process, behind a proxy that records its requests.
-type operator struct {
+// A Process is the controller's process, behind a proxy that records its requests.
+type Process struct {
 	t       testing.TB
 	command []string
 	log     *os.File
 	process *exec.Cmd
 
 	mu       sync.Mutex
-	requests []request
+	requests []Request
 }
 
-func startOperator(t testing.TB, c *cluster.Cluster, binary, token string, flags ...string) *operator {
+// Start runs the binary until the test ends.
+func Start(t testing.TB, c *cluster.Cluster, binary, token string, flags ...string) *Process {
 	dir := t.TempDir()
 	kubeconfig := filepath.Join(dir, "kubeconfig")
-	o := &operator{t: t, command: append([]string{binary, "--kubeconfig", kubeconfig, "--metrics-address", "0"}, flags...)}
+	o := &Process{t: t, command: append([]string{binary, "--kubeconfig", kubeconfig, "--metrics-address", "0"}, flags...)}
 	require.NoError(t, clientcmd.WriteToFile(clientcmdapi.Config{
 		CurrentContext: "test",
 		Contexts:       map[string]*clientcmdapi.Context{"test": {Cluster: "test", AuthInfo: "test"}},
@@ -65,9 +66,9 @@ func startOperator(t testing.TB, c *cluster.Cluster, binary, token string, flags
 	var err error
 	o.log, err = os.Create(filepath.Join(dir, "log"))
 	require.NoError(t, err)
-	o.start()
+	o.Start()
 	t.Cleanup(func() {
-		o.kill()
+		o.Kill()
 		require.NoError(t, o.log.Close())
 		if text, err := os.ReadFile(o.log.Name()); err == nil && t.Failed() {
 			t.Logf("the controller's log ends with:\n%s", text[max(0, len(text)-8000):])
@@ -77,7 +78,7 @@ func startOperator(t testing.TB, c *cluster.Cluster, binary, token string, flags
 }
 
 // startProxy adds no credentials: the server sees the controller's own token.
-func (o *operator) startProxy(config *rest.Config) string {
+func (o *Process) startProxy(config *rest.Config) string {
 	server, err := url.Parse(config.Host)
 	require.NoError(o.t, err)
 	proxy := httputil.NewSingleHostReverseProxy(server)
@@ -109,45 +110,47 @@ func (o *operator) startProxy(config *rest.Config) string {
 	return front.URL
 }
 
-func (o *operator) record(r *http.Request, code int) {
+func (o *Process) record(r *http.Request, code int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.requests = append(o.requests, request{r.Method, r.URL.Path, code})
+	o.requests = append(o.requests, Request{r.Method, r.URL.Path, code})
 }
 
-func (o *operator) start() {
+// Start starts the process again after Kill.
+func (o *Process) Start() {
 	o.process = exec.CommandContext(context.Background(), o.command[0], o.command[1:]...)
 	o.process.Stderr = o.log
 	require.NoError(o.t, o.process.Start())
 }
 
-// kill gives the process no chance to tidy up.
-func (o *operator) kill() {
+// Kill gives the process no chance to tidy up.
+func (o *Process) Kill() {
 	require.NoError(o.t, o.process.Process.Kill())
 	require.EqualError(o.t, o.process.Wait(), "signal: killed", "the controller should have been running")
 }
 
-func (o *operator) takeRequests() (requests []request) {
+// TakeRequests returns those that were made since the last call.
+func (o *Process) TakeRequests() (requests []Request) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	requests, o.requests = o.requests, nil
 	return requests
 }
 
-// deletes returns the names of what the requests asked to delete, sorted.
-func deletes(requests []request) (names []string) {
+// Deletes returns the names of what the requests asked to delete, sorted.
+func Deletes(requests []Request) (names []string) {
 	for _, r := range requests {
-		if r.method == http.MethodDelete {
-			names = append(names, path.Base(r.path))
+		if r.Method == http.MethodDelete {
+			names = append(names, path.Base(r.Path))
 		}
 	}
 	slices.Sort(names)
 	return names
 }
 
-// refused leaves out conflicts and missing objects, which only say that a cache was behind.
-func refused(requests []request) []request {
-	return slices.DeleteFunc(slices.Clone(requests), func(r request) bool {
-		return r.code < http.StatusBadRequest || r.code == http.StatusConflict || r.code == http.StatusNotFound
+// Refused leaves out conflicts and missing objects, which only say that a cache was behind.
+func Refused(requests []Request) []Request {
+	return slices.DeleteFunc(slices.Clone(requests), func(r Request) bool {
+		return r.Code < http.StatusBadRequest || r.Code == http.StatusConflict || r.Code == http.StatusNotFound
 	})
 }

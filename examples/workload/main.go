@@ -1,0 +1,99 @@
+// Workload rolls out, in place, each StatefulSet and DaemonSet that has the annotation
+// podupdate.io/in-place: "true". Start reading at reconciler.go.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/podupdate/podupdate/examples/internal/operator"
+	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/inplace/workload"
+)
+
+type options struct {
+	// name must be unique among the controllers of a process.
+	name                                      string
+	namespace, leaseNamespace, metricsAddress string
+}
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "workload:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	o := options{name: "inplace"}
+	flags := flag.NewFlagSet("workload", flag.ExitOnError)
+	flags.StringVar(&o.namespace, "namespace", "", "the one `namespace` to serve; all by default")
+	flags.StringVar(&o.leaseNamespace, "lease-namespace", "", "the `namespace` of the leader's lease; without it, run only one copy")
+	flags.StringVar(&o.metricsAddress, "metrics-address", "0", "the `address` that serves /metrics; 0 for none")
+	config, err := operator.Parse(flags, args)
+	if err != nil {
+		return err
+	}
+	return serve(signals.SetupSignalHandler(), config, o)
+}
+
+// serve runs a controller for each kind until the context ends.
+func serve(ctx context.Context, config *rest.Config, o options) error {
+	clientset, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	cluster, err := inplace.DiscoverContext(ctx, clientset.Discovery())
+	if err != nil {
+		return err
+	}
+	mgr, err := newManager(config, o)
+	if err != nil {
+		return err
+	}
+	recorder, err := operator.NewRecorder(ctx, clientset, mgr.GetScheme(), "podupdate-workload")
+	if err != nil {
+		return err
+	}
+	add := func(kind string, empty client.Object) error {
+		r := &reconciler{
+			kind: kind, empty: empty, client: mgr.GetClient(), events: recorder, reported: map[types.NamespacedName]news{},
+			roller: workload.NewRoller(mgr.GetClient(), mgr.GetAPIReader(), inplace.Options{Cluster: cluster}),
+		}
+		return builder.ControllerManagedBy(mgr).Named(o.name+kind).For(empty).
+			Owns(&appsv1.ControllerRevision{}).
+			Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(r.podChanged)).
+			Complete(r)
+	}
+	if err := errors.Join(add("StatefulSet", &appsv1.StatefulSet{}), add("DaemonSet", &appsv1.DaemonSet{})); err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+// newManager caches only the pods that have a revision's label.
+func newManager(config *rest.Config, o options) (manager.Manager, error) {
+	caching, err := operator.Caching(o.namespace, appsv1.ControllerRevisionHashLabelKey)
+	if err != nil {
+		return nil, err
+	}
+	return manager.New(config, manager.Options{
+		Cache: caching, Metrics: metricsserver.Options{BindAddress: o.metricsAddress},
+		LeaderElection: o.leaseNamespace != "", LeaderElectionNamespace: o.leaseNamespace, LeaderElectionID: "podupdate-workload",
+	})
+}

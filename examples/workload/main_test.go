@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/yaml"
+
+	"github.com/podupdate/podupdate/fake"
+	"github.com/podupdate/podupdate/inplace/workload/workloadtest"
+)
+
+func TestOnlyAnAnnotatedSetIsServedAndEventsTellHowItWent(t *testing.T) {
+	log.SetLogger(logr.Discard())
+	cluster := fake.New(t, fake.Options{RunKubelet: true, Kinds: workloadtest.Kinds(), Kubelet: fake.KubeletOptions{
+		Images: map[string]fake.Image{"nginx:typo": {Unpullable: true}},
+	}})
+	ctx, stop := context.WithCancel(context.Background())
+	served, c := make(chan error), cluster.Client()
+	go func() {
+		served <- serve(ctx, cluster.Config(), options{name: "test" + rand.String(8), metricsAddress: "0"})
+	}()
+	t.Cleanup(func() {
+		stop()
+		assert.NoError(t, <-served)
+	})
+
+	text, err := os.ReadFile("sample.yaml")
+	require.NoError(t, err)
+	set := &appsv1.StatefulSet{}
+	require.NoError(t, yaml.UnmarshalStrict(text, set))
+	set.Namespace = "default"
+	other := set.DeepCopy()
+	other.Namespace, other.Annotations = "other", nil
+	for _, s := range []client.Object{other, set} {
+		require.NoError(t, c.Create(ctx, s))
+		require.NoError(t, workloadtest.Sync(ctx, c, s))
+	}
+
+	const image = `"spec":{"template":{"spec":{"containers":[{"name":"app","image":"nginx:`
+	for _, step := range []struct{ patch, reason, note string }{
+		{`{}`, "RolledOut", "3 of 3 pods"},
+		{`{"metadata":{"annotations":{"podupdate.io/partition":"2"}},` + image + `1.28"}]}}}}`, "RolledOut", "1 of 3 pods"},
+		{`{` + image + `typo"}]}}}}`, "ImagePullFailed", "pod web-2"},
+		{`{"metadata":{"annotations":{"podupdate.io/max-unavailable":"some"}}}`, "Invalid", "maxUnavailable is some"},
+		{`{"metadata":{"annotations":{"podupdate.io/partition":"half"}}}`, "Invalid", `podupdate.io/partition is "half"`},
+	} {
+		require.NoError(t, c.Patch(ctx, set, client.RawPatch(types.MergePatchType, []byte(step.patch))))
+		require.Eventually(t, func() bool {
+			var list eventsv1.EventList
+			return workloadtest.Sync(ctx, c, set) == nil && c.List(ctx, &list) == nil &&
+				slices.ContainsFunc(list.Items, func(e eventsv1.Event) bool { return e.Reason == step.reason && strings.Contains(e.Note, step.note) })
+		}, time.Minute, 100*time.Millisecond, "%+v", step)
+	}
+	pod := &corev1.Pod{}
+	require.NoError(t, c.Get(ctx, types.NamespacedName{Namespace: "other", Name: "web-0"}, pod))
+	assert.False(t, pod.Status.Conditions == nil || slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == "InPlaceUpdateReady" }))
+}
+
+func TestNoClusterIsUsedUnlessNamed(t *testing.T) {
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	assert.ErrorContains(t, run(nil), "--kubeconfig")
+	assert.ErrorContains(t, run([]string{"web"}), "unexpected argument")
+}

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/podupdate/podupdate/examples/internal/operator"
+	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/inplace/workload"
+)
+
+// The annotations of a set.
+const (
+	inPlaceKey        = "podupdate.io/in-place"
+	maxUnavailableKey = "podupdate.io/max-unavailable"
+	partitionKey      = "podupdate.io/partition"
+)
+
+// A reconciler serves the sets of one kind.
+type reconciler struct {
+	kind   string
+	empty  client.Object
+	client client.Client
+	roller *workload.Roller
+	events events.EventRecorder
+	// reported needs no lock, since the controller has one worker.
+	reported map[types.NamespacedName]news
+}
+
+// news is an event about a whole set.
+type news struct {
+	set                   types.UID
+	kind, reason, message string
+}
+
+// Reconcile makes one pass over a set.
+func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	set := r.empty.DeepCopyObject().(client.Object)
+	if err := r.client.Get(ctx, request.NamespacedName, set); err != nil && !apierrors.IsNotFound(err) {
+		return reconcile.Result{}, err
+	}
+	if set.GetAnnotations()[inPlaceKey] != "true" {
+		r.roller.Forget(request.NamespacedName)
+		delete(r.reported, request.NamespacedName)
+		return reconcile.Result{}, nil
+	}
+	options, invalid := optionsOf(set)
+	result, err := r.roller.Reconcile(ctx, set, options)
+	err = cmp.Or(invalid, err)
+	r.report(set, result, err)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: result.RequeueAfter}, nil
+}
+
+// optionsOf returns options that the roller refuses if a value is bad. It then starts nothing, but
+// opens the gates of new pods.
+func optionsOf(set client.Object) (options workload.Options, err error) {
+	options = workload.Options{Evict: true}
+	if text, ok := set.GetAnnotations()[maxUnavailableKey]; ok {
+		options.MaxUnavailable = ptr.To(intstr.Parse(text))
+	}
+	if text, ok := set.GetAnnotations()[partitionKey]; ok {
+		if options.Partition, err = strconv.Atoi(text); err != nil {
+			options.Partition, err = -1, fmt.Errorf("%w: %s is %q; it must be a number", workload.ErrInvalid, partitionKey, text)
+		}
+	}
+	return options, err
+}
+
+func (r *reconciler) report(set client.Object, result workload.Result, err error) {
+	for _, evicted := range result.Deleted {
+		operator.PodEvent(r.events, set, evicted.Pod.Name, corev1.EventTypeNormal, "Evicted", evicted.Status)
+	}
+	n := news{set: set.GetUID(), kind: corev1.EventTypeWarning, reason: string(result.Reason), message: result.String()}
+	switch {
+	case errors.Is(err, workload.ErrInvalid):
+		n.reason, n.message = "Invalid", err.Error()
+	case err != nil:
+		n.reason, n.message = string(workload.ReasonError), err.Error()
+	case result.Phase == inplace.Done:
+		n.kind, n.reason = corev1.EventTypeNormal, "RolledOut"
+		n.message = fmt.Sprintf("%d of %d pods have revision %s", result.Updated, result.Pods, result.Revision)
+	case result.Reason == inplace.ReasonHeld:
+		n.kind = corev1.EventTypeNormal
+	case result.Phase == inplace.Waiting, result.Phase == inplace.Ended:
+		return
+	}
+	if key := client.ObjectKeyFromObject(set); r.reported[key] != n {
+		r.reported[key] = n
+		r.events.Eventf(set, nil, n.kind, n.reason, "RollOut", "%s", operator.Shorten(n.message))
+	}
+}
+
+// podChanged maps a pod to its set, and spares the roller a listing of the set's other pods.
+func (r *reconciler) podChanged(_ context.Context, pod client.Object) []reconcile.Request {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil || owner.Kind != r.kind {
+		return nil
+	}
+	set := types.NamespacedName{Namespace: pod.GetNamespace(), Name: owner.Name}
+	r.roller.Changed(set, pod.GetName())
+	return []reconcile.Request{{NamespacedName: set}}
+}

@@ -1,0 +1,177 @@
+//go:build linux
+
+package workload
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/yaml"
+
+	"github.com/podupdate/podupdate/fake"
+	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/inplace/workload/workloadtest"
+	"github.com/podupdate/podupdate/test/internal/cluster"
+	"github.com/podupdate/podupdate/test/internal/operator"
+)
+
+// BenchmarkFivePods rolls an image through five pods on a real node, in place and by RollingUpdate.
+func BenchmarkFivePods(b *testing.B) {
+	c := cluster.Connect(b)
+	operator.Start(b, c, operator.Build(b, source), install(b, c))
+	for _, inPlace := range []bool{true, false} {
+		b.Run(fmt.Sprint("inPlace=", inPlace), func(b *testing.B) {
+			s := newSet(b, c, "StatefulSet", 5, inPlace)
+			s.settle()
+			b.ResetTimer()
+			for i := range b.N {
+				s.setImage(cluster.Image(fmt.Sprint("v", 2+i%2)))
+				s.settle()
+			}
+			b.StopTimer()
+			s.assertRuns(fmt.Sprint("v", 2+(b.N-1)%2))
+		})
+	}
+}
+
+var rolled = flag.Int("rolled", 1000, "how many pods BenchmarkScale updates; a partition keeps the rest")
+
+// BenchmarkScale rolls an image through a set on package fake, and reports what the controller's process
+// spent. Both sizes have the same maxUnavailable: a percentage would hide the cost of a pass.
+func BenchmarkScale(b *testing.B) {
+	log.SetLogger(logr.Discard())
+	binary := operator.Build(b, source)
+	for _, pods := range []int{1000, 10000} {
+		b.Run(fmt.Sprint("pods=", pods), func(b *testing.B) { measureScale(b, binary, pods) })
+	}
+}
+
+func measureScale(b *testing.B, binary string, pods int) {
+	ctx := context.Background()
+	c := fake.New(b, fake.Options{Listen: true, RunKubelet: true, Kinds: workloadtest.Kinds(), Kubelet: fake.KubeletOptions{
+		Capacity: corev1.ResourceList{corev1.ResourcePods: resource.MustParse(strconv.Itoa(pods))},
+	}})
+	set := &appsv1.StatefulSet{}
+	text, err := os.ReadFile(source + "/sample.yaml")
+	require.NoError(b, err)
+	require.NoError(b, yaml.Unmarshal(text, set))
+	set.Namespace, set.Spec.Replicas, set.Annotations["podupdate.io/max-unavailable"] = "default", ptr.To(int32(pods)), "100"
+	kept := max(0, pods-*rolled)
+	set.Annotations["podupdate.io/partition"] = strconv.Itoa(kept)
+	createWithIdlePods(b, c, set, kept)
+
+	address := operator.FreeAddress(b)
+	pid := startOn(b, c, binary, "--metrics-address", address)
+	// rollOut returns the number of the controller's requests. Only the test lists events.
+	rollOut := func(updated int) (requests int) {
+		require.Eventually(b, func() bool {
+			for _, r := range c.TakeRequests() {
+				if !r.Kubelet && (r.Verb != "list" || r.Resource != "events") {
+					requests++
+				}
+			}
+			var list eventsv1.EventList
+			return c.Client().List(ctx, &list) == nil && slices.ContainsFunc(list.Items, func(e eventsv1.Event) bool {
+				return e.Note == fmt.Sprintf("%d of %d pods have revision %s", updated, pods, set.Status.UpdateRevision)
+			})
+		}, 30*time.Minute, time.Second)
+		return requests
+	}
+	rollOut(pods)
+	before, cpu, requests := operator.Scrape(b, address), userCPU(b, pid), 0
+	b.ResetTimer()
+	for i := range b.N {
+		require.NoError(b, c.Client().Get(ctx, client.ObjectKeyFromObject(set), set))
+		set.Spec.Template.Spec.Containers[0].Image = fmt.Sprint("app:v", i)
+		require.NoError(b, c.Client().Update(ctx, set))
+		require.NoError(b, workloadtest.Sync(ctx, c.Client(), set))
+		requests += rollOut(pods - kept)
+	}
+	b.StopTimer()
+	after, updates := operator.Scrape(b, address), float64(b.N*(pods-kept))
+	const allocated = "go_memstats_alloc_bytes_total"
+	b.ReportMetric(float64(requests)/updates, "requests/pod")
+	b.ReportMetric((userCPU(b, pid)-cpu).Seconds()*1000/updates, "user-cpu-ms/pod")
+	b.ReportMetric((after(allocated)-before(allocated))/1024/updates, "allocated-KiB/pod")
+	b.ReportMetric(after("go_memstats_next_gc_bytes")/2/1024/float64(pods), "live-heap-KiB/pod")
+	b.ReportMetric(after("process_resident_memory_bytes")/1024/float64(pods), "resident-KiB/pod")
+	restarts := slices.DeleteFunc(c.Kubelet().TakeEvents(), func(e fake.Event) bool { return e.Started || e.Cause != fake.CauseSpecChange || e.PodReady })
+	assert.Equal(b, b.N*(pods-kept), len(restarts), "containers that stopped out of service")
+}
+
+// createWithIdlePods gives the lowest ordinals a ready status on a node of their own, which spares
+// the fake's kubelet the pods that are never updated.
+func createWithIdlePods(b *testing.B, c *fake.Cluster, set *appsv1.StatefulSet, idle int) {
+	ctx, replicas, api := context.Background(), set.Spec.Replicas, c.Clientset().CoreV1().Pods(set.Namespace)
+	set.Spec.Replicas = ptr.To[int32](1)
+	require.NoError(b, c.Client().Create(ctx, set))
+	require.NoError(b, workloadtest.Sync(ctx, c.Client(), set))
+	var first *corev1.Pod
+	require.Eventually(b, func() bool {
+		var err error
+		first, err = api.Get(ctx, "web-0", metav1.GetOptions{})
+		return err == nil && first.Status.Phase == corev1.PodRunning
+	}, patience, tick)
+	first.Spec.NodeName, first.Status.Conditions = "idle", []corev1.PodCondition{
+		{Type: corev1.PodReady, Status: corev1.ConditionTrue}, {Type: inplace.DefaultGate, Status: corev1.ConditionTrue},
+	}
+	for i := 1; i < idle; i++ {
+		pod, err := api.Create(ctx, &corev1.Pod{Spec: first.Spec, ObjectMeta: metav1.ObjectMeta{
+			Name: fmt.Sprint("web-", i), Labels: first.Labels, OwnerReferences: first.OwnerReferences,
+		}}, metav1.CreateOptions{})
+		require.NoError(b, err)
+		pod.Status = first.Status
+		_, err = api.UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+		require.NoError(b, err)
+	}
+	set.Spec.Replicas = replicas
+	require.NoError(b, c.Client().Update(ctx, set))
+	require.NoError(b, workloadtest.Sync(ctx, c.Client(), set))
+}
+
+func startOn(b *testing.B, c *fake.Cluster, binary string, flags ...string) (pid int) {
+	kubeconfig := filepath.Join(b.TempDir(), "kubeconfig")
+	require.NoError(b, clientcmd.WriteToFile(clientcmdapi.Config{
+		CurrentContext: "fake",
+		Contexts:       map[string]*clientcmdapi.Context{"fake": {Cluster: "fake"}},
+		Clusters:       map[string]*clientcmdapi.Cluster{"fake": {Server: c.Config().Host}},
+	}, kubeconfig))
+	process := exec.CommandContext(context.Background(), binary, append(flags, "--kubeconfig", kubeconfig)...)
+	require.NoError(b, process.Start())
+	b.Cleanup(func() {
+		require.NoError(b, process.Process.Kill())
+		require.EqualError(b, process.Wait(), "signal: killed", "the controller should have been running")
+	})
+	return process.Process.Pid
+}
+
+// userCPU reads utime, which Linux counts in hundredths of a second.
+func userCPU(b *testing.B, pid int) time.Duration {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	require.NoError(b, err)
+	ticks, err := strconv.Atoi(strings.Fields(string(stat))[13])
+	require.NoError(b, err)
+	return time.Duration(ticks) * 10 * time.Millisecond
+}
