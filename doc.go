@@ -4,10 +4,12 @@
 //
 // Start with the package for your case:
 //
+//   - [github.com/podupdate/podupdate/inplace/workload] rolls out a StatefulSet or a DaemonSet.
 //   - [github.com/podupdate/podupdate/inplace] is for a controller that creates its own pods. It plans
 //     an update, carries it out under a budget and reports its progress.
-//   - [github.com/podupdate/podupdate/inplace/workload] rolls out a StatefulSet or DaemonSet in one call.
-//   - [github.com/podupdate/podupdate/condition] reads, sets and removes one pod condition.
+//   - [github.com/podupdate/podupdate/inplace/resize] changes a pod's CPU and memory, with no template.
+//   - [github.com/podupdate/podupdate/condition] reads, sets and removes one pod condition, and keeps
+//     a readiness gate that several controllers hold.
 //   - [github.com/podupdate/podupdate/inplace/kruise] and podadapter/compat are for forks of Kruise.
 //
 // These help:

@@ -9,7 +9,7 @@ import (
 )
 
 // Cluster says what the API server and the kubelet can do. A zero field is unknown, and a plan
-// that hangs on an unknown fails with an error that says what to supply.
+// that depends on an unknown fails with an error that says what to supply.
 type Cluster struct {
 	// Version is the API server's or, if that emulates an earlier release, that release.
 	Version *version.Version

@@ -15,7 +15,8 @@
 //  5. Where the phase is [NeedsRecreate], delete the pod inside [Budget.Spend].
 //  6. Come back when a pod changes, and after the shortest RequeueAfter.
 //
-// [Updater.Reconcile] alone starts at once, so a loop over all replicas restarts them together.
+// [Updater.Reconcile] alone starts at once, so a loop over all replicas restarts them together. For a
+// StatefulSet or a DaemonSet, [github.com/podupdate/podupdate/inplace/workload] does all of this in one call.
 //
 // # What is compared
 //

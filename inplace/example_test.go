@@ -14,7 +14,8 @@ import (
 	"github.com/podupdate/podupdate/podadapter"
 )
 
-// A controller that keeps a pod at a template, run here against an in-process cluster.
+// A controller that keeps one pod at a template, run here against an in-process cluster. With more
+// than one pod it would need a Budget.
 func Example() {
 	if err := runController(context.Background()); err != nil {
 		fmt.Println(err)
@@ -83,7 +84,10 @@ func reconcilePod(ctx context.Context, c client.Client, updater *inplace.Updater
 		err = client.IgnoreNotFound(c.Delete(ctx, pod, client.Preconditions{UID: &pod.UID}))
 	}
 	fmt.Println(result.Status)
-	return ctrl.Result{RequeueAfter: result.RequeueAfter}, err
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{RequeueAfter: result.RequeueAfter}, nil
 }
 
 func ExampleCompare() {

@@ -61,8 +61,8 @@ type StuckResize struct {
 	Failing Remedy
 }
 
-// Restart asks for containers to be restarted on the content that they run, by respelling each
-// image with its digest. A request replaces the one before it.
+// Restart asks for containers to be restarted on the content that they run, by adding the digest
+// to each image's name. A request replaces the one before it.
 type Restart struct {
 	// ID tells one request from the next, such as a timestamp. A pod restarts once when it
 	// differs from the ID of the pod's last update.

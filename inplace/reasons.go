@@ -23,7 +23,7 @@ const (
 	// ReasonRestartRequested: [TargetOptions.Restart] names the container.
 	ReasonRestartRequested Reason = Reason(reason.RestartRequested)
 	// ReasonStaleEnv: an env var reads a value that changes. [StaleEnv] decides the effect,
-	// which by default is a new pod. As a stall, it is in doubt which value the container has.
+	// which by default is a new pod. As a stall, it is not known which value the container has.
 	ReasonStaleEnv Reason = Reason(reason.StaleEnv)
 	// ReasonAlreadySet: the template changed, but the pod has the new value already.
 	ReasonAlreadySet Reason = Reason(reason.AlreadySet)
@@ -72,7 +72,7 @@ const (
 
 // Reasons for waiting. Those that wait for the kubelet become [Stalled] at their deadline.
 const (
-	// ReasonPending: a write is owed and has not been made.
+	// ReasonPending: a write is still to be made.
 	ReasonPending Reason = Reason(reason.Pending)
 	// ReasonHeld: [Updater.Hold] left the update for later.
 	ReasonHeld Reason = Reason(reason.Held)

@@ -18,7 +18,7 @@ const (
 	Done Phase = "Done"
 	// Waiting means that the update is under way.
 	Waiting Phase = "Waiting"
-	// Stalled means that it is not getting on, and that a new pod is unlikely to do better. It
+	// Stalled means that it is making no progress, and that a new pod is unlikely to do better. It
 	// resumes when the cause is gone, or with a new target.
 	Stalled Phase = "Stalled"
 	// NeedsRecreate means that only a new pod can have the target. The caller deletes this one.

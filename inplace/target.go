@@ -38,7 +38,8 @@ func NewTargetFromRevision(revision *appsv1.ControllerRevision, options TargetOp
 	return exported(target.FromRevision(revision, options.internal()))
 }
 
-// From returns a target that takes a pod with no stamp to have been made from old.
+// From returns a target for a pod that has no stamp, but is known to have been made from old. Such a
+// pod's plan compares old with this target. Once the pod has a stamp, old no longer counts.
 func (t *Target) From(old *Target) *Target {
 	derived := ptr.Deref(t.internal(), target.Target{})
 	derived.Previous = old.internal()

@@ -75,7 +75,7 @@ func (u *Updater) Plan(ctx context.Context, pod *corev1.Pod, target *Target) (Pl
 // changes, and after the result's RequeueAfter. The pod may come from a cache, and a pod that
 // is up to date costs no request.
 //
-// A change that cannot be made, or is not getting on, is a result and not an error. After an
+// A change that cannot be made, or is making no progress, is a result and not an error. After an
 // error, the result holds what was known before it. [podadapter.IsPodReplaced] and
 // [podadapter.IsPodMissing] recognise the errors that mean that the pod is gone.
 func (u *Updater) Reconcile(ctx context.Context, pod *corev1.Pod, target *Target) (Result, error) {

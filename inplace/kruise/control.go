@@ -37,7 +37,7 @@ func NewControl(pods podadapter.AdapterWithPatch, options Options) *Control {
 }
 
 // CanUpdateInPlace says no if a revision is nil, or if the change between the two needs a new pod.
-// Kruise deletes the pod on a no, so any doubt is a yes: [Control.Update] has the last word, and
+// Kruise deletes the pod on a no, so it says yes unless it is sure: [Control.Update] has the last word, and
 // reports the error.
 func (c *Control) CanUpdateInPlace(from, to *appsv1.ControllerRevision, w Workload) bool {
 	if from == nil || to == nil || w.RecreateOnClaimChange && claimsDiffer(from, to) {

@@ -20,9 +20,9 @@
 //		pod, err = write.Send(ctx, pods, pod)
 //	}
 //
-// Kruise's records are not trusted. They say which values are owed; the values themselves come
+// Kruise's records are not trusted. They say which values are left to write; the values themselves come
 // from the caller's target. [Priorities] reads the order of a pod's containers, and [Witness] accepts
-// the word of Kruise's node daemon that a container has restarted. Both go into
+// the report of Kruise's node daemon that a container has restarted. Both go into
 // [inplace.TargetOptions].
 //
 // # Handing back

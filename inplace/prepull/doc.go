@@ -23,5 +23,5 @@
 // with no room for the pulling pod stalls it with [inplace.ReasonNoRoomToPull]. Either way the
 // workload's containers are untouched, and the updater tries again later.
 //
-// The puller needs get, list, create, patch and delete on pods.
+// The puller creates and deletes pods. docs/rbac.md has its permissions.
 package prepull

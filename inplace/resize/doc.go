@@ -5,7 +5,10 @@
 //
 //	// In Reconcile:
 //	result, err := resizer.Resize(ctx, pod, resize.Request{Containers: sizes})
-//	return ctrl.Result{RequeueAfter: result.RequeueAfter}, err
+//	if err != nil {
+//		return ctrl.Result{}, err
+//	}
+//	return ctrl.Result{RequeueAfter: result.RequeueAfter}, nil
 //
 // It compares a [Request] with the pod itself, and changes only the values that are named. A resize
 // is one patch to pods/resize. It reads nothing, and touches no gate, label or annotation. [Plan]
