@@ -41,7 +41,7 @@ func (o TargetOptions) internal() target.Options {
 		Labels: o.Labels, Restart: target.Restart(o.Restart), Priorities: o.Priorities, PrePull: o.PrePull,
 		Gate: o.Gate, GracePeriod: o.GracePeriod, Deadline: o.Deadline, ResizeDeadline: o.ResizeDeadline, SettlePeriod: o.SettlePeriod,
 		Pauses: internalPoints(o.Pauses), PauseDeadline: o.PauseDeadline,
-		StaleEnvRules: internalRules(o.StaleEnvRules), NoDrain: o.NoDrain,
+		StaleEnvRules: internalRules(o.StaleEnvRules), NoDrain: o.NoDrain, RecreateOnExtraResources: o.RecreateOnExtraResources,
 		Owner: o.Owner, SameImage: o.SameImage, Witness: o.Witness,
 	}
 }

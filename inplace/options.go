@@ -83,6 +83,11 @@ type TargetOptions struct {
 	// RecreateOnInitImage asks for recreation when a plain init container's image changes.
 	// Otherwise the image is written, and takes effect only if the container runs again.
 	RecreateOnInitImage bool
+	// RecreateOnExtraResources asks for recreation when a pod that is compared with the template
+	// itself, as under [Target.Enforced], has a request or limit that the template lacks. Otherwise
+	// the plan lists it as ignored. A LimitRange's defaults do not count, but a webhook's do: leave
+	// this off where one adds any, or each new pod is recreated in turn.
+	RecreateOnExtraResources bool
 	// RecreateKeys lists label and annotation keys whose change asks for recreation. A star stands
 	// for any text, as in "checksum/*". See also [CreationKeys].
 	RecreateKeys []string
@@ -133,7 +138,8 @@ type TargetOptions struct {
 	// own workload. Each owner has its own annotations. It is a DNS label of at most 54 bytes.
 	Owner string
 	// SameImage reports whether a pod's image is the template's as admission has rewritten it.
-	// It is asked only where no stamp can tell: see [Target.Vouched] and [ReasonChangeDropped].
+	// It is asked only where no stamp can tell: see [Target.Vouched], [Target.Enforced] and
+	// [ReasonChangeDropped].
 	SameImage func(pod, template string) bool
 	// Witness is outside evidence, such as a node agent's, that a restarted container was
 	// started from the pod's present spec. Where it says yes, no other proof is awaited.

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/internal/plan"
+	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/sequence"
 )
 
@@ -50,6 +51,15 @@ type Change struct {
 	Reason Reason `json:"reason"`
 	// Message is for people, and may be reworded in any release.
 	Message string `json:"message"`
+}
+
+// Container names the container or init container that the field belongs to. It is empty for a
+// field of the pod.
+func (c Change) Container() string {
+	if name := podview.ContainerAt(c.Path); name != podview.WholeName {
+		return name
+	}
+	return ""
 }
 
 func (c Change) String() string {

@@ -240,7 +240,8 @@ func TestAPodWithNoStampNeedsABaseline(t *testing.T) {
 		r.target = r.aim().target.Vouched()
 		require.Equal(t, inplace.UpToDate, r.plan().Verdict)
 		r.target = r.aim(b(image("2")), annotate("gone: null"), spec("tolerations: null"), a("resources: {requests: {cpu: 200m}, limits: null}")).target.Vouched()
-		require.Equal(t, list(pathA+".resources.requests.cpu Live ResourcesChanged", pathB+".image Restart ImageChanged"), changes(r.plan()))
+		require.Equal(t, list(pathA+".resources.limits.memory Ignored ResourceRemoved", pathA+".resources.requests.cpu Live ResourcesChanged",
+			pathB+".image Restart ImageChanged"), changes(r.plan()))
 		r.finish()
 		require.Equal(t, "x", r.pod().Annotations["gone"])
 	})

@@ -27,7 +27,8 @@ type Step struct {
 }
 
 // NextStep chooses the next write that brings pod closer to target, and does no I/O. It is for
-// callers that plan first and write later; others use an [Updater].
+// callers that plan first and write later; others use [Updater.Reconcile]. [Updater.NextStep] also
+// looks up the kubelet's version.
 //
 // Send the write, and call NextStep again when the pod has changed. All state is on the pod,
 // so the steps may be spread over any number of passes and processes.
@@ -138,6 +139,24 @@ func (s Step) saveThroughPod(answer *corev1.Pod) (Step, error) {
 	}
 	s.Pod, s.Write, s.request = answer, &Write{Patch: body}, &patch.Request{Body: body}
 	return s, nil
+}
+
+// Restarts names the containers that s.Write itself restarts, in the pod's order. Plan.Restarts
+// also has those of the writes still to come.
+func (s Step) Restarts() []string {
+	if s.Write == nil || s.action == nil {
+		return nil
+	}
+	return s.action.Restarts()
+}
+
+// Changes returns those of Plan.Changes that s.Write itself makes. There are none for a dry run, or
+// for a write that only keeps the record or the gate.
+func (s Step) Changes() []Change {
+	if s.Write == nil || s.action == nil {
+		return nil
+	}
+	return exportPlan(plan.Plan{Verdict: plan.InPlace, Changes: s.action.Changes()}).Changes
 }
 
 func (s Step) pulls() bool { return s.action != nil && s.action.Kind == sequence.Pull }

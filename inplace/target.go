@@ -55,6 +55,17 @@ func (t *Target) Vouched() *Target {
 	return &Target{&derived}
 }
 
+// Enforced is like [Target.Vouched] for every pod, stamped or not. It is for a caller whose own
+// revision hash decides about the fields that cannot change in place. The rest is compared with
+// the pod each time, so what someone else changes or removes is put back, an autoscaler's size
+// included. An update writes no stamp and removes any that the pod has, so there is nowhere to
+// remember a [TargetOptions.Restart], and planning with one is an error.
+func (t *Target) Enforced() *Target {
+	derived := ptr.Deref(t.internal(), target.Target{})
+	derived.Enforced = true
+	return &Target{&derived}
+}
+
 // Stamp returns a copy of pod, which the caller has made from the template and is about to
 // create, with the stamp, the readiness gate, [TargetOptions.Labels], and those of the template's
 // labels and annotations that it lacks. The pod is not Ready until [Updater.Reconcile] or

@@ -71,6 +71,18 @@ func (u *Updater) Plan(ctx context.Context, pod *corev1.Pod, target *Target) (Pl
 	return plan, err
 }
 
+// NextStep is the function [NextStep] with the updater's cluster, clock and kubelet lookup. It
+// writes nothing, so the updater needs no adapter.
+func (u *Updater) NextStep(ctx context.Context, pod *corev1.Pod, target *Target) (Step, error) {
+	switch {
+	case u == nil || u.options.Clock == nil:
+		return Step{}, errors.New("the updater is nil or was not made by NewUpdater")
+	case target.prePulls():
+		return Step{}, errNoPuller
+	}
+	return u.informed(ctx, u.input(pod, target), decide)
+}
+
 // Reconcile brings pod as close to target as it can without waiting. Call it whenever the pod
 // changes, and after the result's RequeueAfter. The pod may come from a cache, and a pod that
 // is up to date costs no request.

@@ -36,6 +36,8 @@ func BaselineOf(pod *corev1.Pod, t *target.Target, stamp *record.Encoded) (b Bas
 	switch {
 	case t.IsNone:
 		return Baseline{Stamp: &record.Stamp{}}, nil
+	case t.Enforced:
+		return baselineOfPod(pod, t), nil
 	case t.IsStamped(pod):
 		text := pod.Annotations[t.Keys.Stamp]
 		b.Stamp, sameFixed, err = t.StampLike(text, stamp).ReadStamp(t.Keys.Stamp, text)
@@ -45,8 +47,7 @@ func BaselineOf(pod *corev1.Pod, t *target.Target, stamp *record.Encoded) (b Bas
 			b.Stamp = &previous.Stamp
 		}
 	case t.Vouched:
-		stamp := stampFromPod(pod, t)
-		return Baseline{Stamp: stamp, FromPod: true, whole: stamp.PodResources}, nil
+		return baselineOfPod(pod, t), nil
 	default:
 		err = ErrNoBaseline
 	}
@@ -83,6 +84,11 @@ func baselineOfTemplate(from, to *target.Target) (Baseline, error) {
 	pod.Spec.ReadinessGates = append(slices.Clip(pod.Spec.ReadinessGates), corev1.PodReadinessGate{ConditionType: from.Options.Gate})
 	b.immutable, err = to.ImmutableChanges(before.Fingerprint, pod)
 	return b, err
+}
+
+func baselineOfPod(pod *corev1.Pod, t *target.Target) Baseline {
+	stamp := stampFromPod(pod, t)
+	return Baseline{Stamp: stamp, FromPod: true, whole: stamp.PodResources}
 }
 
 // stampFromPod makes up a stamp from the pod's own values for what the target has.

@@ -32,6 +32,7 @@ func (p *planner) compareContainer(want podview.Container) {
 		(p.Baseline.Restart != t.Contents.Restart || owed.RestartOwed)
 	samePolicy := samePullPolicy(p.Baseline.PullPolicies[want.Name], applied, want)
 	resized := p.changedSlots(want)
+	p.planExtraResources(want, resized)
 	if applied == want.Image && samePolicy && resized == nil && !requested {
 		return
 	}

@@ -24,6 +24,29 @@ func (p *planner) changedSlots(c podview.Container) (changed []podview.Slot) {
 	return changed
 }
 
+// planExtraResources names the values that the pod has and the template lacks. With no old
+// template, nothing tells whether the template dropped one or someone else added it.
+func (p *planner) planExtraResources(want podview.Container, planned []podview.Slot) {
+	if !p.Baseline.FromPod {
+		return
+	}
+	c, found := podview.Find(&p.pod.Spec, want.Name)
+	if !found {
+		return
+	}
+	live, wanted := c.Amounts(), p.target.Values.Resources[c.Name].Amounts()
+	for s := range podview.Slots {
+		if wanted[s] != "" || !live.Has(s) || slices.Contains(planned, s) || c.HasFromLimitRange(p.pod, s) {
+			continue
+		}
+		effect, why := EffectIgnored, "; the template has none, and only a new pod would lose it"
+		if p.target.Options.RecreateOnExtraResources && !p.target.Options.IgnoresResourcesOf(c) {
+			effect, why = EffectRecreate, "; a request or limit cannot be removed"
+		}
+		p.add(c.SlotPath(s), effect, reason.ResourceRemoved, arrow(live[s], "")+why)
+	}
+}
+
 func (p *planner) planResize(c podview.Container, changed []podview.Slot) {
 	from, want := c.Amounts(), p.target.Values.Resources[c.Name].Amounts()
 	to := from
@@ -49,7 +72,7 @@ func (p *planner) addResize(c podview.Container, from, to podview.Amounts, chang
 	status := podview.StatusOf(p.pod, c.Name)
 	// A resize that the kubelet never took, on a pod that serves again, is undone for free.
 	undoes := p.record.Container(c.Name).Resize != nil && p.record.Drain() == nil && to.ShownIn(status)
-	ignored := p.target.Options.IgnoreResources || p.target.Options.IgnoreInitResources && c.RunsOnce()
+	ignored := p.target.Options.IgnoresResourcesOf(c)
 	restarts, alreadySet := false, podview.Amounts{}
 	for _, s := range changed {
 		path, message := c.SlotPath(s), arrow(from[s], to[s])

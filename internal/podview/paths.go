@@ -46,12 +46,15 @@ func IsImagePath(path string) bool { return strings.HasSuffix(path, ".image") }
 // SlotPath returns the path of one of c's requests or limits.
 func (c Container) SlotPath(s Slot) string { return c.Path(".resources." + s.String()) }
 
-// ContainerAt returns the name of the container that path leads into. It knows [WholeName].
+// ContainerAt returns the name of the container that path leads into, if any. It knows [WholeName].
 func ContainerAt(path string) string {
 	if strings.HasPrefix(path, WholePath) {
 		return WholeName
 	}
-	_, name, _ := strings.Cut(path, "[")
+	list, name, _ := strings.Cut(path, "[")
+	if list != "spec.containers" && list != "spec.initContainers" {
+		return ""
+	}
 	name, _, _ = strings.Cut(name, "]")
 	return name
 }

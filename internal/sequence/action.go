@@ -55,6 +55,8 @@ type Action struct {
 	Images  map[string]string
 	Resizes []*plan.Container
 	Values  Values
+	// Batch has the containers that a commit replaces.
+	Batch []*plan.Container
 }
 
 // Values is what a commit writes to the pod itself.

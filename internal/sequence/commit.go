@@ -28,13 +28,16 @@ func (c *chooser) commit(batch []*plan.Container) Action {
 		}
 	}
 	action := c.action(Commit, c.pending("the change is about to be written"))
-	action.Values = c.values(batch)
+	action.Values, action.Batch = c.values(batch), batch
 	return action
 }
 
 func (c *chooser) values(batch []*plan.Container) Values {
 	stamp := c.Stamp
-	if c.options.IgnoreResources {
+	if c.Target.Enforced {
+		// Nothing has checked the fields that cannot change, and an old stamp would be out of date.
+		stamp = &record.Encoded{}
+	} else if c.options.IgnoreResources {
 		// The stamp keeps the old amounts, so the change is still due if the option goes.
 		stamp = c.Work.Baseline.WithOldSizes(stamp.Stamp).Encode()
 	}

@@ -51,7 +51,7 @@ type State struct {
 // IsSettled is the quick test that nearly every reconcile ends with. Where it says no, [Assess] has
 // the last word. stamp is the target's.
 func IsSettled(pod *corev1.Pod, t *target.Target, stamp *record.Encoded) bool {
-	if !t.IsStampOf(pod, stamp) || len(podview.GatesToOpen(pod, t.Options.Gate)) > 0 {
+	if !t.IsWrittenTo(pod, stamp) || len(podview.GatesToOpen(pod, t.Options.Gate)) > 0 {
 		return false
 	}
 	for key := range t.Options.Labels {

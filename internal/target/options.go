@@ -65,6 +65,8 @@ type Options struct {
 	StaleEnvRules       []StaleEnvRule
 	StuckResize         StuckResize
 
+	RecreateOnExtraResources bool
+
 	Labels     map[string]string
 	Restart    Restart
 	Priorities map[string]int
@@ -140,4 +142,9 @@ func validateGate(gate corev1.PodConditionType) error {
 // IsSameImage reports whether the image in a pod is the one in a template, as admission has left it.
 func (o *Options) IsSameImage(pod, template string) bool {
 	return pod == template || o.SameImage != nil && o.SameImage(pod, template)
+}
+
+// IgnoresResourcesOf reports whether c's CPU and memory are to stay as they are.
+func (o *Options) IgnoresResourcesOf(c podview.Container) bool {
+	return o.IgnoreResources || o.IgnoreInitResources && c.RunsOnce()
 }

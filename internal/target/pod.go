@@ -24,6 +24,8 @@ func (t *Target) StampFor(pod *corev1.Pod) (*record.Encoded, error) {
 		return nil, errors.New("the target is nil or was not made by NewTarget")
 	case pod == nil:
 		return nil, ErrNilPod
+	case t.Enforced && t.Options.Restart.ID != "":
+		return nil, errors.New("an enforced target keeps no stamp, which a restart needs to remember its ID")
 	}
 	return t.Stamp()
 }

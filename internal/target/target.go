@@ -36,6 +36,8 @@ type Target struct {
 	// Previous and Vouched stand in for the stamp of a pod that has none.
 	Previous *Target
 	Vouched  bool
+	// Enforced says that the pod itself is the baseline, whatever its stamp says.
+	Enforced bool
 
 	// IsNone says that it was made by [None].
 	IsNone bool
