@@ -32,15 +32,16 @@ func mayImport() map[string]string {
 		view   = leaves + "condition internal/podview "
 	)
 	return map[string]string{
-		"podadapter":        "podadapter/internal/patcher",
-		"podadapter/compat": "podadapter podadapter/internal/patcher",
-		"condition":         "podadapter",
-		"hashing":           leaves,
-		"storage":           "internal/kuberules",
-		"inplace":           "podadapter condition internal/",
-		"inplace/kruise":    view + "inplace podadapter hashing internal/record internal/target internal/patch",
-		"inplace/resize":    "inplace podadapter internal/",
-		"inplace/prepull":   view + "inplace podadapter internal/record",
+		"podadapter":         "podadapter/internal/patcher",
+		"podadapter/compat":  "podadapter podadapter/internal/patcher",
+		"condition":          "podadapter",
+		"hashing":            leaves,
+		"storage":            "internal/kuberules",
+		"inplace":            "podadapter condition internal/",
+		"inplace/kruise":     view + "inplace podadapter hashing internal/record internal/target internal/patch",
+		"inplace/resize":     "inplace podadapter internal/",
+		"inplace/kubeblocks": view + "inplace podadapter internal/record internal/target",
+		"inplace/prepull":    view + "inplace podadapter internal/record",
 
 		// The engine, in the order of its flow. No stage imports a later one, and observing does not
 		// know the target.
