@@ -11,6 +11,7 @@
 //   - [github.com/podupdate/podupdate/condition] reads, sets and removes one pod condition, and keeps
 //     a readiness gate that several controllers hold.
 //   - [github.com/podupdate/podupdate/inplace/kruise] and podadapter/compat are for forks of Kruise.
+//   - [github.com/podupdate/podupdate/inplace/kubeblocks] is for forks of KubeBlocks.
 //
 // These help:
 //
