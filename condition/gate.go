@@ -17,6 +17,9 @@ import (
 // take the pod out of service.
 var ErrNoGate = errors.New("the pod has no such readiness gate")
 
+// updateGate is inplace.DefaultGate.
+const updateGate corev1.PodConditionType = "InPlaceUpdateReady"
+
 // Hold closes a readiness gate until holder, and every other holder, has released it. It returns
 // the pod as the server then has it. Holding twice is the same as holding once. A gate takes at most
 // 64 holders, of at most 512 bytes each as JSON.
@@ -50,6 +53,9 @@ func (w *Writer) changeHolders(ctx context.Context, pod *corev1.Pod, gate corev1
 	locked.options.Lock = true
 	if err := errors.Join(locked.validate(pod, gate), holder.validate()); err != nil {
 		return nil, err
+	}
+	if gate == updateGate {
+		return nil, errors.New("in-place updates open and close this gate, and keep no list of holders: use another")
 	}
 	if !slices.Contains(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: gate}) {
 		return nil, fmt.Errorf("pod %s/%s: %w", pod.Namespace, pod.Name, ErrNoGate)

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podupdate/podupdate/condition"
+	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/podadapter"
 )
 
@@ -110,6 +111,14 @@ func TestABadHoldSendsNothing(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 		assert.Empty(t, pods.sent, want)
 	}
+}
+
+func TestTheGateOfUpdatesCannotBeHeld(t *testing.T) {
+	pod, pods := podWith(), &recorder{}
+	pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: inplace.DefaultGate}}
+	_, err := condition.NewWriter(pods, condition.Options{}).Hold(context.Background(), pod, inplace.DefaultGate, condition.Holder{UserAgent: "z"})
+	assert.ErrorContains(t, err, "use another")
+	assert.Empty(t, pods.sent)
 }
 
 // busyPod answers every locked patch with a conflict. Others write to it until it has that many versions.

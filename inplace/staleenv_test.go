@@ -83,3 +83,13 @@ func TestABadStaleEnvRuleIsNamed(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 }
+
+func TestEverySourceAndKindCanBeNamedInARule(t *testing.T) {
+	for _, source := range []inplace.Source{inplace.SourceEnvFromMetadata, inplace.SourceEnvFromResources, inplace.SourceSubPathMount} {
+		for _, kind := range []inplace.ContainerKind{inplace.KindRegular, inplace.KindSidecar, inplace.KindInit} {
+			rules := []inplace.StaleEnvRule{{Source: source, Kind: kind, Then: inplace.StaleEnvIgnore}}
+			_, err := inplace.NewTarget(template(t), inplace.TargetOptions{StaleEnvRules: rules})
+			require.NoError(t, err)
+		}
+	}
+}

@@ -50,9 +50,10 @@ func Unrecorded(pod *corev1.Pod, names []string, written, now time.Time, deadlin
 	draft.BeginWait(written, deadline, settlePeriod)
 	for _, name := range names {
 		c, _ := podview.FindSized(pod, name)
-		// A node that does not report a size does not change it either.
+		// A node that does not report a container's size does not change it either. The pod's own size
+		// may be missing only from the Go types.
 		status := podview.StatusOf(pod, name)
-		if status.Resources != nil || !podview.IsRunning(status) && !c.RunsOnce() {
+		if c.IsWhole() || status.Resources != nil || !podview.IsRunning(status) && !c.RunsOnce() {
 			draft.AwaitResize(name, false)
 		}
 	}
