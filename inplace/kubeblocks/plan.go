@@ -54,7 +54,7 @@ func TakenDown(pod *corev1.Pod) bool {
 		return false
 	}
 	text, updated := pod.Annotations[record.KeysOf("").Progress]
-	return updated && !record.IsDone(text) && !podview.HasEnded(pod) && inplace.Unavailable(pod)
+	return updated && !record.SaysDone(text) && !podview.HasEnded(pod) && inplace.Unavailable(pod)
 }
 
 // A Decision is what one pass does for one pod.
@@ -136,7 +136,7 @@ func (d Decision) WritesMetadata() bool {
 }
 
 func isSettled(pod, desired *corev1.Pod, options *inplace.TargetOptions) bool {
-	if text, updated := pod.Annotations[record.KeysOf(options.Owner).Progress]; updated && (!podview.AllRunning(pod) || !record.IsDone(text)) {
+	if text, updated := pod.Annotations[record.KeysOf(options.Owner).Progress]; updated && (!podview.AllRunning(pod) || !record.SaysDone(text)) {
 		return false
 	}
 	return len(podview.GatesToOpen(pod, cmp.Or(options.Gate, inplace.DefaultGate))) == 0 &&

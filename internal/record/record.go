@@ -48,8 +48,12 @@ func ProgressKeys(annotations map[string]string) (keys []string) {
 // IsDone is a cheap test for the text of a record in the state Done. Where it says no, [Read] has
 // the last word.
 func IsDone(text string) bool {
-	return strings.HasPrefix(text, `{"version":1,"state":"Done"`) && len(text) <= MaxBytes && json.Valid([]byte(text))
+	return SaysDone(text) && len(text) <= MaxBytes && json.Valid([]byte(text))
 }
+
+// SaysDone is [IsDone] with no look at the history that follows the state. A fault there shows when
+// the record is next read.
+func SaysDone(text string) bool { return strings.HasPrefix(text, `{"version":1,"state":"Done"`) }
 
 // Encode returns the annotation's text, which is empty if nothing is worth keeping.
 func (r *Record) Encode() string { return r.progress.Encode() }
