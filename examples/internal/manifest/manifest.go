@@ -87,7 +87,7 @@ func explain(err error, n int, before []*object, text []byte) error {
 	switch {
 	case errors.As(err, &syntax):
 		line := 1 + bytes.Count(text[:min(int(syntax.Offset), len(text))], []byte("\n"))
-		return fmt.Errorf("invalid JSON: line %d: %w", line, syntax.Err)
+		return fmt.Errorf("invalid JSON: line %d: %w", line, syntax)
 	case bytes.Contains(text, []byte("{{")):
 		err = fmt.Errorf("%.200s; is this a {{ template }} that was not rendered?", err.Error())
 	}
