@@ -22,7 +22,11 @@ func ImageVolumeOf(volume *corev1.Volume) (ImageVolume, bool) {
 	if imageField() == nil {
 		return ImageVolume{}, false
 	}
-	source := reflect.ValueOf(&volume.VolumeSource).Elem().FieldByIndex(imageField())
+	return imageIn(reflect.ValueOf(&volume.VolumeSource).Elem().FieldByIndex(imageField()))
+}
+
+// imageIn reads a pointer to the newer types' struct by the JSON names of its fields.
+func imageIn(source reflect.Value) (ImageVolume, bool) {
 	if source.IsNil() {
 		return ImageVolume{}, false
 	}
