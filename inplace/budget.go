@@ -92,6 +92,8 @@ func (b *Budget) Reconcile(ctx context.Context, updater *Updater, pod *corev1.Po
 // ReconcileGroup is [Budget.Reconcile] for pods that go down together: either all that need a restart
 // get a place, or all are held. So a group that is larger than maxUnavailable never starts. There is
 // a result for each pod, in their order, even with an error.
+//
+// While one of them needs a new pod, the others are held: they would be drained, and wait for it.
 func (b *Budget) ReconcileGroup(ctx context.Context, updater *Updater, pods []*corev1.Pod, targetOf func(*corev1.Pod) *Target) ([]Result, error) {
 	results := make([]Result, len(pods))
 	switch {
@@ -108,6 +110,7 @@ func (b *Budget) ReconcileGroup(ctx context.Context, updater *Updater, pods []*c
 	}
 	var due []int
 	var restarting []*corev1.Pod
+	var got grant
 	planned := true
 	for i, pod := range pods {
 		if podview.HasEnded(pod) {
@@ -119,12 +122,14 @@ func (b *Budget) ReconcileGroup(ctx context.Context, updater *Updater, pods []*c
 			due, restarting = append(due, i), append(restarting, pod)
 			continue
 		}
+		if err == nil && plan.Verdict == Recreate {
+			got.refusal = "pod " + pod.Name + " of its group has to be replaced first"
+		}
 		// Hold gives an error or the verdict Recreate, but sees to the gate first. It starts nothing on a
 		// newer version, and it is the delete that spends.
 		_ = run(i, err != nil || plan.Disrupts())
 	}
-	var got grant
-	if planned && len(due) > 0 {
+	if planned && got.refusal == "" && len(due) > 0 {
 		var err error
 		got, err = b.reserve(ctx, restarting, b.booker != nil)
 		errs = append(errs, err)

@@ -279,3 +279,20 @@ func TestBudgetHasNoRoomAfterAFailedRefresh(t *testing.T) {
 		})
 	}
 }
+
+func TestBudgetHoldsAGroupWhileAMemberNeedsANewPod(t *testing.T) {
+	r := newBudgetRig(t)
+	pods, spec := r.Pods(), budgetSpec("v2", "100m")
+	spec.Containers[0].Command = []string{"other"}
+	replaced, err := inplace.NewTarget(&corev1.PodTemplateSpec{Spec: spec}, inplace.TargetOptions{})
+	require.NoError(t, err)
+	targets := map[*corev1.Pod]*inplace.Target{pods[0]: r.target("v2", "100m"), pods[1]: replaced}
+	require.NoError(t, r.budget.Refresh(r.Ctx, pods, budgetReplicas, 2))
+
+	results, err := r.budget.ReconcileGroup(r.Ctx, r.updater, pods[:2], func(pod *corev1.Pod) *inplace.Target { return targets[pod] })
+	require.NoError(t, err)
+	assert.Equal(t, inplace.ReasonHeld, results[0].Reason)
+	assert.Contains(t, results[0].Message, pods[1].Name)
+	assert.Equal(t, inplace.NeedsRecreate, results[1].Phase)
+	assert.Zero(t, r.down())
+}
