@@ -178,3 +178,58 @@ func TestASettledPodIsRecognisedWithoutATarget(t *testing.T) {
 	pod, options, now := r.pod(), kubeblocks.Options(), time.Now()
 	assert.LessOrEqual(t, testing.AllocsPerRun(10, func() { kubeblocks.StageOf(pod, r.desired, options, now) }), 2.0)
 }
+
+func TestADatabaseRestartBehindAnAgentsHasOneSwitchover(t *testing.T) {
+	agentImage := func(r *rig) { r.desired.Spec.Containers[1].Image = "agent:2" }
+	agentSize := func(r *rig) { r.desired.Spec.Containers[1].Resources.Limits["cpu"] = resource.MustParse("2") }
+	dbImage := func(r *rig) { r.db.Image = "db:3" }
+	dbSize := func(r *rig) { r.db.Resources.Limits["cpu"] = resource.MustParse("2") }
+	for name, test := range map[string]struct{ first, then []func(*rig) }{
+		"an image follows":              {first: []func(*rig){agentImage}, then: []func(*rig){dbImage}},
+		"a resize and an image follow":  {first: []func(*rig){agentImage}, then: []func(*rig){dbSize, dbImage}},
+		"the agent's resize goes first": {first: []func(*rig){agentSize, dbImage}},
+		"a second image follows":        {first: []func(*rig){agentImage, dbImage}, then: []func(*rig){func(r *rig) { r.db.Image = "db:4" }}},
+	} {
+		for _, gates := range [][]corev1.PodReadinessGate{nil, {{ConditionType: inplace.DefaultGate}}} {
+			pod := database()
+			pod.Spec.ReadinessGates = gates
+			pod.Spec.Containers[1].Resources = *pod.Spec.Containers[0].Resources.DeepCopy()
+			for i := range pod.Spec.Containers {
+				pod.Spec.Containers[i].ResizePolicy = []corev1.ContainerResizePolicy{{ResourceName: "cpu", RestartPolicy: corev1.RestartContainer}}
+			}
+			r, switchovers := start(t, pod), 0
+			step := func() kubeblocks.Decision {
+				decision := r.plan(r.pod())
+				if decision.NeedsSwitchover("agent") {
+					switchovers++
+				}
+				require.NoError(t, decision.Commit(r.Ctx, r.Adapter))
+				return decision
+			}
+			finish := func() {
+				for range 15 {
+					step()
+					r.Pass(10 * time.Second)
+				}
+				require.Equal(t, inplace.Done, step().Phase, name)
+			}
+			// An earlier update's restart must not pass for this one's.
+			finish()
+			r.db.Image = "db:2"
+			finish()
+
+			switchovers = 0
+			for _, change := range test.first {
+				change(r)
+			}
+			for i := 0; i < 10 && len(step().Restarts()) == 0; i++ {
+				r.Pass(10 * time.Second)
+			}
+			for _, change := range test.then {
+				change(r)
+			}
+			finish()
+			assert.Equal(t, 1, switchovers, "%s, with the gates %v", name, gates)
+		}
+	}
+}

@@ -65,6 +65,7 @@ type Decision struct {
 
 	updater *inplace.Updater
 	target  *inplace.Target
+	owner   string
 }
 
 // Plan decides the next write that brings pod closer to desired. The updater supplies the cluster,
@@ -83,7 +84,9 @@ func Plan(ctx context.Context, updater *inplace.Updater, pod, desired *corev1.Po
 	if err != nil {
 		return invalid(pod, err), nil
 	}
-	return decide(ctx, updater, pod, t)
+	d, err := decide(ctx, updater, pod, t)
+	d.owner = options.Owner
+	return d, err
 }
 
 func decide(ctx context.Context, updater *inplace.Updater, pod *corev1.Pod, t *inplace.Target) (Decision, error) {
@@ -122,11 +125,37 @@ func (d Decision) NeedsPolicy() bool {
 }
 
 // NeedsSwitchover reports whether this is the write that takes a serving pod down, for the restart of
-// a container other than the agents. An update has one such write, even if it restarts twice.
+// a container other than the agents. If the pod is down for an agent's image alone, it is the write that
+// adds such a container. An update has one such write, even if it restarts twice.
 func (d Decision) NeedsSwitchover(agents ...string) bool {
+	if d.Next == nil || !slices.ContainsFunc(d.Plan.Restarts, func(name string) bool { return !slices.Contains(agents, name) }) {
+		return false
+	}
 	// A resize carries no record, so the write before it is the one that marks the pod.
-	takesDown := d.Next != nil && !inplace.Unavailable(d.Pod) && inplace.Unavailable(d.Next)
-	return takesDown && slices.ContainsFunc(d.Plan.Restarts, func(name string) bool { return !slices.Contains(agents, name) })
+	if !inplace.Unavailable(d.Pod) {
+		return inplace.Unavailable(d.Next)
+	}
+	agent, before := d.restartsOn(d.Pod, agents)
+	_, after := d.restartsOn(d.Next, agents)
+	return agent && !before && after
+}
+
+// restartsOn reports whether the pod's update has written an agent's image, and whether it has a restart
+// of any other container, be it owed, under way or done. An agent's resize does not count: its record
+// does not say whether an image is to follow, for which the switchover would be done already.
+func (d Decision) restartsOn(pod *corev1.Pod, agents []string) (agent, other bool) {
+	r, err := record.Read(pod.Annotations, record.KeysOf(d.owner).Progress)
+	if err != nil || r.State() != record.Disrupting {
+		return false, false
+	}
+	for name, c := range r.Containers() {
+		if slices.Contains(agents, name) {
+			agent = agent || c.Restart.ChangesImage()
+		} else if c.Updated || c.Image != "" || c.RestartOwed || c.Restart != nil && !c.Restart.Foreign || c.Resize != nil && c.Resize.Restarts {
+			other = true
+		}
+	}
+	return agent, other
 }
 
 // WritesMetadata reports whether this write has the desired labels and annotations. Work that one of
