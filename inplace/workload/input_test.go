@@ -19,6 +19,7 @@ import (
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/inplace/workload"
 	"github.com/podupdate/podupdate/inplace/workload/workloadtest"
+	"github.com/podupdate/podupdate/internal/record"
 )
 
 func TestBadInputIsRefusedWithWhatToDo(t *testing.T) {
@@ -68,6 +69,39 @@ func TestANewPodServesAlthoughItsSetIsRefused(t *testing.T) {
 	require.ErrorIs(t, err, workload.ErrInvalid)
 	r.Settle()
 	assert.False(t, inplace.Unavailable(r.pod("db-3")))
+}
+
+func TestNewAndDrainedPodsServeAlthoughThereIsNoValidTarget(t *testing.T) {
+	r := newRig(t)
+	r.options.Target.Pauses = []inplace.PausePoint{inplace.PauseBeforeRestart}
+	r.edit(image("db:v2"))
+	r.until(inplace.Waiting, inplace.ReasonPaused)
+	require.True(t, inplace.Unavailable(r.pod("db-2")))
+
+	r.stateful().Spec.Replicas, r.options.Target.Policy = ptr.To[int32](4), "Sometimes"
+	r.edit()
+	for range 3 {
+		r.sync()
+		_, err := r.roller.Reconcile(r.Ctx, r.set, r.options)
+		require.ErrorIs(t, err, workload.ErrInvalid)
+		r.Settle()
+	}
+	assert.False(t, inplace.Unavailable(r.pod("db-2")), "the drained pod")
+	assert.False(t, inplace.Unavailable(r.pod("db-3")), "the new pod")
+
+	r.options = workload.Options{}
+	r.until(inplace.Done, "")
+	assert.Equal(t, []string{"db-2", "db-1", "db-0"}, r.stops)
+}
+
+func TestAnotherOwnersUpdateEarnsAPodNoTurn(t *testing.T) {
+	r := newRig(t)
+	pod := r.pod("db-0")
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, record.KeysOf("mesh").Progress, `{"version":1,"state":"Updating","unconfirmed":{"metadata.labels[mesh]":""}}`)
+	require.NoError(t, r.Client().Update(r.Ctx, pod))
+	r.edit(image("db:v2"))
+	r.until(inplace.Done, "")
+	assert.Equal(t, []string{"db-2", "db-1", "db-0"}, r.stops)
 }
 
 func TestAPodWhoseRevisionIsGoneServesAndIsLeftAlone(t *testing.T) {

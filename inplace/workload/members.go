@@ -69,6 +69,9 @@ type member struct {
 	// pause is where the pod waits for the caller, on the version pausedAt.
 	pause    *inplace.Pause
 	pausedAt *corev1.Pod
+	// pausesEviction says that the pause is an eviction's, which is not on the pod. It began at askedAt.
+	pausesEviction bool
+	askedAt        time.Time
 	// since is when status began, and touched when an update was last seen under way.
 	since, touched time.Time
 	backoff        time.Duration
@@ -82,7 +85,7 @@ func (m *member) held() bool { return m.status.Reason == inplace.ReasonHeld }
 // show takes on a version of the pod, which may be nil.
 func (m *member) show(pod *corev1.Pod) {
 	if pod == nil || m.pod == nil || pod.UID != m.pod.UID {
-		m.started, m.updated, m.replace, m.touched = false, false, false, time.Time{}
+		m.started, m.updated, m.replace, m.touched, m.askedAt = false, false, false, time.Time{}, time.Time{}
 	}
 	m.pod, m.changed, m.up = pod, true, !inplace.Unavailable(pod)
 	if m.up {

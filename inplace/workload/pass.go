@@ -81,14 +81,23 @@ func (p *pass) assess(ctx context.Context, m *member) {
 		}
 	}
 	m.failing = !m.up && p.whyDown(m, m.pod).Phase == inplace.Stalled
-	switch progress, err := inplace.Progress(m.pod, p.now); {
-	case m.started || err == nil && progress.Phase != inplace.Done:
+	switch {
+	case m.started || p.hasBegun(m):
 		m.stage = underWay
 	case !m.up:
 		m.stage = down
 	default:
 		m.stage = serving
 	}
+}
+
+// hasBegun goes by the target's own record: another owner's update earns the pod no turn.
+func (p *pass) hasBegun(m *member) bool {
+	if m.goal.target == nil {
+		return false
+	}
+	stage, err := inplace.StageOf(m.pod, m.goal.target, p.now)
+	return err == nil && stage == inplace.UnderWay
 }
 
 // refreshBudget asks for one more available pod for each that has not been ready for MinReady.

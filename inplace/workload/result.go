@@ -41,6 +41,7 @@ type Result struct {
 
 	// Pods counts those that exist. Updated counts those that were created with the target or have
 	// finished their update to it, and Available those that have served for minReadySeconds.
+	// None counts a pod that a scale-down is about to delete.
 	Pods      int `json:"pods"`
 	Updated   int `json:"updated"`
 	Available int `json:"available"`
@@ -93,7 +94,7 @@ func (r *Roller) Resume(ctx context.Context, paused PodStatus) error {
 	if m == nil || m.pausedAt != paused.Pod {
 		return nil
 	}
-	if m.changed = true; m.replace {
+	if m.changed = true; m.pausesEviction {
 		m.resumed = paused.Pod.UID
 		return nil
 	}

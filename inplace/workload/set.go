@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -82,6 +83,7 @@ func (s *set) rollOut(ctx context.Context) (Result, error) {
 	}
 	spec, err := s.spec()
 	if err != nil {
+		s.openGates(ctx)
 		return Result{}, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	result, err := s.rolloutOf(s.Object).run(ctx, spec)
@@ -92,6 +94,36 @@ func (s *set) rollOut(ctx context.Context) (Result, error) {
 		err = s.finish(ctx)
 	}
 	return result, err
+}
+
+// openGates lets new and drained pods serve while the set has no valid target. It drops its errors:
+// the target's is the one to tell, and brings another call.
+func (s *set) openGates(ctx context.Context) {
+	ro := s.rolloutOf(s.Object)
+	ro.passing.Lock()
+	defer ro.passing.Unlock()
+	// The next pass has to look at every pod again.
+	ro.revision = ""
+
+	given := &s.options.Target
+	options := inplace.TargetOptions{
+		Owner: given.Owner, Gate: given.Gate, NoDrain: given.NoDrain,
+		Deadline: max(given.Deadline, 0), ResizeDeadline: max(given.ResizeDeadline, 0),
+		SettlePeriod: max(given.SettlePeriod, 0), PauseDeadline: max(given.PauseDeadline, 0),
+	}
+	if slices.Contains(given.Pauses, inplace.PauseBeforeOpen) {
+		// A restarted pod may not serve before the caller's work is done.
+		options.Pauses = []inplace.PausePoint{inplace.PauseBeforeOpen}
+	}
+	var pods corev1.PodList
+	if s.cache.List(ctx, &pods, client.InNamespace(s.GetNamespace()), client.MatchingLabelsSelector{Selector: s.selector}, client.UnsafeDisableDeepCopy) != nil {
+		return
+	}
+	for i := range pods.Items {
+		if pod := &pods.Items[i]; metav1.IsControlledBy(pod, s.Object) {
+			_, _ = s.updater.Finish(ctx, pod, options)
+		}
+	}
 }
 
 // A set is a StatefulSet or a DaemonSet, in the terms that the two have in common.

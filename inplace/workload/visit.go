@@ -19,8 +19,17 @@ const createPeriod = 10 * time.Second
 
 // visit does what can be done for one pod, and notes the outcome. An error stays with its pod.
 func (p *pass) visit(ctx context.Context, m *member, turn bool) {
-	m.replace, m.pause, m.pausedAt = false, nil, nil
+	m.replace, m.pause, m.pausedAt, m.pausesEviction = false, nil, nil, false
 	result, err := p.work(ctx, m, turn)
+	// What the caller has prepared for an eviction may be undone by the next visit.
+	m.resumed = ""
+	if !m.pausesEviction {
+		m.askedAt = time.Time{}
+		// Only a target can be resumed.
+		if result.Pause != nil && m.goal.target != nil {
+			m.pause, m.pausedAt = result.Pause, result.Pod
+		}
+	}
 	if m.started || result.Pod != nil && result.Pod.ResourceVersion != m.pod.ResourceVersion {
 		m.touched = p.now
 	}
@@ -60,9 +69,7 @@ func (p *pass) work(ctx context.Context, m *member, turn bool) (inplace.Result, 
 	}
 	result, err := p.update(ctx, m, turn)
 	switch {
-	case err != nil:
-	case result.Pause != nil:
-		m.pause, m.pausedAt = result.Pause, result.Pod
+	case err != nil, result.Pause != nil:
 	case result.Phase == inplace.NeedsRecreate && m.goal.role == updating:
 		return p.remove(ctx, m, result.Pod, result.Status, turn)
 	case m.goal.verdict.Phase != "" && (result.Phase == inplace.Done || result.Phase == inplace.Ended):
@@ -100,13 +107,7 @@ func (p *pass) remove(ctx context.Context, m *member, pod *corev1.Pod, why inpla
 		return p.hold(ctx, m, pod, waiting)
 	}
 	if slices.Contains(p.options.Pauses, inplace.PauseBeforeDrain) && m.resumed != pod.UID {
-		// The resume changes no pod, so no event follows it.
-		m.pause, m.pausedAt = &inplace.Pause{Point: inplace.PauseBeforeDrain, Since: p.now}, pod
-		if m.status.Reason == inplace.ReasonPaused {
-			m.pause.Since = m.since
-		}
-		waiting.Reason, waiting.RequeueAfter = inplace.ReasonPaused, time.Second
-		return p.hold(ctx, m, pod, waiting)
+		return p.hold(ctx, m, pod, p.pauseEviction(m, pod, waiting))
 	}
 	spent, err := p.budget.Spend(pod, func() error { return p.Delete(ctx, pod) })
 	if apierrors.IsTooManyRequests(err) {
@@ -114,14 +115,29 @@ func (p *pass) remove(ctx context.Context, m *member, pod *corev1.Pod, why inpla
 		waiting.Message, spent, err = waiting.Message+"; "+err.Error(), false, nil
 	}
 	if !spent || err != nil {
-		// What the caller has prepared may be undone by the time there is room.
-		m.resumed = ""
 		result, holdErr := p.hold(ctx, m, pod, waiting)
 		return result, cmp.Or(err, holdErr)
 	}
 	m.deleted, m.replace = pod.UID, false
 	p.result.Deleted = append(p.result.Deleted, PodStatus{Pod: pod, Status: why})
 	return inplace.Result{Status: inplace.Status{Phase: inplace.Ended, Reason: inplace.ReasonPodTerminating, Message: why.Message}}, nil
+}
+
+// pauseEviction asks the caller to prepare for the loss of every container.
+func (p *pass) pauseEviction(m *member, pod *corev1.Pod, waiting inplace.Status) inplace.Status {
+	if m.askedAt.IsZero() {
+		m.askedAt = p.now
+	}
+	m.pause, m.pausedAt, m.pausesEviction = &inplace.Pause{Point: inplace.PauseBeforeDrain, Since: m.askedAt}, pod, true
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		m.pause.Containers = append(m.pause.Containers, c.Name)
+	}
+	if p.now.Sub(m.askedAt) >= cmp.Or(p.options.PauseDeadline, defaultDeadline) {
+		waiting.Phase = inplace.Stalled
+	}
+	// The resume changes no pod, so no event follows it.
+	waiting.Reason, waiting.Since, waiting.RequeueAfter = inplace.ReasonPaused, m.askedAt, time.Second
+	return waiting
 }
 
 // hold looks after the gate of a pod that cannot go on, so that it serves meanwhile.
