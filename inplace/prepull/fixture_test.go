@@ -27,8 +27,12 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, capacity corev1.ResourceList) *fixture {
+	return newFixtureOn(t, "1.34", capacity)
+}
+
+func newFixtureOn(t *testing.T, version string, capacity corev1.ResourceList) *fixture {
 	f := &fixture{T: t}
-	f.Cluster = stepped.New(t, fake.Options{Kubelet: fake.KubeletOptions{
+	f.Cluster = stepped.New(t, fake.Options{Version: version, Kubelet: fake.KubeletOptions{
 		Capacity: capacity, Images: map[string]fake.Image{"app:typo": {Unpullable: true}, "app:slow": {PullTime: time.Hour}},
 	}})
 	f.pods = f.Clientset().CoreV1().Pods("default")

@@ -92,7 +92,8 @@ func TestImageVolumesThatARestartPullsArePulledAhead(t *testing.T) {
 		"only a volume, plain Puller": {to: template("1", "20m"), plain: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFixture(t, nil)
+			// An earlier server drops image volumes by default.
+			f := newFixtureOn(t, "1.35", nil)
 			var puller inplace.Puller = f.puller
 			if c.plain {
 				puller = struct{ inplace.Puller }{puller}
