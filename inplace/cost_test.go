@@ -2,6 +2,7 @@ package inplace_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -49,7 +50,11 @@ func TestASettledPodCostsNoAllocation(t *testing.T) {
 
 func TestTheAnnotationsDoNotGrowWithTheNumberOfUpdates(t *testing.T) {
 	r := running(t)
-	size := func() int { return len(r.pod().Annotations[stampKey]) + len(r.pod().Annotations[progressKey]) }
+	// The record names a condition's status, which takes turns among three words.
+	sameWord := strings.NewReplacer(`"Unknown"`, `"True"`, `"False"`, `"True"`)
+	size := func() int {
+		return len(r.pod().Annotations[stampKey]) + len(sameWord.Replace(r.pod().Annotations[progressKey]))
+	}
 	var sizes []int
 	for _, finish := range []bool{false, true} {
 		for i := range 26 {

@@ -57,10 +57,11 @@ func Read(r io.Reader) ([]*Workload, error) {
 // objectsIn reads with kubectl's decoder, so that yes, 0644 and a repeated key mean what they do there.
 func objectsIn(text []byte) ([]*object, error) {
 	// The decoder loses a last line that has no newline and exactly fills its buffer.
-	objects, err := decodeAll(utilyaml.NewYAMLOrJSONDecoder(bytes.NewReader(text), len(text)+1), text)
+	ended := string(text) + "\n"
+	objects, err := decodeAll(utilyaml.NewYAMLOrJSONDecoder(strings.NewReader(ended), len(ended)), text)
 	if errors.As(err, &utilyaml.JSONSyntaxError{}) {
 		// YAML can start with a brace too. Later versions of that decoder try this themselves.
-		if objects, yamlErr := decodeAll(utilyaml.NewYAMLOrJSONDecoder(strings.NewReader("---\n"+string(text)+"\n"), 1), text); yamlErr == nil {
+		if objects, yamlErr := decodeAll(utilyaml.NewYAMLOrJSONDecoder(strings.NewReader("---\n"+ended), 1), text); yamlErr == nil {
 			return objects, nil
 		}
 	}

@@ -64,13 +64,18 @@ func isWrongUID(err error) bool {
 	return details != nil && slices.ContainsFunc(details.Causes, func(c metav1.StatusCause) bool { return c.Field == "metadata.uid" })
 }
 
-// replacing returns s with directives that delete the conditions which only old has.
+// replacing returns s with directives that delete the conditions and addresses which only old has.
 func (s *podStatus) replacing(old *podStatus) *podStatus {
 	patch := *s
 	if old != nil {
 		for _, c := range old.Conditions {
 			if s.condition(c.Type) == nil {
 				patch.Conditions = append(slices.Clip(patch.Conditions), podCondition{Type: c.Type, Directive: "delete"})
+			}
+		}
+		for _, address := range old.PodIPs {
+			if s.PodIP != "" && address.IP != s.PodIP {
+				patch.PodIPs = append(slices.Clip(patch.PodIPs), podIP{IP: address.IP, Directive: "delete"})
 			}
 		}
 	}

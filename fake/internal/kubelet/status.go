@@ -22,13 +22,18 @@ type podStatus struct {
 	Conditions            []podCondition               `json:"conditions,omitempty"`
 	HostIP                string                       `json:"hostIP,omitempty"`
 	PodIP                 string                       `json:"podIP,omitempty"`
-	PodIPs                []corev1.PodIP               `json:"podIPs,omitempty"`
+	PodIPs                []podIP                      `json:"podIPs,omitempty"`
 	StartTime             *metav1.Time                 `json:"startTime,omitempty"`
 	InitContainerStatuses []corev1.ContainerStatus     `json:"initContainerStatuses,omitempty"`
 	ContainerStatuses     []corev1.ContainerStatus     `json:"containerStatuses,omitempty"`
 	Resize                string                       `json:"resize"`
 	Resources             *corev1.ResourceRequirements `json:"resources,omitempty"`
 	AllocatedResources    corev1.ResourceList          `json:"allocatedResources,omitempty"`
+}
+
+type podIP struct {
+	IP        string `json:"ip"`
+	Directive string `json:"$patch,omitempty"`
 }
 
 type podCondition struct {
@@ -103,7 +108,7 @@ func (k *Kubelet) currentStatus(p *podState) *podStatus {
 	if !p.admitted {
 		return s
 	}
-	s.HostIP, s.PodIP, s.PodIPs = nodeAddress, p.address, []corev1.PodIP{{IP: p.address}}
+	s.HostIP, s.PodIP, s.PodIPs = nodeAddress, p.address, []podIP{{IP: p.address}}
 	for _, c := range p.containers {
 		if c.init {
 			s.InitContainerStatuses = append(s.InitContainerStatuses, k.containerStatus(p, c))
