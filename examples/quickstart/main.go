@@ -159,8 +159,9 @@ func (d demo) updateStatefulSet(ctx context.Context) error {
 	}
 
 	fmt.Println("# Roll a new image out to a StatefulSet, one pod at a time")
+	change := client.MergeFrom(set.DeepCopy())
 	set.Spec.Template.Spec.Containers[0].Image = "nginx:1.28"
-	if err := c.Update(ctx, set); err != nil {
+	if err := c.Patch(ctx, set, change); err != nil {
 		return err
 	}
 	return d.rollOut(ctx, set, func(result workload.Result) {

@@ -42,6 +42,7 @@ func Sync(ctx context.Context, c client.Client, set client.Object) error {
 	if err := c.Get(ctx, client.ObjectKeyFromObject(set), set); err != nil {
 		return err
 	}
+	changes := changesTo(set)
 	var err error
 	switch set := set.(type) {
 	case *appsv1.StatefulSet:
@@ -54,7 +55,13 @@ func Sync(ctx context.Context, c client.Client, set client.Object) error {
 	if err != nil {
 		return err
 	}
-	return c.Status().Update(ctx, set)
+	return c.Status().Patch(ctx, set, changes)
+}
+
+// changesTo returns a patch of what is done to object from now on. Unlike an update, it keeps the
+// fields that the Go types lack.
+func changesTo(object client.Object) client.Patch {
+	return client.MergeFromWithOptions(object.DeepCopyObject().(client.Object), client.MergeFromWithOptimisticLock{})
 }
 
 func syncStatefulSet(ctx context.Context, c client.Client, set *appsv1.StatefulSet) error {
@@ -135,8 +142,9 @@ func keepRevision(ctx context.Context, c client.Client, set client.Object, owner
 	if revision.Revision > newest {
 		return revision, nil
 	}
+	changes := changesTo(revision)
 	if revision.Revision = newest + 1; revision.UID != "" {
-		return revision, c.Update(ctx, revision)
+		return revision, c.Patch(ctx, revision, changes)
 	}
 	return revision, c.Create(ctx, revision)
 }
