@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/podupdate/podupdate/examples/internal/cli"
@@ -20,14 +19,9 @@ import (
 func resizePod(ctx context.Context, f flags, out io.Writer) error {
 	ctx, cancel := context.WithTimeout(ctx, f.Timeout)
 	defer cancel()
-	clients, namespace, err := f.Connect()
+	clients, pod, err := f.ReadPod(ctx)
 	if err != nil {
 		return err
-	}
-	pods := clients.CoreV1().Pods(namespace)
-	pod, err := pods.Get(ctx, f.Pod, metav1.GetOptions{})
-	if err != nil {
-		return fmt.Errorf("reading pod %s/%s: %w", namespace, f.Pod, err)
 	}
 	options, err := f.Discover(clients)
 	if err != nil {
@@ -35,7 +29,7 @@ func resizePod(ctx context.Context, f flags, out io.Writer) error {
 	}
 	request := resize.Request{Containers: map[string]corev1.ResourceRequirements{f.container: f.values}, AllowRestart: f.allowRestart}
 
-	result, err := follow(ctx, resize.New(podadapter.NewTyped(clients.CoreV1()), options), pods, pod, request, out)
+	result, err := follow(ctx, resize.New(podadapter.NewTyped(clients.CoreV1()), options), clients.CoreV1().Pods(pod.Namespace), pod, request, out)
 	switch {
 	case err == nil:
 		return errorFor(result)

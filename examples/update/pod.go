@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/podupdate/podupdate/condition"
@@ -29,14 +28,9 @@ func (p planner) updatePod(ctx context.Context, from, to bundle, stdout, stderr 
 	}
 	ctx, cancel := context.WithTimeout(ctx, f.Timeout)
 	defer cancel()
-	clients, namespace, err := f.Connect()
+	clients, pod, err := f.ReadPod(ctx)
 	if err != nil {
 		return err
-	}
-	pods := clients.CoreV1().Pods(namespace)
-	pod, err := pods.Get(ctx, f.Pod, metav1.GetOptions{})
-	if err != nil {
-		return fmt.Errorf("reading pod %s/%s: %w", namespace, f.Pod, err)
 	}
 	c, err := p.changeFor(pod, from, to)
 	if err != nil {
@@ -69,7 +63,7 @@ func (p planner) updatePod(ctx context.Context, from, to bundle, stdout, stderr 
 		stdout = stderr
 	}
 
-	result, err := follow(ctx, updater, pods, pod, target, stdout)
+	result, err := follow(ctx, updater, clients.CoreV1().Pods(pod.Namespace), pod, target, stdout)
 	if ctx.Err() != nil && err != nil {
 		// Leave no pull running and no pod drained for an update that nobody drives.
 		cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)

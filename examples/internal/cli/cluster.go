@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -42,8 +43,21 @@ func (f ClusterFlags) Check() error {
 	return nil
 }
 
-// Connect finds the cluster and the namespace as kubectl does.
-func (f ClusterFlags) Connect() (kubernetes.Interface, string, error) {
+// ReadPod connects to the cluster, and reads the pod that the flags name.
+func (f ClusterFlags) ReadPod(ctx context.Context) (kubernetes.Interface, *corev1.Pod, error) {
+	clients, namespace, err := f.connect()
+	if err != nil {
+		return nil, nil, err
+	}
+	pod, err := clients.CoreV1().Pods(namespace).Get(ctx, f.Pod, metav1.GetOptions{})
+	if err != nil {
+		return nil, nil, fmt.Errorf("reading pod %s/%s: %w", namespace, f.Pod, err)
+	}
+	return clients, pod, nil
+}
+
+// connect finds the cluster and the namespace as kubectl does.
+func (f ClusterFlags) connect() (kubernetes.Interface, string, error) {
 	rules, overrides := clientcmd.NewDefaultClientConfigLoadingRules(), &clientcmd.ConfigOverrides{}
 	rules.ExplicitPath, overrides.Context.Namespace = f.Kubeconfig, f.Namespace
 	kubeconfig := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
