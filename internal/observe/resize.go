@@ -31,7 +31,7 @@ func (o *observer) observeResize(c podview.Container, status *corev1.ContainerSt
 	case shown:
 		// The values may be the old ones come back, and the report may be about another resize.
 		waiting, done = o.believe(c, status, 0)
-	case report.State == podview.Deferred, report.State == podview.Infeasible:
+	case report.IsPutOff():
 		waiting = o.judgePending(c, status, report)
 	case !podview.IsRunning(status) && !c.TellsSize(status):
 		// It gets the new size when it starts. That may take a new image, which must not be held back.

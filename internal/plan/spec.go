@@ -47,7 +47,7 @@ func (p *planner) compareTolerations() {
 	for _, t := range applied {
 		switch {
 		case slices.ContainsFunc(want, t.Matches):
-		case findLiveToleration(p.pod.Spec.Tolerations, t) < 0:
+		case t.IndexIn(p.pod.Spec.Tolerations) < 0:
 			p.addAlreadySet(tolerationPath(t))
 		default:
 			p.add(tolerationPath(t), EffectRecreate, reason.TolerationRemoved, "removed; a pod cannot lose a toleration")
@@ -62,7 +62,7 @@ func (p *planner) compareTolerations() {
 
 // planToleration edits a copy of the live list, because a patch replaces the whole of it.
 func (p *planner) planToleration(t record.Toleration) {
-	i := findLiveToleration(p.pod.Spec.Tolerations, t)
+	i := t.IndexIn(p.pod.Spec.Tolerations)
 	if i >= 0 && ptr.Equal(p.pod.Spec.Tolerations[i].TolerationSeconds, t.Seconds) {
 		p.addAlreadySet(tolerationPath(t))
 		return
@@ -70,7 +70,7 @@ func (p *planner) planToleration(t record.Toleration) {
 	if p.Tolerations == nil {
 		p.Tolerations = slices.Clone(p.pod.Spec.Tolerations)
 	}
-	if i = findLiveToleration(p.Tolerations, t); i >= 0 {
+	if i = t.IndexIn(p.Tolerations); i >= 0 {
 		p.add(tolerationPath(t), EffectLive, reason.TolerationChanged, arrow(lasting(p.Tolerations[i].TolerationSeconds), lasting(t.Seconds)))
 		p.Tolerations[i].TolerationSeconds = t.Seconds
 		return
@@ -89,10 +89,6 @@ func (p *planner) planToleration(t record.Toleration) {
 	p.Tolerations = slices.Insert(p.Tolerations, i, corev1.Toleration{
 		Key: t.Key, Operator: t.Operator, Value: t.Value, Effect: t.Effect, TolerationSeconds: t.Seconds,
 	})
-}
-
-func findLiveToleration(list []corev1.Toleration, t record.Toleration) int {
-	return slices.IndexFunc(list, func(live corev1.Toleration) bool { return t.Matches(record.TolerationOf(live)) })
 }
 
 // tolerationPath spells a toleration as kubectl spells a taint.

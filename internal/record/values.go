@@ -69,6 +69,11 @@ func TolerationSet(list []corev1.Toleration) []Toleration {
 // Matches reports whether the two differ at most in their seconds, which are all that can change.
 func (t Toleration) Matches(other Toleration) bool { return t.compare(other) == 0 }
 
+// IndexIn returns the index of the first of a pod's tolerations that t matches, or -1.
+func (t Toleration) IndexIn(list []corev1.Toleration) int {
+	return slices.IndexFunc(list, func(live corev1.Toleration) bool { return t.Matches(TolerationOf(live)) })
+}
+
 func (t Toleration) compare(other Toleration) int {
 	return cmp.Or(cmp.Compare(t.Key, other.Key), cmp.Compare(t.Operator, other.Operator),
 		cmp.Compare(t.Value, other.Value), cmp.Compare(t.Effect, other.Effect))

@@ -27,11 +27,11 @@ func (c *chooser) raisesTooEarly() []*plan.Container {
 
 // isAboutToStop reports whether the kubelet may still have a restart of ours to carry out.
 func (c *chooser) isAboutToStop(work *plan.Container) bool {
-	entry, state := c.Record.Container(work.Name), podview.ResizeReportOf(c.Pod).State
+	entry := c.Record.Container(work.Name)
 	if entry.Restart == nil || c.isRecorded(work) {
 		return false
 	}
-	noRoom := entry.Resize != nil && !entry.Restart.ChangesImage() && (state == podview.Deferred || state == podview.Infeasible)
+	noRoom := entry.Resize != nil && !entry.Restart.ChangesImage() && podview.ResizeReportOf(c.Pod).IsPutOff()
 	// An agent restarts a container only once its values have changed.
 	return !entry.Restart.Agent && !noRoom && !c.isParked(work.Name, entry) && !c.Facts.RestartOf(work.Name).HasLanded()
 }

@@ -1,8 +1,6 @@
 package target
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
@@ -32,7 +30,7 @@ func PodHas(pod *corev1.Pod, template *corev1.PodTemplateSpec, options *Options)
 	}
 	for _, toleration := range spec.Tolerations {
 		want := record.TolerationOf(toleration)
-		i := slices.IndexFunc(pod.Spec.Tolerations, func(live corev1.Toleration) bool { return want.Matches(record.TolerationOf(live)) })
+		i := want.IndexIn(pod.Spec.Tolerations)
 		if i < 0 || !ptr.Equal(pod.Spec.Tolerations[i].TolerationSeconds, want.Seconds) {
 			return false
 		}
