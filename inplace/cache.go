@@ -31,11 +31,6 @@ func (c *TargetCache) ForTemplate(template *corev1.PodTemplateSpec, options Targ
 	return exported(c.internal().New(template, options.internal()))
 }
 
-// ForJSON is [NewTargetFromJSON], cached.
-func (c *TargetCache) ForJSON(template []byte, options TargetOptions) (*Target, error) {
-	return exported(c.internal().FromJSON(template, options.internal()))
-}
-
 // ForRevision is [NewTargetFromRevision], cached. Only the revision's data counts.
 func (c *TargetCache) ForRevision(revision *appsv1.ControllerRevision, options TargetOptions) (*Target, error) {
 	return exported(c.internal().FromRevision(revision, options.internal()))

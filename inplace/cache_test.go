@@ -77,16 +77,13 @@ func TestTheCacheSeesEveryChangeMadeInPlace(t *testing.T) {
 func TestTheCacheGoesByBytesAndNotByIdentity(t *testing.T) {
 	podOf, none := stamper(t), inplace.TargetOptions{}
 	for _, cache := range []*inplace.TargetCache{{}, {Size: -1}, nil} {
-		data, wrapped := templateJSON(t), revisionOf(t, template(t))
+		wrapped := revisionOf(t, template(t))
 		wrapped.UID, wrapped.ResourceVersion = "same", "1"
 		for _, image := range list("hub/app:1", "hub/app:7") {
-			for _, buffer := range [][]byte{data, wrapped.Data.Raw} {
-				copy(buffer, bytes.ReplaceAll(buffer, []byte("hub/app:1"), []byte(image)))
-			}
-			require.Contains(t, podOf(cache.ForJSON(data, none)).Annotations[stampKey], `"a":"`+image)
+			copy(wrapped.Data.Raw, bytes.ReplaceAll(wrapped.Data.Raw, []byte("hub/app:1"), []byte(image)))
 			require.Contains(t, podOf(cache.ForRevision(wrapped, none)).Annotations[stampKey], `"a":"`+image)
 		}
-		_, err := cache.ForRevision(revision(string(data)), none)
+		_, err := cache.ForRevision(revision(string(templateJSON(t))), none)
 		require.ErrorContains(t, err, "no spec.template")
 		_, err = cache.ForRevision(nil, none)
 		require.ErrorContains(t, err, "nil")

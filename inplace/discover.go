@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 	apiversion "k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
 	"github.com/podupdate/podupdate/internal/kuberules"
@@ -19,11 +20,6 @@ import (
 type Discovery interface {
 	ServerVersion() (*apiversion.Info, error)
 	ServerResourcesForGroupVersion(groupVersion string) (*metav1.APIResourceList, error)
-}
-
-// RESTDiscovery is the part of client-go's discovery client that [DiscoverContext] needs.
-type RESTDiscovery interface {
-	RESTClient() rest.Interface
 }
 
 // Discover asks a server for its version and whether it has pods/resize. For a server that emulates
@@ -37,7 +33,7 @@ func Discover(server Discovery) (Cluster, error) {
 }
 
 // DiscoverContext is [Discover] with requests that end when ctx does. No cache serves them.
-func DiscoverContext(ctx context.Context, server RESTDiscovery) (Cluster, error) {
+func DiscoverContext(ctx context.Context, server discovery.DiscoveryInterface) (Cluster, error) {
 	client := restClientOf(server)
 	if client == nil {
 		return Cluster{}, errors.New("the discovery client is nil or has no REST client")
@@ -99,7 +95,7 @@ func typedVersion(server Discovery) (reply serverVersion, err error) {
 	data, _ := json.Marshal(info)
 	_ = json.Unmarshal(data, &reply)
 	binary, err := version.ParseGeneric(reply.GitVersion)
-	withREST, _ := server.(RESTDiscovery)
+	withREST, _ := server.(restDiscovery)
 	if err != nil || reply.EmulationMinor != "" || !kuberules.ReportsEmulation.In(binary) || restClientOf(withREST) == nil {
 		return reply, err
 	}
@@ -111,8 +107,10 @@ func typedVersion(server Discovery) (reply serverVersion, err error) {
 	return raw, err
 }
 
+type restDiscovery interface{ RESTClient() rest.Interface }
+
 // restClientOf returns nil for client-go's fakes, whose REST client is nil in one way or the other.
-func restClientOf(server RESTDiscovery) rest.Interface {
+func restClientOf(server restDiscovery) rest.Interface {
 	if server == nil {
 		return nil
 	}

@@ -25,10 +25,9 @@ var (
 	errNotReleased = errors.New("ending the pre-pull")
 )
 
-// A VolumePuller is a [Puller] that also pulls the images of image volumes, as that of package
+// A volumePuller is a [Puller] that also pulls the images of image volumes, as that of package
 // prepull does. With any other, those are left to the kubelet.
-type VolumePuller interface {
-	Puller
+type volumePuller interface {
 	// PullWithVolumes takes the place of Pull where a restart pulls image volumes too. Those are
 	// by volume name, and have the pull policy Always. The pod's Go type may not show them.
 	PullWithVolumes(ctx context.Context, pod *corev1.Pod, images, volumes map[string]string) (Status, error)
@@ -44,7 +43,7 @@ func pullWith(ctx context.Context, puller Puller, pod *corev1.Pod, all map[strin
 			images[key] = image
 		}
 	}
-	if both, ok := puller.(VolumePuller); ok && len(volumes) > 0 {
+	if both, ok := puller.(volumePuller); ok && len(volumes) > 0 {
 		return both.PullWithVolumes(ctx, pod, images, volumes)
 	}
 	if len(images) == 0 {

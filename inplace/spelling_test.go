@@ -235,7 +235,7 @@ func TestTooManyListItemsAreRefusedOnEveryPath(t *testing.T) {
 		return []error{
 			second(hashing.Template(typed)), second(hashing.TemplateJSON([]byte(data))),
 			second(inplace.NewTarget(typed, none)), second(inplace.NewTargetFromJSON([]byte(data), none)), second(inplace.NewTargetFromRevision(wrapped, none)),
-			second(cache.ForTemplate(typed, none)), second(cache.ForJSON([]byte(data), none)), second(cache.ForRevision(wrapped, none)),
+			second(cache.ForTemplate(typed, none)), second(cache.ForRevision(wrapped, none)),
 		}
 	}
 	for _, field := range list("hostAliases", "future") {

@@ -21,7 +21,7 @@ type Puller struct {
 	options Options
 }
 
-var _ inplace.VolumePuller = (*Puller)(nil)
+var _ inplace.Puller = (*Puller)(nil)
 
 // New returns a puller that makes its pods through pods.
 func New(pods corev1client.PodsGetter, options Options) *Puller {
@@ -35,6 +35,7 @@ func (p *Puller) Pull(ctx context.Context, pod *corev1.Pod, images map[string]st
 }
 
 // PullWithVolumes is [Puller.Pull] for the images of image volumes too, which are by volume name.
+// An [inplace.Updater] calls it in place of Pull where a restart would pull such images.
 func (p *Puller) PullWithVolumes(ctx context.Context, pod *corev1.Pod, images, volumes map[string]string) (inplace.Status, error) {
 	status, err := p.pull(ctx, pod, images, volumes)
 	if err != nil {

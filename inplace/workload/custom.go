@@ -25,10 +25,6 @@ type Custom struct {
 	Revision string
 
 	Replicas, MaxUnavailable int
-	// MinReady is how long a pod has to be ready before the rollout goes on.
-	MinReady time.Duration
-	// Rank is as in [Options].
-	Rank func(*corev1.Pod) int
 	// Eager lets only the budget hold a pod back: a change that restarts nothing goes to all pods at
 	// once, and a pod that fails halts no other.
 	Eager bool
@@ -74,6 +70,10 @@ type spec struct {
 	behind string
 	// books is [Options.BookRestarts].
 	books bool
+	// minReady is how long a pod has to be ready before the rollout goes on.
+	minReady time.Duration
+	// rank is [Options.Rank].
+	rank func(*corev1.Pod) int
 }
 
 // A goal is what is to become of one pod.

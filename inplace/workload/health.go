@@ -24,9 +24,9 @@ func (p *pass) health(m *member, pod *corev1.Pod) inplace.Status {
 		return p.whyDown(m, pod)
 	}
 	since := latest(readyAt(pod), m.touched)
-	if left := since.Add(p.MinReady).Sub(p.now); p.MinReady > 0 && left > 0 {
+	if left := since.Add(p.minReady).Sub(p.now); p.minReady > 0 && left > 0 {
 		return inplace.Status{
-			Phase: inplace.Waiting, Reason: ReasonMinReady, Message: fmt.Sprintf("the pod has to stay ready for %v", p.MinReady),
+			Phase: inplace.Waiting, Reason: ReasonMinReady, Message: fmt.Sprintf("the pod has to stay ready for %v", p.minReady),
 			Since: since, RequeueAfter: left,
 		}
 	}

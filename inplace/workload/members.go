@@ -217,8 +217,8 @@ func ordinalOf(set, pod string) int {
 // sort asks for every rank again, since a leader can change while its pod does not.
 func (p *pass) sort() {
 	for _, m := range p.members {
-		if m.rank = 0; p.Rank != nil && m.pod != nil {
-			m.rank = p.Rank(m.pod)
+		if m.rank = 0; p.rank != nil && m.pod != nil {
+			m.rank = p.rank(m.pod)
 		}
 	}
 	order := func(a, b *member) int {

@@ -124,7 +124,7 @@ func (p *pass) refreshBudget(ctx context.Context) error {
 }
 
 func (p *pass) available(m *member) bool {
-	return m.up && (p.MinReady <= 0 || !p.now.Before(m.readyAt.Add(p.MinReady)))
+	return m.up && (p.minReady <= 0 || !p.now.Before(m.readyAt.Add(p.minReady)))
 }
 
 // sweep visits the pods of one stage that have changed, and those that are held if their turn has come.

@@ -152,11 +152,9 @@ type set struct {
 func (s *set) spec() (spec, error) {
 	o := &s.options
 	spec := spec{
-		Custom: Custom{
-			Owner: s.Object, Selector: s.selector, Rank: o.Rank,
-			Replicas: s.replicas, MaxUnavailable: s.maxUnavailable, MinReady: time.Duration(s.minReadySeconds) * time.Second,
-		},
+		Custom: Custom{Owner: s.Object, Selector: s.selector, Replicas: s.replicas, MaxUnavailable: s.maxUnavailable},
 		behind: s.behind, books: o.BookRestarts, options: o.Target,
+		rank: o.Rank, minReady: time.Duration(s.minReadySeconds) * time.Second,
 	}
 	if o.Evict {
 		spec.Delete = s.evict

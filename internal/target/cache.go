@@ -29,7 +29,6 @@ type entry struct {
 // The forms of a template, each the first byte of its keys.
 const (
 	typedForm byte = iota
-	jsonForm
 	revisionForm
 )
 
@@ -41,11 +40,6 @@ func NewCache(size int) *Cache {
 // New is like the function.
 func (c *Cache) New(template *corev1.PodTemplateSpec, options Options) (*Target, error) {
 	return c.get(typedForm, reflect.ValueOf(template), options, func() (*Target, error) { return New(template, options) })
-}
-
-// FromJSON is like the function.
-func (c *Cache) FromJSON(template []byte, options Options) (*Target, error) {
-	return c.get(jsonForm, reflect.ValueOf(template), options, func() (*Target, error) { return FromJSON(template, options) })
 }
 
 // FromRevision is like the function.
