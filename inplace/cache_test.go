@@ -18,7 +18,7 @@ import (
 )
 
 func ExampleTargetCache() {
-	var targets inplace.TargetCache // one for the whole controller
+	targets := inplace.TargetCache{Size: 5000} // One for the whole controller, with room for all its templates.
 	template := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "db", Image: "db:1"}}}}
 
 	before, _ := targets.ForTemplate(template, inplace.TargetOptions{})

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
+	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
 )
 
@@ -53,7 +54,7 @@ func TestAnEmulatingServerHasTheEarlierRules(t *testing.T) {
 	const podLevel = "resources: {limits: {cpu: 2}}"
 	from, to := newTarget(t, inplace.TargetOptions{}, spec(podLevel)), newTarget(t, inplace.TargetOptions{}, spec(podLevel), a(cpu("200m")))
 	for minor, want := range map[string]inplace.Verdict{"35": inplace.Recreate, "36": inplace.InPlace} {
-		cluster, err := inplace.Discover(serverOfVersion(t, `{"gitVersion":"v1.36.0","emulationMajor":"1","emulationMinor":"`+minor+`"}`))
+		cluster, err := inplace.Discover(fake.New(t, fake.Options{Version: "1." + minor, BinaryVersion: "1.36"}).Clientset().Discovery())
 		require.NoError(t, err)
 		plan, err := inplace.Compare(from, to, cluster)
 		require.NoError(t, err)

@@ -2,12 +2,15 @@ package inplace_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
@@ -143,4 +146,60 @@ func ExampleBudget_ReconcileGroup() {
 	// b-1 is drained
 	// b-0 restarts
 	// b-1 restarts
+}
+
+// A controller that sends its own writes ends a pause with one more.
+func ExampleResume() {
+	ctx := context.Background()
+	d := startDemo(ctx, inplace.TargetOptions{Pauses: []inplace.PausePoint{inplace.PauseBeforeRestart}}, "db-0")
+	defer d.cluster.Close()
+	pods := podadapter.NewRuntime(d.cluster.Client())
+
+	for range 10 {
+		pod := d.pods(ctx)[0]
+		step, err := inplace.NextStep(pod, d.target, inplace.Cluster{}, time.Now())
+		orExit(err)
+		write := step.Write
+		if write == nil && step.Pause != nil {
+			fmt.Println("flushing", step.Pause.Containers)
+			write, err = inplace.Resume(pod, d.target, step.Pause.Point)
+			orExit(err)
+		}
+		for _, change := range step.Changes() {
+			fmt.Println("writing", change.Reason, "for", change.Container())
+		}
+		if write != nil {
+			_, err = write.Send(ctx, pods, pod)
+			orExit(err)
+		}
+	}
+	// Output:
+	// flushing [app]
+	// writing ImageChanged for app
+	// db-0 restarts
+}
+
+// A group that needs new pods is deleted whole or not at all.
+func ExampleBudget_SpendGroup() {
+	ctx := context.Background()
+	d := startDemo(ctx, inplace.TargetOptions{}, "a-0", "a-1", "b-0", "b-1")
+	defer d.cluster.Close()
+	c, pods := d.cluster.Client(), d.pods(ctx)
+
+	const groupSize, maxUnavailable = 2, 3
+	budget := inplace.NewBudget(c, inplace.BudgetOptions{})
+	orExit(budget.Refresh(ctx, pods, len(pods), maxUnavailable))
+	for group := range slices.Chunk(pods, groupSize) {
+		spent, err := budget.SpendGroup(group, func() (err error) {
+			for _, pod := range group {
+				err = errors.Join(err, c.Delete(ctx, pod, client.Preconditions{UID: &pod.UID}))
+			}
+			return err
+		})
+		orExit(err)
+		fmt.Println(group[0].Name, "and", group[1].Name, "deleted:", spent)
+	}
+	// Output:
+	// a-0 and a-1 deleted: true
+	// b-0 and b-1 deleted: false
 }

@@ -3,12 +3,14 @@ package inplace_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -231,4 +233,15 @@ func TestALabelThatIsMountedBySubPathGoesAheadOfTheDrain(t *testing.T) {
 	r.finish()
 	require.Equal(t, list("a"), r.restarted())
 	require.Equal(t, "new", r.truth("a").Files["/app"])
+}
+
+func TestADefaultThatAnAlphaGateWritesIntoPodsIsNoDrift(t *testing.T) {
+	r := newRig(t, fake.Options{Version: "1.37", AlphaGates: list("H2CContainerProbe")}).start(a("livenessProbe: {httpGet: {port: 80}}"))
+	stored := &unstructured.Unstructured{}
+	stored.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Pod"))
+	require.NoError(t, r.Client().Get(r.ctx, r.key, stored))
+	require.Contains(t, fmt.Sprint(stored.Object["spec"]), "protocol:HTTP1")
+
+	r.aim(a(image("2"))).finish()
+	require.Equal(t, "hub/app:2", r.truth("a").Image)
 }

@@ -40,13 +40,13 @@ func TestOptionsForGrownClaimsAndMetadata(t *testing.T) {
 			reasons: "AttributesClassChanged", action: storage.PatchClaims, patch: `},"spec":{"volumeAttributesClassName":"gold"}}`,
 		},
 
-		"a label added":        {template: edits{label("a", "")}, claim: edits{label("b", "c")}, reasons: "LabelsChanged", action: storage.PatchClaims, patch: `,"labels":{"a":""}},"spec":{}}`},
+		"a label added":        {template: edits{label("a", "")}, claim: edits{label("b", "c")}, reasons: string(storage.LabelsChanged), action: storage.PatchClaims, patch: `,"labels":{"a":""}},"spec":{}}`},
 		"a label removed":      {claim: edits{label("a", "b")}, action: storage.None},
 		"a label copied":       {template: edits{label("a", "b")}, claim: edits{label("a", "b")}, action: storage.None},
 		"the class annotation": {template: edits{annotation(corev1.BetaStorageClassAnnotation, "growing")}, action: storage.None},
 		"an annotation changed before binding": {
 			template: edits{annotation("a", `"`)}, claim: edits{annotation("a", "b"), phase("Pending")}, without: "ClaimNotBound",
-			reasons: "AnnotationsChanged ClaimNotBound", action: storage.PatchClaims, patch: `,"annotations":{"a":"\""}},"spec":{}}`,
+			reasons: string(storage.AnnotationsChanged) + " ClaimNotBound", action: storage.PatchClaims, patch: `,"annotations":{"a":"\""}},"spec":{}}`,
 		},
 		"a label and a size in one patch": {
 			template: edits{label("a", "b"), size("3Gi")}, without: "SizeRaised", reasons: "LabelsChanged SizeRaised",

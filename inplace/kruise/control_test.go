@@ -14,11 +14,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/utils/ptr"
 
 	"github.com/podupdate/podupdate/condition"
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/inplace/kruise"
+	"github.com/podupdate/podupdate/internal/stepped"
 	"github.com/podupdate/podupdate/podadapter"
 )
 
@@ -83,6 +85,31 @@ func TestCanUpdateInPlaceFollowsKruisesGates(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			require.Equal(t, tt.want, kruise.NewControl(nil, tt.options).CanUpdateInPlace(tt.from, tt.to, tt.workload))
 		})
+	}
+}
+
+func TestASidecarsImageGoesByTheKubeletOfItsNode(t *testing.T) {
+	sidecar := func(image string) edit {
+		return func(_ *metav1.ObjectMeta, spec *corev1.PodSpec) {
+			spec.InitContainers = []corev1.Container{{Name: "side", Image: image, RestartPolicy: ptr.To(corev1.ContainerRestartPolicyAlways)}}
+		}
+	}
+	from, to := revision(1, sidecar("side:1")), revision(2, sidecar("side:2"))
+	for kubelet, want := range map[string]inplace.Verdict{"v1.31.4": inplace.Recreate, "v1.34.3": inplace.InPlace} {
+		cluster, first := stepped.New(t, fake.Options{}), template(sidecar("side:1"), label(revisionKey, from.Name))
+		pod := &corev1.Pod{ObjectMeta: first.ObjectMeta, Spec: first.Spec}
+		pod.Namespace, pod.Name = podKey().Namespace, podKey().Name
+		cluster.Create(pod)
+		cluster.Settle()
+		control := kruise.NewControl(cluster.Adapter, kruise.Options{
+			Server: &version.Info{Major: "1", Minor: "34"},
+			KubeletVersion: func(_ context.Context, node string) (string, error) {
+				return map[string]string{cluster.Kubelet().NodeName(): kubelet}[node], nil
+			},
+		})
+		result, err := control.Update(cluster.Ctx, cluster.Pod(podKey()), from, to, kruise.Workload{}, marksFor(to))
+		require.NoError(t, err)
+		require.Equal(t, want, result.Plan.Verdict, kubelet)
 	}
 }
 

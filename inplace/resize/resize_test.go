@@ -168,10 +168,13 @@ func TestAResizeLandsOnlyOnTheVersionThatWasPlannedFor(t *testing.T) {
 }
 
 func TestTheKubeletsWordIsReportedWithItsTime(t *testing.T) {
-	for _, tc := range []struct{ name, values, want, words string }{
-		{"no room at present", "requests.cpu=6 limits.cpu=6", "Deferred (ResizeDeferred)", "at present: Node didn't have enough"},
-		{"no room ever", "requests.cpu=9 limits.cpu=9", "Infeasible (ResizeInfeasible)", "new size: Node didn't have enough"},
-		{"an error", "requests.cpu=2", "Failing (Resizing)", "the runtime is unwell"},
+	for _, tc := range []struct {
+		name, values, want, words string
+		state                     resize.State
+	}{
+		{"no room at present", "requests.cpu=6 limits.cpu=6", "Deferred (ResizeDeferred)", "at present: Node didn't have enough", resize.Deferred},
+		{"no room ever", "requests.cpu=9 limits.cpu=9", "Infeasible (ResizeInfeasible)", "new size: Node didn't have enough", resize.Infeasible},
+		{"an error", "requests.cpu=2", "Failing (Resizing)", "the runtime is unwell", resize.Failing},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			f, request := newFixture(t, fake.Options{}), ask("app", tc.values)
@@ -181,6 +184,7 @@ func TestTheKubeletsWordIsReportedWithItsTime(t *testing.T) {
 			sent := f.expect(request, "InProgress", 1).Since
 			f.settle(time.Minute)
 			result := f.expect(request, tc.want, 0)
+			assert.Equal(t, tc.state, result.State)
 			assert.Contains(t, result.Message, tc.words)
 			assert.True(t, sent.Equal(result.Since), "since %s", result.Since)
 		})

@@ -175,6 +175,9 @@ func TestACustomWorkloadIsCreatedCheckedAndDeleted(t *testing.T) {
 		}
 		return result
 	}
+	first, err := roller.ReconcileCustom(r.Ctx, w)
+	require.NoError(t, err)
+	assert.Equal(t, workload.ReasonCreating, first.Reason)
 	assert.Equal(t, "Done", settle().String())
 	old := r.pod("db-0").UID
 	w.Revision, w.Check = "2", func(_ context.Context, pod *corev1.Pod) (inplace.Status, error) {

@@ -7,12 +7,15 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	runtimefake "sigs.k8s.io/controller-runtime/pkg/client/fake"
 
+	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/podadapter"
 	"github.com/podupdate/podupdate/podadapter/compat"
 )
 
@@ -38,6 +41,26 @@ func TestAnEmptyNamespaceIsLeftToTheClient(t *testing.T) {
 	pod, err = adapter.GetPod("", "web")
 	require.NoError(t, err)
 	require.Equal(t, "b", pod.Labels["a"])
+}
+
+func TestAnUpdaterWritesThroughTheClientOfAnAdapter(t *testing.T) {
+	ctx, cluster := context.Background(), fake.New(t, fake.Options{})
+	spec := func(image string) corev1.PodSpec {
+		return corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: image}}}
+	}
+	target, err := inplace.NewTarget(&corev1.PodTemplateSpec{Spec: spec("app:2")}, inplace.TargetOptions{})
+	require.NoError(t, err)
+	for name, pods := range map[string]podadapter.AdapterWithPatch{
+		"runtime": (&compat.AdapterRuntimeClient{Client: cluster.Client()}).ForUpdater(),
+		"typed":   (&compat.AdapterTypedClient{Client: cluster.Clientset()}).ForUpdater(),
+	} {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}, Spec: spec("app:1")}
+		require.NoError(t, cluster.Client().Create(ctx, pod))
+		_, err = inplace.NewUpdater(pods, inplace.Options{}).Reconcile(ctx, pod, target.Vouched())
+		require.NoError(t, err, name)
+		require.NoError(t, cluster.Client().Get(ctx, client.ObjectKeyFromObject(pod), pod))
+		require.Equal(t, "app:2", pod.Spec.Containers[0].Image, name)
+	}
 }
 
 func TestAnUpdaterWritesToAnInformersStore(t *testing.T) {
