@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	clocktesting "k8s.io/utils/clock/testing"
@@ -122,6 +123,21 @@ func TestANewImageKeepsThePods(t *testing.T) {
 	assert.Len(t, events, 6, "each pod has one stop and one start")
 	for _, event := range events {
 		assert.False(t, event.PodReady, "%s restarted while it served", event.Pod)
+	}
+}
+
+func TestAResizeRestartsNothing(t *testing.T) {
+	w := start(t)
+	before := w.uids()
+	w.rollOut(func(app *corev1.Container) { app.Resources.Limits[corev1.ResourceCPU] = resource.MustParse("300m") })
+
+	assert.Equal(t, before, w.uids())
+	var pods corev1.PodList
+	require.NoError(t, w.cluster.Client().List(w.ctx, &pods))
+	for _, pod := range pods.Items {
+		status := pod.Status.ContainerStatuses[0]
+		assert.Equal(t, "300m", status.Resources.Limits.Cpu().String())
+		assert.Zero(t, status.RestartCount)
 	}
 }
 

@@ -6,4 +6,8 @@ template:
     labels: {app: web}
   spec:
     containers:
-      - {name: app, image: "nginx:1.27"}
+      - name: app
+        image: nginx:1.27
+        resources:
+          requests: {cpu: 50m}
+          limits: {cpu: 200m}
