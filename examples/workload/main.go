@@ -71,10 +71,8 @@ func serve(ctx context.Context, config *rest.Config, o options) error {
 		return err
 	}
 	add := func(kind string, empty client.Object) error {
-		r := &reconciler{
-			kind: kind, empty: empty, client: mgr.GetClient(), events: recorder, reported: map[types.NamespacedName]news{},
-			roller: workload.NewRoller(mgr.GetClient(), mgr.GetAPIReader(), inplace.Options{Cluster: cluster}),
-		}
+		roller := workload.NewRoller(mgr.GetClient(), mgr.GetAPIReader(), inplace.Options{Cluster: cluster})
+		r := &reconciler{kind: kind, empty: empty, client: mgr.GetClient(), roller: roller, events: recorder, reported: map[types.NamespacedName]news{}}
 		return builder.ControllerManagedBy(mgr).Named(o.name+kind).For(empty).
 			Owns(&appsv1.ControllerRevision{}).
 			Watches(&corev1.Pod{}, handler.EnqueueRequestsFromMapFunc(r.podChanged)).
