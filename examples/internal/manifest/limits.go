@@ -25,6 +25,7 @@ const (
 )
 
 var (
+	errExpands     = fmt.Errorf("aliases expand the file to more than %d MiB or %d levels", maxMiB, maxDepth)
 	anchorAndAlias = regexp.MustCompile(`(?s)&[\w-].*\*[\w-]`)
 	// hugeQuantity matches such as 1e-999999999, which the parser would expand to as many digits.
 	hugeQuantity = regexp.MustCompile(`[eE][-+]?0*[1-9]\d{2,}|\d{1000}`)
@@ -33,9 +34,18 @@ var (
 // limitAliases holds a file with aliases to the size limit. The decoder counts aliases but not
 // their bytes, so it would write out a long string as often as it is named.
 func limitAliases(text []byte) error {
-	if utilyaml.IsJSONBuffer(text) || !anchorAndAlias.Match(text) {
+	if !anchorAndAlias.Match(text) {
 		return nil
 	}
+	// JSON need not parse as YAML.
+	if err := checkYAML(text); errors.Is(err, errExpands) || !utilyaml.IsJSONBuffer(text) {
+		return err
+	}
+	return nil
+}
+
+// checkYAML parses every document, and measures its aliases without writing them out.
+func checkYAML(text []byte) error {
 	left := maxSize
 	var fits func(node *yaml.Node, depth int) bool
 	fits = func(node *yaml.Node, depth int) bool {
@@ -53,7 +63,7 @@ func limitAliases(text []byte) error {
 		case err != nil:
 			return err
 		case !fits(&root, 0):
-			return fmt.Errorf("aliases expand the file to more than %d MiB or %d levels", maxMiB, maxDepth)
+			return errExpands
 		}
 	}
 }

@@ -59,16 +59,15 @@ func objectsIn(text []byte) ([]*object, error) {
 	// The decoder loses a last line that has no newline and exactly fills its buffer.
 	ended := string(text) + "\n"
 	objects, err := decodeAll(utilyaml.NewYAMLOrJSONDecoder(strings.NewReader(ended), len(ended)), text)
-	if errors.As(err, &utilyaml.JSONSyntaxError{}) {
-		// YAML can start with a brace too. Later versions of that decoder try this themselves.
-		if objects, yamlErr := decodeAll(utilyaml.NewYAMLOrJSONDecoder(strings.NewReader("---\n"+ended), 1), text); yamlErr == nil {
-			return objects, nil
-		}
+	if errors.As(err, &utilyaml.JSONSyntaxError{}) && checkYAML(text) == nil {
+		// kubectl takes YAML that starts with a brace, which the decoder at go.mod's floor does not.
+		// Without the check, a broken JSON stream would be read as its first document alone.
+		return decodeAll(utilyaml.NewYAMLToJSONDecoder(strings.NewReader(ended)), text)
 	}
 	return objects, err
 }
 
-func decodeAll(decoder *utilyaml.YAMLOrJSONDecoder, text []byte) (objects []*object, err error) {
+func decodeAll(decoder interface{ Decode(any) error }, text []byte) (objects []*object, err error) {
 	for n := 1; ; n++ {
 		var document json.RawMessage
 		if err = decoder.Decode(&document); errors.Is(err, io.EOF) {
