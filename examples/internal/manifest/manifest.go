@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -56,18 +55,19 @@ func Read(r io.Reader) ([]*Workload, error) {
 
 // objectsIn reads with kubectl's decoder, so that yes, 0644 and a repeated key mean what they do there.
 func objectsIn(text []byte) ([]*object, error) {
-	// The decoder loses a last line that has no newline and exactly fills its buffer.
-	ended := string(text) + "\n"
-	objects, err := decodeAll(utilyaml.NewYAMLOrJSONDecoder(strings.NewReader(ended), len(ended)), text)
+	// The decoder knows a line only by its LF. It loses the documents after a CR alone, and a last
+	// line that has no newline and exactly fills its buffer.
+	ended := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)) + "\n"
+	objects, err := decodeAll(utilyaml.NewYAMLOrJSONDecoder(strings.NewReader(ended), len(ended)), ended)
 	if errors.As(err, &utilyaml.JSONSyntaxError{}) && checkYAML(text) == nil {
 		// kubectl takes YAML that starts with a brace, which the decoder at go.mod's floor does not.
 		// Without the check, a broken JSON stream would be read as its first document alone.
-		return decodeAll(utilyaml.NewYAMLToJSONDecoder(strings.NewReader(ended)), text)
+		return decodeAll(utilyaml.NewYAMLToJSONDecoder(strings.NewReader(ended)), ended)
 	}
 	return objects, err
 }
 
-func decodeAll(decoder interface{ Decode(any) error }, text []byte) (objects []*object, err error) {
+func decodeAll(decoder interface{ Decode(any) error }, text string) (objects []*object, err error) {
 	for n := 1; ; n++ {
 		var document json.RawMessage
 		if err = decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -82,13 +82,13 @@ func decodeAll(decoder interface{ Decode(any) error }, text []byte) (objects []*
 }
 
 // explain says where in the file a document failed, and what the usual causes are.
-func explain(err error, n int, before []*object, text []byte) error {
+func explain(err error, n int, before []*object, text string) error {
 	var syntax utilyaml.JSONSyntaxError
 	switch {
 	case errors.As(err, &syntax):
-		line := 1 + bytes.Count(text[:min(int(syntax.Offset), len(text))], []byte("\n"))
+		line := 1 + strings.Count(text[:min(int(syntax.Offset), len(text))], "\n")
 		return fmt.Errorf("invalid JSON: line %d: %w", line, syntax)
-	case bytes.Contains(text, []byte("{{")):
+	case strings.Contains(text, "{{"):
 		err = fmt.Errorf("%.200s; is this a {{ template }} that was not rendered?", err.Error())
 	}
 	if len(before) > 0 {
