@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clocktesting "k8s.io/utils/clock/testing"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/podupdate/podupdate/fake"
@@ -38,8 +39,10 @@ func (o *operator) rollOut(ctx context.Context, set *appsv1.StatefulSet) (reconc
 	if err != nil {
 		return reconcile.Result{}, err
 	}
+	log.FromContext(ctx).Info("Rollout", "status", result.Status)
 	for _, paused := range result.Paused {
-		if paused.Pod.Name == leader {
+		// A leader that is down cannot hand over, and its update may be what mends it.
+		if paused.Pod.Name == leader && !inplace.Unavailable(paused.Pod) {
 			if err := o.db.SwitchOver(); err != nil {
 				return reconcile.Result{}, err
 			}

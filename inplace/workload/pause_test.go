@@ -7,7 +7,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/inplace/workload"
@@ -67,4 +71,50 @@ func TestAPodThatHasToBeReplacedCanStillPassItsPauseBeforeOpen(t *testing.T) {
 	r.rounds(5)
 	assert.Empty(t, r.result.Paused)
 	assert.False(t, inplace.Unavailable(r.pod("db-2")))
+}
+
+// A caller switches over at the pause, and needs another pod to hand over to.
+func TestAnEvictionPausesOnlyOnceThereIsRoomForIt(t *testing.T) {
+	r := pausedEviction(t)
+	var order []string
+	for range 60 {
+		for _, paused := range r.result.Paused {
+			assert.Equal(t, 3, r.result.Available, "at the pause of %s", paused.Pod.Name)
+			order = append(order, paused.Pod.Name)
+			require.NoError(t, r.roller.Resume(r.Ctx, paused))
+		}
+		// The second pass runs ahead of the StatefulSet controller, and finds the evicted pod missing.
+		r.rounds(1)
+		if len(r.result.Deleted) > 0 {
+			var err error
+			r.cache.snapshot, err = r.Snapshot()
+			require.NoError(t, err)
+			r.reconcile()
+		}
+	}
+	assert.Equal(t, []string{"db-2", "db-1", "db-0"}, order)
+	assert.Equal(t, inplace.Done, r.result.Phase)
+}
+
+func TestAnEvictionDoesNotPauseWhileADisruptionBudgetForbidsIt(t *testing.T) {
+	r := newRig(t)
+	r.options = workload.Options{Evict: true, Target: inplace.TargetOptions{Pauses: []inplace.PausePoint{inplace.PauseBeforeDrain}}}
+	budget := &policyv1.PodDisruptionBudget{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "all"},
+		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: r.stateful().Spec.Selector, MinAvailable: ptr.To(intstr.FromInt32(3))},
+	}
+	require.NoError(t, r.Client().Create(r.Ctx, budget))
+	r.edit(checksum)
+	r.rounds(5)
+	assert.Empty(t, r.result.Paused)
+
+	require.NoError(t, r.Client().Get(r.Ctx, client.ObjectKeyFromObject(budget), budget))
+	budget.Spec.MinAvailable = ptr.To(intstr.FromInt32(2))
+	require.NoError(t, r.Client().Update(r.Ctx, budget))
+	r.until(inplace.Waiting, inplace.ReasonPaused)
+	r.rounds(5)
+	require.Len(t, r.result.Paused, 1, "the pod keeps its place while it waits")
+	require.NoError(t, r.roller.Resume(r.Ctx, r.result.Paused[0]))
+	r.rounds(1)
+	assert.Len(t, r.result.Deleted, 1)
 }

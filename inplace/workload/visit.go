@@ -106,10 +106,17 @@ func (p *pass) remove(ctx context.Context, m *member, pod *corev1.Pod, why inpla
 	if !turn {
 		return p.hold(ctx, m, pod, waiting)
 	}
-	if slices.Contains(p.options.Pauses, inplace.PauseBeforeDrain) && m.resumed != pod.UID {
+	// The pause takes the pod's place in the budget too: a switchover needs the other pods.
+	pauses := slices.Contains(p.options.Pauses, inplace.PauseBeforeDrain) && m.resumed != pod.UID
+	spent, err := p.budget.Spend(pod, func() error {
+		if pauses {
+			return nil
+		}
+		return p.Delete(ctx, pod)
+	})
+	if spent && pauses {
 		return p.hold(ctx, m, pod, p.pauseEviction(m, pod, waiting))
 	}
-	spent, err := p.budget.Spend(pod, func() error { return p.Delete(ctx, pod) })
 	if apierrors.IsTooManyRequests(err) {
 		// This is how a PodDisruptionBudget refuses an eviction.
 		waiting.Message, spent, err = waiting.Message+"; "+err.Error(), false, nil
