@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/types"
@@ -32,8 +33,16 @@ func Local(t testing.TB) Node {
 // SignalKubelet pauses the kubelet with SIGSTOP, resumes it with SIGCONT or restarts it with SIGKILL.
 func (n Node) SignalKubelet(t testing.TB, signal syscall.Signal) {
 	t.Helper()
-	pid := int(number(n.dir, "kubelet.pid"))
-	require.Equal(t, "kubelet", read("/proc", strconv.Itoa(pid), "comm"), "kubelet.pid names no running kubelet")
+	var pid int
+	runs := func() bool {
+		pid = int(number(n.dir, "kubelet.pid"))
+		return read("/proc", strconv.Itoa(pid), "comm") == "kubelet"
+	}
+	// One that has ended is started again a second later.
+	for waited := time.Duration(0); !runs(); waited += 100 * time.Millisecond {
+		require.Less(t, waited, 30*time.Second, "kubelet.pid names no running kubelet")
+		time.Sleep(100 * time.Millisecond)
+	}
 	require.NoError(t, syscall.Kill(pid, signal))
 }
 
