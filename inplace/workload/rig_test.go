@@ -6,13 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
@@ -20,12 +18,6 @@ import (
 	"github.com/podupdate/podupdate/inplace/workload/workloadtest"
 	"github.com/podupdate/podupdate/internal/stepped"
 )
-
-func TestMain(m *testing.M) {
-	// Without a logger, controller-runtime prints a stack trace after 30 seconds.
-	log.SetLogger(logr.Discard())
-	m.Run()
-}
 
 // A cache writes to the server, and reads from the last snapshot.
 type cache struct {
