@@ -48,6 +48,18 @@ func TestADrainJustAfterTheGateOpenedWaitsForTheEchoAndNoTimer(t *testing.T) {
 	}
 }
 
+func TestALateAnswerToADrainThatWasCalledOffRestartsNothing(t *testing.T) {
+	r := running(t)
+	r.aim(a(image("2"))).expect(inplace.Waiting, inplace.ReasonDraining)
+	r.move(fake.Observe)
+	r.aim().expect(inplace.Done, "")
+	r.aim(a(image("2"))).expect(inplace.Waiting, inplace.ReasonDraining)
+	r.move(fake.Publish)
+	require.False(t, r.ready(), "the kubelet answers the first closing, and may take up the opening next")
+	r.expect(inplace.Waiting, inplace.ReasonDraining)
+	require.Zero(t, r.finishesTruly(), "the echo needs no timer")
+}
+
 func TestTheLastQuestionOfAProofOpensTheGate(t *testing.T) {
 	r := running(t)
 	r.aim(a(image("alias"))).reaches(inplace.Done, "")

@@ -25,6 +25,11 @@ const syncsToProve = 3
 // pullAllowance is what a timer adds for a pull or a pause of the kubelet, which have no bound.
 const pullAllowance = time.Minute
 
+// LongestSync is how long the kubelet may take to stop a container, start the next one and show it.
+func LongestSync(pod *corev1.Pod, settlePeriod time.Duration) time.Duration {
+	return settlePeriod + podview.TerminationGrace(pod) + pullAllowance
+}
+
 // leastRoom is the room in the annotations below which a doubtful status cannot be recorded.
 const leastRoom = 512
 

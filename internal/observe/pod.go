@@ -99,7 +99,12 @@ func OthersDrain(pod *corev1.Pod, ours string, now time.Time) (outcome.Status, e
 		if other.Drain() != nil {
 			timed := other.Edit()
 			timed.PullBackClock(now)
-			return Waiting(&timed.Record, now, reason.OtherOwner, "the update in annotation "+key+" keeps the gate closed"), nil
+			status := Waiting(&timed.Record, now, reason.OtherOwner, "the update in annotation "+key+" keeps the gate closed")
+			if pull := timed.Pull(); pull != nil && pull.Failure != nil {
+				// Each new try starts its clock again, so that would never run out.
+				status.Phase, status.Since = outcome.Stalled, pull.Failure.Since
+			}
+			return status, nil
 		}
 	}
 	return outcome.Status{}, nil

@@ -7,6 +7,7 @@ import (
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
+	"github.com/podupdate/podupdate/internal/record"
 )
 
 // followRaises keeps track of which container a raised limit is yet to reach. See [record.Raise].
@@ -22,6 +23,8 @@ func (o *observer) followRaises(c podview.Container, status *corev1.ContainerSta
 		case !podview.Below(raise.From, wanted[limit]):
 			o.draft.EndRaise(c.Name, limit)
 		case o.entry(c).Resize == nil:
+		case o.wasStoppedFor(raise, c, status):
+			o.draft.EndRaise(c.Name, limit)
 		case !podview.IsRunning(status):
 			o.draft.AimRaise(c.Name, limit, "")
 		case !wanted.ShownIn(status) && !o.entry(c).Restart.ChangesImage():
@@ -29,6 +32,16 @@ func (o *observer) followRaises(c podview.Container, status *corev1.ContainerSta
 			o.draft.AimRaise(c.Name, limit, status.ContainerID)
 		}
 	}
+}
+
+// wasStoppedFor reports whether the kubelet has stopped the container to resize it, and only holds back
+// the next start, as it does for a size that the container has had before.
+func (o *observer) wasStoppedFor(raise *record.Raise, c podview.Container, status *corev1.ContainerStatus) bool {
+	restart, exit := o.entry(c).Restart, status.LastTerminationState.Terminated
+	heldBack := podview.WaitingReason(status) == podview.CrashLoop && exit != nil && exit.ContainerID == raise.ContainerID
+	// A failed probe and a lost sandbox stop a container just as gently.
+	otherCause := c.LivenessProbe != nil || c.StartupProbe != nil || raise.PodIP != o.pod.Status.PodIP || podview.SandboxMovedSinceExit(o.pod, status)
+	return restart != nil && !restart.ChangesImage() && heldBack && !podview.ExitedAbruptly(status) && !otherCause
 }
 
 // judgeRaises is for a resize that has ended. A raise has reached the pod's cgroup if the kubelet

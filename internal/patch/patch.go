@@ -52,7 +52,11 @@ func For(s *sequence.State, action *sequence.Action) (request *Request, err erro
 	case sequence.OpenGates:
 		request.Subresource = Status
 		for _, gate := range action.Gates {
-			p.setCondition(conditionPatch{Type: gate, Status: corev1.ConditionTrue}, s.Now)
+			open := conditionPatch{Type: gate, Status: corev1.ConditionTrue}
+			if action.CalledOff && gate == s.Target.Options.Gate {
+				open.Reason = podview.CalledOff
+			}
+			p.setCondition(open, s.Now)
 		}
 	case sequence.Resize:
 		request.Subresource, request.resizes = resizeRoute(s.Cluster), true

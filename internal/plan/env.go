@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/podupdate/podupdate/internal/digest"
+	"github.com/podupdate/podupdate/internal/observe"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
@@ -100,9 +101,17 @@ func (p *planner) judgeEnv(reader Reader) record.Freshness {
 	}
 	if noted := p.record.Container(reader.Name).Env; noted != nil {
 		look.ContainerID = podview.StatusOf(p.pod, reader.Name).ContainerID
-		look.Wanted = reader.wantedValues(noted)
+		look.Present, look.Wanted = reader.PresentValues(), reader.wantedValues(noted)
 		look.Resizing = slices.ContainsFunc(reader.reads, func(one read) bool { return one.resizing })
+		left := p.record.Since().Add(observe.LongestSync(p.pod, p.target.Options.SettlePeriod)).Sub(p.now)
+		look.Recent = left > 0
 		p.EnvLooks = append(p.EnvLooks, look)
+		if p.record.AwaitsEnv(look) {
+			p.EnvDoubt = p.EnvDoubt.Or(outcome.Status{
+				Phase: outcome.Waiting, Reason: reason.Settling, Since: p.record.Since(), RequeueAfter: left,
+				Message: "what container " + reader.Name + " reads has just changed back, and it has to stay up a little",
+			})
+		}
 	}
 	return p.record.JudgeEnv(look)
 }

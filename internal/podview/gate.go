@@ -11,6 +11,9 @@ import (
 // ClosedForUpdate is the reason that marks a readiness gate as closed by this library.
 const ClosedForUpdate = "InPlaceUpdate"
 
+// CalledOff is the reason of a gate that was opened before the kubelet had shown it closed.
+const CalledOff = "DrainCalledOff"
+
 // HasGate reports whether the pod's readiness depends on the condition.
 func HasGate(pod *corev1.Pod, gate corev1.PodConditionType) bool {
 	return slices.Contains(pod.Spec.ReadinessGates, corev1.PodReadinessGate{ConditionType: gate})

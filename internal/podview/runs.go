@@ -28,7 +28,9 @@ func lastRunFailedFast(status *corev1.ContainerStatus) bool {
 func CannotStayUp(status *corev1.ContainerStatus) bool {
 	exit := status.LastTerminationState.Terminated
 	looping := WaitingReason(status) == CrashLoop || WaitingReason(status) == "RunContainerError"
-	return looping && exit != nil && (exit.Reason == oomKilled || lastRunFailedFast(status))
+	// That someone has killed it says nothing about its next run.
+	const killed = 128 + 9
+	return looping && exit != nil && (exit.Reason == oomKilled || exit.ExitCode != killed && lastRunFailedFast(status))
 }
 
 // Probation returns how much longer a running container has to last to be out of its crash loop.
@@ -56,10 +58,6 @@ func WasFoundDead(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
 	if exit == nil {
 		return false
 	}
-	movedSinceExit := func(name corev1.PodConditionType) bool {
-		moved := condition.Get(pod, name)
-		return moved != nil && moved.LastTransitionTime.After(exit.StartedAt.Time) && !moved.LastTransitionTime.Before(&exit.FinishedAt)
-	}
 	probed, lasting := false, 0
 	for other := range Containers(&pod.Spec) {
 		probed = probed || other.ReadinessProbe != nil || other.StartupProbe != nil
@@ -68,10 +66,20 @@ func WasFoundDead(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
 		}
 	}
 	// Any container moves ContainersReady, so among several it takes an abrupt exit too.
-	shownDown := !probed && movedSinceExit(corev1.ContainersReady) && (lasting == 1 || ExitedAbruptly(status))
+	shownDown := !probed && movedSinceExit(pod, corev1.ContainersReady, exit) && (lasting == 1 || ExitedAbruptly(status))
 	// Times are in whole seconds, so a run within one second leaves only its exit code to go by.
 	failedAtOnce := ExitedAbruptly(status) && exit.FinishedAt.Equal(&exit.StartedAt)
-	return exit.Reason == oomKilled || failedAtOnce || shownDown || movedSinceExit(corev1.PodReadyToStartContainers)
+	return exit.Reason == oomKilled || failedAtOnce || shownDown || SandboxMovedSinceExit(pod, status)
+}
+
+// SandboxMovedSinceExit reports whether the pod has lost or got a sandbox since the container's last run.
+func SandboxMovedSinceExit(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
+	return movedSinceExit(pod, corev1.PodReadyToStartContainers, status.LastTerminationState.Terminated)
+}
+
+func movedSinceExit(pod *corev1.Pod, name corev1.PodConditionType, exit *corev1.ContainerStateTerminated) bool {
+	moved := condition.Get(pod, name)
+	return exit != nil && moved != nil && moved.LastTransitionTime.After(exit.StartedAt.Time) && !moved.LastTransitionTime.Before(&exit.FinishedAt)
 }
 
 // ExitedAbruptly reports whether the container's last run ended other than as most do when told to stop.

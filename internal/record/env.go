@@ -18,7 +18,24 @@ type Env struct {
 	// Overtaken says that the restart was undone before the kubelet showed that it had seen it. A
 	// container may then start from a spec that has the same image, and Values.
 	Overtaken bool `json:"overtaken,omitempty"`
+
+	// From version 2.
+	Changed Times `json:"changed,omitempty"`
 }
+
+// Times says how often the pod's values have changed since they were [Env.Values]. That bounds what
+// a later container can have started with.
+type Times string
+
+const (
+	// Once is also what version 1 is read as.
+	Once Times = ""
+	// AtMostOnce is for a change that may not have reached the pod: a resize, which is noted before it
+	// is sent, or a write of which the server has dropped a part.
+	AtMostOnce Times = "atMostOnce"
+	// Repeatedly means that the pod has had values which are neither those nor its present ones.
+	Repeatedly Times = "repeatedly"
+)
 
 // Describes reports whether it is certain what the container with this ID started with.
 func (e *Env) Describes(containerID string) bool {
@@ -28,13 +45,15 @@ func (e *Env) Describes(containerID string) bool {
 // An EnvLook is what a plan sees of one container's env vars.
 type EnvLook struct {
 	Name, ContainerID string
-	// Wanted is a digest of the values that the target gives them.
-	Wanted string
+	// Present and Wanted are digests of the values that the pod and the target give them.
+	Present, Wanted string
 	// Moot says that the container reads nothing, or that the caller accepts old values.
 	Moot bool
 	// Changing says that a write still to come changes a value, and Resizing that a resize which
 	// is under way does.
 	Changing, Resizing bool
+	// Recent says that the kubelet may still be at work on a version of the pod from before the last write.
+	Recent bool
 }
 
 // Freshness says whether a container runs with the values that the target gives it.
@@ -52,7 +71,7 @@ const (
 func (r *Record) JudgeEnv(look EnvLook) Freshness {
 	env := r.Container(look.Name).Env
 	// Without a note, or with a restart on its way, the container gets the pod's present values.
-	followsPod := env == nil || look.Moot || env.Restarted && !r.restartIsPointless(look)
+	followsPod := env == nil || look.Moot || env.neverChanged(look) || env.Restarted && !r.restartIsPointless(look)
 	switch {
 	case !followsPod && env.startedAsWanted(look):
 		return Fresh
@@ -66,10 +85,15 @@ func (r *Record) JudgeEnv(look EnvLook) Freshness {
 	return InDoubt
 }
 
+// neverChanged reports whether the one change that was noted did not reach the pod.
+func (e *Env) neverChanged(look EnvLook) bool {
+	return e.Changed == AtMostOnce && e.Values == look.Present
+}
+
 // mayHave reports whether a container that started about when its values changed may have got those
 // that are now wanted.
 func (e *Env) mayHave(look EnvLook) bool {
-	return !e.Describes(look.ContainerID) && (e.Values == "" || e.Values == look.Wanted)
+	return !e.Describes(look.ContainerID) && (e.Values == "" || e.Values == look.Wanted || e.Changed == Repeatedly)
 }
 
 // startedAsWanted is for certain. After an overtaken restart, the container may also have the pod's
@@ -87,6 +111,13 @@ func (r *Record) restartIsPointless(look EnvLook) bool {
 	return c.Env.startedAsWanted(look) && (c.Restart != nil && c.Restart.Agent || c.Resize != nil && r.Drain() == nil)
 }
 
+// AwaitsEnv reports whether the values have only just come back to those that the container started
+// with. It may have crashed, unseen so far, and be starting again with the ones in between.
+func (r *Record) AwaitsEnv(look EnvLook) bool {
+	env := r.Container(look.Name).Env
+	return look.Recent && !look.Moot && !look.Changing && env.Changed == Repeatedly && env.startedAsWanted(look)
+}
+
 // ReviewEnv drops what a look shows to be needless: a restart that will not come, and the note on
 // a container that has the right values for good.
 func (d *Draft) ReviewEnv(look EnvLook) {
@@ -97,33 +128,43 @@ func (d *Draft) ReviewEnv(look EnvLook) {
 			c.Restart = nil
 		}
 	}
-	rightForGood := !c.Env.Restarted && c.Env.startedAsWanted(look) && !look.Changing && !look.Resizing
-	if look.Moot || rightForGood {
+	rightForGood := !c.Env.Restarted && c.Env.startedAsWanted(look) && !look.Changing && !look.Resizing && !d.AwaitsEnv(look)
+	if look.Moot || rightForGood || c.Env.neverChanged(look) {
 		c.Env = nil
 	}
 }
 
 // NoteEnv is for a write that changes what a container reads. present is a digest of the values
-// before that write.
-func (d *Draft) NoteEnv(name, containerID, present string) {
+// before that write. times is [Once] if the note goes with the write, and [AtMostOnce] if ahead of it.
+func (d *Draft) NoteEnv(name, containerID, present string, times Times) {
 	c := d.container(name)
-	if alreadyNoted := c.Env != nil && !c.Env.Restarted && c.Env.ContainerID == containerID; alreadyNoted {
-		if c.Env.Overtaken && c.Env.Values != present {
-			// It has one of two sets of values, and the second is about to leave the pod.
-			c.Env.Values = ""
-		}
-		return
-	}
-	noted := &Env{ContainerID: containerID}
-	switch {
-	case c.Env != nil && c.Env.ContainerID == containerID:
-		// Its restart is under way, and any doubt that this brings is about the next container.
-		noted.Values = c.Env.Values
-	case c.Env == nil:
+	switch e := c.Env; {
+	case e == nil:
 		// Nothing that it reads has changed yet, whenever it started.
-		noted.Values = present
+		c.Env = &Env{ContainerID: containerID, Values: present, Changed: times}
+	case e.ContainerID != containerID:
+		c.Env = &Env{ContainerID: containerID}
+	case e.Overtaken && !e.Restarted && e.Values != present:
+		// It has one of two sets of values, and the second is about to leave the pod.
+		e.Values = ""
+	default:
+		if e.Values != present && e.Values != "" {
+			e.Changed = Repeatedly
+		}
+		if e.Restarted {
+			// Its restart is under way, and any doubt that this brings is about the next container.
+			e.Restarted, e.Overtaken = false, false
+		}
 	}
-	c.Env = noted
+}
+
+// EnvMayBeDropped is for a write of which the server has dropped a part.
+func (d *Draft) EnvMayBeDropped() {
+	for _, c := range d.progress.Containers {
+		if c.Env != nil && c.Env.Changed == Once && c.Env.Values != "" {
+			c.Env.Changed = AtMostOnce
+		}
+	}
 }
 
 // NoteStaleEnv is for a container whose values are known only to be out of date.
@@ -150,15 +191,18 @@ func (e *Env) restartCalledOff() {
 
 // afterRestart returns what is still to be remembered once the container with this ID has been
 // accepted as the right one.
-func (e *Env) afterRestart(containerID string, byAgent bool) *Env {
+func (e *Env) afterRestart(containerID, image string, finished *Restart) *Env {
 	switch {
 	case e == nil || !e.Restarted:
 		return e
-	case e.ContainerID == containerID && !byAgent:
+	case e.ContainerID == containerID && !finished.Agent:
 		// A change that was undone in time leaves the old container running, with its old env.
 		return &Env{ContainerID: containerID, Values: e.Values}
-	case e.Overtaken:
+	case e.Overtaken && finished.HasReturnedOnce(image):
 		return &Env{ContainerID: containerID, Values: e.Values, Overtaken: true}
+	case e.Overtaken:
+		// It may have started from a spec in between, whose values are not known.
+		return &Env{ContainerID: containerID}
 	}
 	return nil
 }

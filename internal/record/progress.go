@@ -134,7 +134,7 @@ type Settling struct {
 
 // Drain is present while the gate is closed for a restart.
 type Drain struct {
-	// Unsure says that Ready was already False when the gate closed, and was about to turn True.
+	// Unsure says that Ready may turn True again before the kubelet has seen the gate close.
 	Unsure bool `json:"unsure,omitempty"`
 	// Until is the end of the grace period, once that has begun.
 	Until *time.Time `json:"until,omitempty"`
@@ -229,7 +229,7 @@ func (p *Progress) leastVersion() int {
 	}
 	for _, c := range p.Containers {
 		proves := c.Settling != nil && *c.Settling != Settling{Status: c.Settling.Status, Since: c.Settling.Since}
-		if proves || c.CPURaise != nil || c.MemoryRaise != nil || c.Restart != nil && c.Restart.Evidence != (Evidence{}) {
+		if proves || c.Env != nil && c.Env.Changed != Once || c.CPURaise != nil || c.MemoryRaise != nil || c.Restart != nil && c.Restart.Evidence != (Evidence{}) {
 			return progressVersion
 		}
 	}

@@ -34,6 +34,15 @@ func (r *Restart) MayReturnTo(image string) bool {
 	return slices.Contains(r.Earlier, image) || len(r.Earlier) == MaxEarlier || r.Before == ""
 }
 
+// HasReturnedOnce reports whether image is the first one, and the spec cannot have had it in between.
+func (r *Restart) HasReturnedOnce(image string) bool {
+	const awayBackAwayBack = 4
+	return r.Writes < awayBackAwayBack && isSameName(image, r.FirstImage())
+}
+
+// isSameName allows for admission, which may have given an earlier image another registry.
+func isSameName(a, b string) bool { return path.Base(a) == path.Base(b) }
+
 // HasCrashed reports whether there were more restarts than the writes can have caused.
 func (r *Restart) HasCrashed(status *corev1.ContainerStatus) bool {
 	return status.RestartCount-r.Count > r.Writes
@@ -100,8 +109,7 @@ func (d *Draft) countWrite(status *corev1.ContainerStatus, byAgent bool) *Contai
 func (r *Restart) isOvertakenBy(image string, status *corev1.ContainerStatus) bool {
 	// A kubelet that fails to pull has seen the image that it fails on.
 	unseen := !r.AfterFailedPull && !podview.CannotPull(status) && (status.ContainerID == r.ContainerID || len(r.Earlier) > 1)
-	// Admission may have given the earlier images another registry.
-	return unseen && slices.ContainsFunc(r.Earlier, func(earlier string) bool { return path.Base(earlier) == path.Base(image) })
+	return unseen && slices.ContainsFunc(r.Earlier, func(earlier string) bool { return isSameName(earlier, image) })
 }
 
 // WriteUnseen follows a write that may have overtaken the one before it.
@@ -165,5 +173,5 @@ func (d *Draft) Restarted(container podview.Container, status *corev1.ContainerS
 		d.AwaitRestart(container.Name, RestartOf(status))
 		return
 	}
-	c.Env = c.Env.afterRestart(status.ContainerID, finished.Agent)
+	c.Env = c.Env.afterRestart(status.ContainerID, container.Image, finished)
 }

@@ -48,8 +48,13 @@ func (d *Draft) PullBackClock(now time.Time) {
 	if since := d.Since(); since.After(limit) {
 		back := now.Sub(since)
 		p.Since, p.Deadline = shifted(p.Since, back), shifted(p.Deadline, back)
-		if p.Drain != nil {
+		switch takenOver := p.SettleMillis == 0; {
+		case p.Drain == nil:
+		case takenOver:
 			p.Drain.Until = shifted(p.Drain.Until, back)
+		default:
+			// The grace period began some time after Since, so it would come out too long. It starts over.
+			p.Drain.Until = nil
 		}
 	}
 	if pauses := d.Pauses(); pauses.Waiting != nil && pauses.Waiting.Since.After(limit) {

@@ -11,8 +11,14 @@ import (
 // commit writes the stamp, all that needs no restart, and the images of batch. The record in the
 // same write lists whatever the stamp now runs ahead of, so that no later target can lose it.
 func (c *chooser) commit(batch []*plan.Container) Action {
+	goesAhead := func(r plan.Reader) bool {
+		return r.ReadsChangedMetadata() && !slices.Contains(batch, c.Work.Container(r.Name))
+	}
+	if c.wouldBlurEnv(goesAhead) {
+		return c.rest(c.kubelet())
+	}
 	c.beginUpdate()
-	c.noteEnv(plan.Reader.ReadsChangedMetadata)
+	c.noteEnv(record.Once, plan.Reader.ReadsChangedMetadata)
 	c.noteUnshown()
 	unsent := plan.ResizedPaths(c.Work.Containers)
 	c.unconfirm(unsent...)
@@ -66,12 +72,26 @@ func (c *chooser) noteIfUnseen(work *plan.Container) {
 }
 
 // noteEnv records what containers started with, ahead of a write that changes what they read.
-func (c *chooser) noteEnv(affected func(plan.Reader) bool) {
+func (c *chooser) noteEnv(times record.Times, affected func(plan.Reader) bool) {
 	for _, reader := range c.Work.Readers {
 		if affected(reader) {
-			c.draft.NoteEnv(reader.Name, podview.StatusOf(c.Pod, reader.Name).ContainerID, reader.PresentValues())
+			c.draft.NoteEnv(reader.Name, podview.StatusOf(c.Pod, reader.Name).ContainerID, reader.PresentValues(), times)
+			if c.draft.Container(reader.Name).Env.Changed == record.Repeatedly && times == record.Once {
+				// This may be the way back, after which the container has to be seen to stay.
+				c.beginWait(c.options.Deadline)
+			}
 		}
 	}
+}
+
+// wouldBlurEnv reports whether a container is just being replaced that reads a value which is to change
+// with no restart. Nothing would tell which value the next one has, so the write waits for that one.
+func (c *chooser) wouldBlurEnv(affected func(plan.Reader) bool) bool {
+	// An agent can tell, and restarts the container again if need be.
+	return !c.options.HasAgent() && !c.statusIsFrozen() && slices.ContainsFunc(c.Work.Readers, func(r plan.Reader) bool {
+		return affected(r) && c.Record.Container(r.Name).Restart.ChangesImage() &&
+			podview.IsRunning(podview.StatusOf(c.Pod, r.Name)) && !c.Facts.RestartOf(r.Name).HasLanded()
+	})
 }
 
 // noteUnshown waits for the values that someone else has written, as the stamp makes them ours.

@@ -19,7 +19,8 @@ import (
 func (c *chooser) closeGate(status outcome.Status) Action {
 	action := c.action(CloseGate, status)
 	action.GateStatus = corev1.ConditionFalse
-	if c.echo() == corev1.ConditionFalse && !c.options.HasAgent() {
+	falseIsAmbiguous := c.echo() == corev1.ConditionFalse || c.echo() == corev1.ConditionTrue && c.followsUnseenDrain()
+	if falseIsAmbiguous && !c.options.HasAgent() {
 		action.GateStatus = corev1.ConditionUnknown
 	}
 	return action
@@ -42,10 +43,19 @@ func (c *chooser) echoLags() bool {
 	return c.echo() != "" && c.echo() != podview.GateStatus(c.Pod, c.options.Gate)
 }
 
-// mayTurnReadyUnseen reports whether the pod is unready behind an open gate, could turn Ready before
-// the kubelet sees that gate close, and will give no echo that says when it has.
+// followsUnseenDrain reports whether the gate opened before the kubelet showed that it had closed. The
+// next Ready=False may then be the late answer to that, with a Ready=True still to follow.
+func (c *chooser) followsUnseenDrain() bool {
+	gate := condition.Get(c.Pod, c.options.Gate)
+	return gate != nil && gate.Status == corev1.ConditionTrue && gate.Reason == podview.CalledOff
+}
+
+// mayTurnReadyUnseen reports whether the pod could turn Ready before the kubelet sees the open gate
+// close, and will give no sure echo that says when it has.
 func (c *chooser) mayTurnReadyUnseen() bool {
-	noEcho := c.echo() == "" || c.echo() == c.closeGate(outcome.Status{}).GateStatus
+	closing := c.closeGate(outcome.Status{}).GateStatus
+	toldApart := c.echo() == corev1.ConditionTrue && closing == corev1.ConditionUnknown
+	noEcho := c.echo() == "" || c.echo() == closing || c.followsUnseenDrain() && !toldApart
 	return noEcho && condition.IsTrue(c.Pod, c.options.Gate) && c.Pod.Status.Phase == corev1.PodRunning
 }
 

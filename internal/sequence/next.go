@@ -166,7 +166,7 @@ func (c *chooser) leaveService(batch []*plan.Container) (action Action, leaving 
 		return c.closeGate(c.pending("the gate is about to be closed")), true
 	case condition.IsTrue(c.Pod, corev1.PodReady):
 		// The grace period starts over once the kubelet has set Ready to False.
-		c.draft.BeginDrain(false)
+		c.draft.BeginDrain(c.draft.Drain().Unsure)
 		return c.saveOrWait(c.waiting(reason.Draining, "the gate is closed, and the pod is still Ready")), true
 	case c.echoLags():
 		// Ready=False is old news: the kubelet may be about to take up an open gate.
@@ -252,6 +252,9 @@ func (c *chooser) pull(images map[string]string) Action {
 // resize takes two actions, because pods/resize drops annotations: it saves the intent, and on the
 // next pass sends the resize.
 func (c *chooser) resize(resizes []*plan.Container) Action {
+	if !c.hasResizeToSend() && c.wouldBlurEnv(func(r plan.Reader) bool { return r.ReadsSizeOf(resizes) }) {
+		return c.rest(c.kubelet())
+	}
 	c.noteResizes(resizes)
 	if c.recordIsStored() && c.leavesKubeletTime() {
 		return c.sendResize(c.pending("a resize is about to be sent"), resizes)

@@ -18,8 +18,9 @@ func (c *chooser) raisesTooEarly() []*plan.Container {
 	}
 	return c.Work.Where(func(work *plan.Container) bool {
 		if len(c.Work.RaisedLimits(work)) == 0 {
-			// A second restart would hide whether the first has brought its higher limit.
-			return work.Resizes() && c.Record.Container(work.Name).AwaitsRaise() && c.isAboutToStop(work)
+			// A second restart would hide whether the first has brought its higher limit. A container
+			// that is down has missed it, and may need its old size back to start at all.
+			return work.Resizes() && c.Record.Container(work.Name).AwaitsRaise() && podview.IsRunning(work.Status) && c.isAboutToStop(work)
 		}
 		return !podview.StaysUp(work.Status, c.Now) || c.isAboutToStop(work)
 	})

@@ -41,6 +41,7 @@ func AfterRejection(sent, s *State, rejection Rejection) Action {
 	for _, path := range rejection.Paths {
 		if !podview.IsImagePath(path) {
 			c.draft.Unconfirm(path, sent.Work.BeforeChange(path))
+			c.draft.EnvMayBeDropped()
 		} else if work := sent.Work.Container(podview.ContainerAt(path)); work != nil && work.RunsOnce() {
 			// No restart is recorded for these, from which the next pass could tell.
 			c.draft.OweImage(work.Name, work.Applied)

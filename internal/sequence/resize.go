@@ -7,11 +7,12 @@ import (
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/plan"
 	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/record"
 )
 
 func (c *chooser) noteResizes(resizes []*plan.Container) {
 	c.beginUpdate()
-	c.noteEnv(func(reader plan.Reader) bool { return reader.ReadsSizeOf(resizes) })
+	c.noteEnv(record.AtMostOnce, func(reader plan.Reader) bool { return reader.ReadsSizeOf(resizes) })
 	for _, work := range resizes {
 		if work.RestartsForResize && c.draft.Container(work.Name).Restart.ChangesImage() && c.Facts.RestartOf(work.Name).HasLanded() {
 			// The new image runs, be it ready or not. What is awaited from here on is the resize's restart.

@@ -140,6 +140,8 @@ func (w *world) needsNewPod(c *call) bool {
 		return w.cannotResize(c.pod, v)
 	case inplace.ReasonDownAtOldSize:
 		return w.crashLoops(c.pod, v) && (w.needsRaise(v) || w.limitInDoubt(v))
+	case inplace.ReasonNoDigest:
+		return v.restart != 0 && hasForeignDigest(c.pod, "b")
 	case inplace.ReasonTolerationRemoved:
 		return v.tolerates == 0 && toleratedFor(c.pod) != 0
 	case inplace.ReasonMemoryLimitLowered:

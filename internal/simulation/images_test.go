@@ -104,6 +104,13 @@ func (w *world) spells(live, image string) bool {
 	return live == w.admitted(image) || strings.Contains(live, "@")
 }
 
+// hasForeignDigest reports whether a container's only known digest is of another repository than its image.
+func hasForeignDigest(pod *corev1.Pod, name string) bool {
+	image := specOf(pod, name).Image
+	running, _, known := strings.Cut(statusOf(pod, name).ImageID, "@")
+	return known && !strings.Contains(image, "@") && !strings.HasPrefix(image, running+":")
+}
+
 func (w *world) hasSlowImage(pod *corev1.Pod) bool {
 	return w.slowPulls && slices.ContainsFunc(w.containers(), func(name string) bool { return w.isSlowToPull(specOf(pod, name).Image) })
 }

@@ -84,7 +84,9 @@ func (w *world) checkPauses(c *call, before *corev1.Pod) {
 	h, target, result := &w.history.pause, w.target(c.revision, c.owner), c.result
 	goesOn := c.faults == nil && c.err == nil && !c.refused && result.Plan.Verdict == inplace.InPlace &&
 		result.Phase == inplace.Waiting && result.Reason != inplace.ReasonHeld && len(result.Plan.Restarts) > 0
-	h.standing = slices.DeleteFunc(h.standing, func(l leave) bool { return !goesOn || l.target != target })
+	// A controller that is in the middle of a call may have written for a target of its own.
+	contested := slices.ContainsFunc(w.calls, func(other *call) bool { return other.owner == c.owner && other.revision != c.revision })
+	h.standing = slices.DeleteFunc(h.standing, func(l leave) bool { return !goesOn || contested || l.target != target })
 	if pause := result.Pause; pause != nil && c.err == nil {
 		if slices.Contains(h.standing, leave{target, pause.Point}) {
 			w.failf("check 7: the update waits at %s again", pause.Point)

@@ -27,22 +27,23 @@ import (
 func TestEmergenciesOnARealNode(t *testing.T) {
 	cluster.Connect(t)
 	cases := map[string]func(*emergency){
-		"more memory for a container that runs out of it": outOfMemory,
-		"a bad tag mended with more CPU":                  mendedAndRaised("missing", 600, 64),
-		"a bad tag mended with more memory":               mendedAndRaised("missing", 300, 128),
-		"a crashing image mended with more of both":       mendedAndRaised("crash", 600, 128),
-		"a third image during a slow stop":                supersededWhileStopping(true),
-		"a third image during a slow stop with no gate":   supersededWhileStopping(false),
-		"a bad tag during a slow stop keeps the budget":   budgetWhileStopping,
-		"a restarting resize and back during a slow stop": resizedAndBack,
-		"a container killed just before the write":        killedBeforeTheWrite(func(p *oracle.Pod) bool { return p.Crash(0) }),
-		"a sandbox killed just before the write":          killedBeforeTheWrite((*oracle.Pod).KillSandbox),
-		"a rollback during a slow pull":                   rollbackWhilePulling,
-		"a rollback to a tag that has moved":              rollbackToAMovedTag,
-		"a rollback to one of two digests of an image":    rollbackToOneOfTwoDigests,
-		"no room left for annotations":                    fullAnnotations,
-		"a mistyped tag keeps its reason":                 mistypedTag,
-		"a request above the limit of a LimitRange":       aboveTheDefaultLimit,
+		"more memory for a container that runs out of it":   outOfMemory,
+		"more memory for a container that was killed twice": killedTwice,
+		"a bad tag mended with more CPU":                    mendedAndRaised("missing", 600, 64),
+		"a bad tag mended with more memory":                 mendedAndRaised("missing", 300, 128),
+		"a crashing image mended with more of both":         mendedAndRaised("crash", 600, 128),
+		"a third image during a slow stop":                  supersededWhileStopping(true),
+		"a third image during a slow stop with no gate":     supersededWhileStopping(false),
+		"a bad tag during a slow stop keeps the budget":     budgetWhileStopping,
+		"a restarting resize and back during a slow stop":   resizedAndBack,
+		"a container killed just before the write":          killedBeforeTheWrite(func(p *oracle.Pod) bool { return p.Crash(0) }),
+		"a sandbox killed just before the write":            killedBeforeTheWrite((*oracle.Pod).KillSandbox),
+		"a rollback during a slow pull":                     rollbackWhilePulling,
+		"a rollback to a tag that has moved":                rollbackToAMovedTag,
+		"a rollback to one of two digests of an image":      rollbackToOneOfTwoDigests,
+		"no room left for annotations":                      fullAnnotations,
+		"a mistyped tag keeps its reason":                   mistypedTag,
+		"a request above the limit of a LimitRange":         aboveTheDefaultLimit,
 	}
 	allAtOnce(t, cases, func(t *testing.T, run func(*emergency)) { run(newEmergency(t)) })
 }
@@ -72,6 +73,17 @@ func outOfMemory(e *emergency) {
 	if phase := p.Finish(); phase != "" && phase != inplace.NeedsRecreate {
 		e.serves(p, "v1")
 	}
+}
+
+func killedTwice(e *emergency) {
+	e.needsResize()
+	p := e.start(oracle.Traits{Gated: true})
+	e.await(p, "the crash loop", func() bool {
+		p.Crash(0)
+		return p.BackOff > 0
+	})
+	p.Aim(e.sized("v1", 300, 128))
+	e.serves(p, "v1")
 }
 
 func mendedAndRaised(broken string, cpu, memory int64) func(*emergency) {

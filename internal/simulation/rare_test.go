@@ -1,0 +1,24 @@
+package simulation
+
+import "testing"
+
+// Each of these turns up about once in 30,000 sequences, so a short run would miss it. A change to
+// generate gives the seeds other meanings: find new ones by taking the rule out in a long run.
+func TestRareSequences(t *testing.T) {
+	for name, seed := range map[string]uint64{
+		"a raise that leaves the container unable to start is rolled back":        34564,
+		"a resize that was never sent casts no doubt on an env value":             35851,
+		"a size that a restarting container reads waits for the new container":    36007,
+		"a label that a restarting container mounts waits for the new container":  51610,
+		"a sandbox dies just before a label goes back":                            43773,
+		"a container crashes just before a label goes back":                       54370,
+		"a container starts from the second of four specs, with the last's image": 53355,
+		"the other owner's pre-pull keeps failing behind the closed gate":         48607,
+		"a leader with the right time takes over in a grace period":               54318,
+		"a raise restarts the container into a back-off":                          76106,
+		"a dropped label casts no doubt on an env value":                          78122,
+		"an agent's restart follows one that has to be proven":                    92915,
+	} {
+		t.Run(name, func(t *testing.T) { try(t, seed) })
+	}
+}
