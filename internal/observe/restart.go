@@ -89,7 +89,8 @@ func (o *observer) judgeRestart(c podview.Container, status *corev1.ContainerSta
 // judgeAgent goes by timers alone: the kubelet takes an agent's restart for a crash.
 func (o *observer) judgeAgent(c podview.Container, status *corev1.ContainerStatus) (Restart, outcome.Status) {
 	entry, extra := o.entry(c), time.Duration(0)
-	if status.ContainerID == entry.Restart.ContainerID {
+	// The note on the env has the container that ran at the last change, which may be a later one.
+	if status.ContainerID == entry.Restart.ContainerID || entry.Env != nil && status.ContainerID == entry.Env.ContainerID {
 		// If it may have the right values already, no agent will restart it.
 		if mayBeFresh := entry.Env != nil && !entry.Env.Describes(status.ContainerID); !mayBeFresh {
 			return Restart{Name: c.Name}, o.waiting(reason.AwaitingAgent, "container "+c.Name+" has not been restarted")

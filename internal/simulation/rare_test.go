@@ -18,6 +18,7 @@ func TestRareSequences(t *testing.T) {
 		"a raise restarts the container into a back-off":                          76106,
 		"a dropped label casts no doubt on an env value":                          78122,
 		"an agent's restart follows one that has to be proven":                    92915,
+		"a label goes back just after the agent's restart":                        103002,
 	} {
 		t.Run(name, func(t *testing.T) { try(t, seed) })
 	}
