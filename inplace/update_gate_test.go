@@ -60,6 +60,18 @@ func TestALateAnswerToADrainThatWasCalledOffRestartsNothing(t *testing.T) {
 	require.Zero(t, r.finishesTruly(), "the echo needs no timer")
 }
 
+func TestACrashIsNoAnswerToAClosedGate(t *testing.T) {
+	r := running(t)
+	r.crash("a")
+	r.aim(a(image("2"))).expect(inplace.Waiting, inplace.ReasonDraining)
+	r.move(fake.Publish)
+	require.False(t, r.ready(), "the kubelet has seen the crash, and not the gate")
+	r.expect(inplace.Waiting, inplace.ReasonGracePeriod)
+	r.move(fake.Act, fake.Publish)
+	require.True(t, r.ready())
+	r.finishesTruly()
+}
+
 func TestTheLastQuestionOfAProofOpensTheGate(t *testing.T) {
 	r := running(t)
 	r.aim(a(image("alias"))).reaches(inplace.Done, "")

@@ -59,6 +59,15 @@ func (c *chooser) mayTurnReadyUnseen() bool {
 	return noEcho && condition.IsTrue(c.Pod, c.options.Gate) && c.Pod.Status.Phase == corev1.PodRunning
 }
 
+// isUnreadyByChance reports whether a container has failed just as the gate closed. Ready=False is then
+// no answer to the gate, and the pod may turn Ready again when that container is back.
+func (c *chooser) isUnreadyByChance() bool {
+	containers := condition.Get(c.Pod, corev1.ContainersReady)
+	failed := c.Pod.Status.Phase == corev1.PodRunning && containers != nil && containers.Status == corev1.ConditionFalse
+	// A drain that has led to a restart was answered before that.
+	return failed && c.hasGate() && c.gateIsClosed() && c.echo() == "" && !c.draft.Drain().Unsure && c.draft.Drain().Until == nil && !c.isRestarting()
+}
+
 // gracePeriod returns how long the pod has to be unready before batch restarts.
 func (c *chooser) gracePeriod(batch []*plan.Container) time.Duration {
 	var wait time.Duration

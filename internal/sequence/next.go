@@ -157,6 +157,9 @@ func (c *chooser) leaveService(batch []*plan.Container) (action Action, leaving 
 		c.draft.BeginDrain(false)
 		c.beginWait(c.options.Deadline)
 	}
+	if c.isUnreadyByChance() {
+		c.draft.BeginDrain(true)
+	}
 	grace := c.gracePeriod(batch)
 	switch {
 	case !c.hasGate():
