@@ -2,7 +2,7 @@ package simulation
 
 import "testing"
 
-// Each of these turns up about once in 30,000 sequences, so a short run would miss it. A change to
+// Each of these turns up once in thousands of sequences, so a short run would miss it. A change to
 // generate gives the seeds other meanings: find new ones by taking the rule out in a long run.
 func TestRareSequences(t *testing.T) {
 	for name, seed := range map[string]uint64{
@@ -19,6 +19,12 @@ func TestRareSequences(t *testing.T) {
 		"a dropped label casts no doubt on an env value":                          78122,
 		"an agent's restart follows one that has to be proven":                    92915,
 		"a label goes back just after the agent's restart":                        103002,
+		"a restarting raise follows an image that has arrived, but is not ready":  1815,
+		"a recorded resize is sent although another is unfinished":                3048,
+		"a raise replaces a resize that the node has no room for":                 3410,
+		"another container's trouble casts no doubt on a raise":                   6432,
+		"a label changes again after a rollback that overtook its restart":        9834,
+		"a paused kubelet shows no room for a resize that was replaced":           10200,
 	} {
 		t.Run(name, func(t *testing.T) { try(t, seed) })
 	}
