@@ -107,6 +107,15 @@ func TestAPassingResizeErrorIsNotFinal(t *testing.T) {
 	r.finish()
 }
 
+func TestAResizeThatStaysInProgressBefore133CountsAsFailing(t *testing.T) {
+	r := newRig(t, fake.Options{Version: "1.32", ResizeGate: ptr.To(true)}).start()
+	r.options.StuckResize.Failing = inplace.RemedyRecreate
+	for range 100 {
+		require.NoError(t, r.Kubelet().FailNextResize(r.key, "cgroup is busy"))
+	}
+	r.aim(a(cpu("1"))).endsAs(inplace.NeedsRecreate, inplace.ReasonResizing)
+}
+
 func TestAResizeCompletesBesideAGPUAndBelowTheCPUFloors(t *testing.T) {
 	r := running(t, b("resources: {limits: {example.test/gpu: 1}}"))
 	r.aim(a("resources: {requests: {cpu: 1m}, limits: {cpu: 5m}}")).reconcile()

@@ -25,6 +25,12 @@ func TestRareSequences(t *testing.T) {
 		"another container's trouble casts no doubt on a raise":                   6432,
 		"a label changes again after a rollback that overtook its restart":        9834,
 		"a paused kubelet shows no room for a resize that was replaced":           10200,
+		"a rollback overtakes the restart of a container that is down":            131882,
+		"a resize that is in progress is not replaced":                            133592,
+		"a recorded raise is sent although recording it began a restart":          137306,
+		"a raise replaces the resize that has frozen the status":                  139475,
+		"a sandbox dies just as a raise restarts its container":                   145114,
+		"a container fails within a second, just as its limit rises":              158337,
 	} {
 		t.Run(name, func(t *testing.T) { try(t, seed) })
 	}

@@ -1,0 +1,62 @@
+package record
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/podupdate/podupdate/internal/podview"
+)
+
+func runningAs(id string) *corev1.ContainerStatus {
+	return &corev1.ContainerStatus{Name: "a", ContainerID: id, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}
+}
+
+func TestAContainerMayHaveAnyValuesThatThePodHasHadSinceItsNote(t *testing.T) {
+	var d Draft
+	d.NoteEnv("a", "old", "first", Once)
+	look := EnvLook{Name: "a", ContainerID: "new", Present: "second", Wanted: "third", Changing: true}
+	assert.Equal(t, Stale, d.JudgeEnv(look), "the pod has never had the third")
+
+	d.NoteEnv("a", "old", "second", Once)
+	look.Present, look.Wanted = "third", "second"
+	assert.Equal(t, InDoubt, d.JudgeEnv(look))
+}
+
+func TestAContainerThatFollowsAnOvertakenRestartMayHaveEitherValues(t *testing.T) {
+	d := Draft{Record{Progress{Containers: map[string]*Container{"a": {Env: &Env{ContainerID: "new", Values: "first", Overtaken: true}}}}}}
+	look := EnvLook{Name: "a", ContainerID: "new", Present: "first", Wanted: "first"}
+	assert.Equal(t, Fresh, d.JudgeEnv(look), "both are the wanted ones")
+
+	look.Present, look.Changing = "second", true
+	assert.Equal(t, InDoubt, d.JudgeEnv(look))
+}
+
+func TestAFailedPullIsSavedAgainForAnotherContainerID(t *testing.T) {
+	var stored Draft
+	stored.AskImage(runningAs("old"), ImageChange{From: "app:1", To: "app:typo"})
+	stored.ImageUnpulled(runningAs("old"), "not found")
+	stored.progress.State = Disrupting
+
+	d := stored.Edit()
+	d.ImageUnpulled(runningAs("old"), "still not found")
+	assert.False(t, d.MustReplace(&stored.Record))
+	d.ImageUnpulled(runningAs("crashed meanwhile"), "not found")
+	assert.True(t, d.MustReplace(&stored.Record))
+}
+
+func TestNoSecondRestartIsAwaitedOfANewImageThatHasItsSize(t *testing.T) {
+	size := corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("2")}}
+	container, _ := podview.FindSized(&corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "a", Resources: size}}}}, "a")
+	for shown, awaited := range map[string]bool{"1": true, "2": false} {
+		var d Draft
+		d.AskImage(runningAs("old"), ImageChange{From: "app:1", To: "app:2"})
+		d.AwaitResize("a", true)
+		status := runningAs("new")
+		status.Resources = &corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(shown)}}
+		d.Restarted(container, status)
+		assert.Equal(t, awaited, d.Container("a").Restart != nil, "with %s CPUs shown", shown)
+	}
+}
