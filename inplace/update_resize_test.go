@@ -116,6 +116,15 @@ func TestAResizeThatStaysInProgressBefore133CountsAsFailing(t *testing.T) {
 	r.aim(a(cpu("1"))).endsAs(inplace.NeedsRecreate, inplace.ReasonResizing)
 }
 
+func TestAResizeThatHasStalledInProgressCanBeTakenBack(t *testing.T) {
+	r := newRig(t, fake.Options{Version: "1.32", ResizeGate: ptr.To(true)}).start()
+	for range 100 {
+		require.NoError(t, r.Kubelet().FailNextResize(r.key, "cgroup is busy"))
+	}
+	r.aim(a(cpu("1"))).endsAs(inplace.Stalled, inplace.ReasonResizing)
+	r.aim().finish()
+}
+
 func TestAResizeCompletesBesideAGPUAndBelowTheCPUFloors(t *testing.T) {
 	r := running(t, b("resources: {limits: {example.test/gpu: 1}}"))
 	r.aim(a("resources: {requests: {cpu: 1m}, limits: {cpu: 5m}}")).reconcile()

@@ -141,7 +141,8 @@ func (w *world) needsNewPod(c *call) bool {
 	case inplace.ReasonDownAtOldSize:
 		return w.crashLoops(c.pod, v) && (w.needsRaise(v) || w.limitInDoubt(v))
 	case inplace.ReasonNoDigest:
-		return v.restart != 0 && hasForeignDigest(c.pod, "b")
+		forEnv := w.staleEnv == inplace.StaleEnvRestart && w.envWouldBeStale(c.pod)
+		return v.restart != 0 && hasForeignDigest(c.pod, "b") || forEnv && hasForeignDigest(c.pod, w.reader)
 	case inplace.ReasonTolerationRemoved:
 		return v.tolerates == 0 && toleratedFor(c.pod) != 0
 	case inplace.ReasonMemoryLimitLowered:

@@ -18,7 +18,7 @@ type envHistory struct {
 	// the pod's status at the last such write.
 	changed bool
 	shown   string
-	// unplanned says that its latest start was not one that a write asked for.
+	// unplanned says that its latest start was not one that a write asked for, or that two had.
 	unplanned bool
 	// images has those that its spec has had, and returned says that the last is there for a
 	// second time: the kubelet may then have started it for the first.
@@ -39,7 +39,7 @@ func (w *world) noteEnvWrite(pod, old *corev1.Pod) {
 }
 
 func (w *world) noteReaderStart(cause fake.Cause) {
-	w.history.env.unplanned = cause == fake.CauseCrash || cause == fake.CauseCreation
+	w.history.env.unplanned = cause == fake.CauseCrash || cause == fake.CauseCreation || w.history.env.returned
 }
 
 // envIn returns what the reader would find if it started from this version of the pod.
