@@ -171,6 +171,31 @@ func TestTheDoubtAboutALimitEndsWithItsNextChange(t *testing.T) {
 	}
 }
 
+func TestACPULimitThatKeepsAContainerDownGoesBackBeforeMemoryRises(t *testing.T) {
+	for name, c := range map[string]struct{ fields, next string }{
+		"live":                  {"", ""},
+		"restarting for CPU":    {restartsForCPU, ""},
+		"restarting for memory": {restartsForMemory, ""},
+		"with a new image":      {"", image("2") + ", "},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachGating(t, func(t *testing.T, r *rig, begin func(...string)) {
+				begin(limited(a(c.fields))...)
+				r.pass(time.Minute)
+				r.aim(a(limits(moreCPU))).send()
+				r.crash("a")
+				r.move(fake.Observe)
+				r.reaches(inplace.NeedsRecreate, inplace.ReasonDownAtOldSize)
+
+				r.aim(a(c.next + limits("cpu: 200m, "+moreMemory)))
+				require.NotEqual(t, inplace.ReasonChangeDropped, r.reconcile().Reason, "the memory was not sent")
+				r.finishesTruly()
+				require.Equal(t, "512Mi", r.memoryInForce())
+			})
+		})
+	}
+}
+
 func TestAContainerThatIsBackAtItsOldSizeStillGetsTheLimit(t *testing.T) {
 	r := raising(t, "")
 	r.move(fake.Act, fake.Publish)

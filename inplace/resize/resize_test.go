@@ -255,6 +255,22 @@ func TestAHigherLimitWaitsUntilTheContainerStaysUp(t *testing.T) {
 	assert.Equal(t, "3Gi", inForce.Memory().String())
 }
 
+func TestACPULimitThatKeepsAContainerDownHasToGoBackAlone(t *testing.T) {
+	f := newFixture(t, fake.Options{})
+	f.expect(ask("app", "limits.cpu=5"), "InProgress", 1)
+	require.NoError(t, f.Kubelet().Crash(f.key, "app"))
+	_, err := f.Kubelet().Step(f.ctx, f.key, fake.Observe)
+	require.NoError(t, err)
+	f.settle(0)
+
+	both := ask("app", "limits.cpu=2 limits.memory=3Gi")
+	assert.Contains(t, f.expect(both, "Refused (DownAtOldSize)", 0).Message, "ask for the lower one alone")
+	f.expect(ask("app", "limits.cpu=2"), "InProgress", 1)
+	f.settle(time.Minute)
+	f.settle(time.Minute)
+	f.expect(both, "InProgress", 1)
+}
+
 func TestAResizeThatWouldMisleadAnUpdateWaits(t *testing.T) {
 	f := newFixture(t, fake.Options{}, restartsForMemory, readsCPULimit, func(spec *corev1.PodSpec) {
 		spec.Containers[0].Env = append(spec.Containers[0].Env, corev1.EnvVar{

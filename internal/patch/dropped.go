@@ -16,8 +16,8 @@ import (
 // dropped returns the paths that a patch set and the server's answer does not reflect. Admission
 // may rewrite a value, so one that changed at all counts as written. Resources and the caller's own
 // labels have to match: they are compared with the pod again at each step.
-func dropped(s *sequence.State, sent *podPatch, answer *corev1.Pod) (paths []string) {
-	before, options := s.Pod, &s.Target.Options
+func dropped(s *sequence.State, r *Request, answer *corev1.Pod) (paths []string) {
+	sent, before, options := r.patch, s.Pod, &s.Target.Options
 	for key := range sent.Metadata.Labels {
 		_, callers := options.Labels[key]
 		if podview.SameEntry(answer.Labels, before.Labels, key) || callers && !podview.SameEntry(answer.Labels, options.Labels, key) {
@@ -36,34 +36,28 @@ func dropped(s *sequence.State, sent *podPatch, answer *corev1.Pod) (paths []str
 	if spec.ActiveDeadlineSeconds != 0 && ptr.Equal(answer.Spec.ActiveDeadlineSeconds, before.Spec.ActiveDeadlineSeconds) {
 		paths = append(paths, podview.DeadlinePath)
 	}
-	if spec.Resources != nil {
-		paths = append(paths, droppedAmounts(s.Work.Container(podview.WholeName), podview.Whole(answer))...)
+	for _, work := range r.sizes {
+		paths = append(paths, droppedAmounts(work, answer)...)
 	}
 	for _, c := range slices.Concat(spec.InitContainers, spec.Containers) {
-		paths = append(paths, droppedOfContainer(s.Work.Container(c.Name), c, answer, options)...)
+		if work := s.Work.Container(c.Name); c.Image != "" && dropsImage(work, c.Image, answer, options) {
+			paths = append(paths, work.ImagePath())
+		}
 	}
 	slices.Sort(paths)
 	return paths
 }
 
-func droppedOfContainer(work *plan.Container, sent containerPatch, answer *corev1.Pod, options *target.Options) (paths []string) {
-	got, found := podview.Find(&answer.Spec, sent.Name)
-	if !found {
-		return []string{work.ImagePath()}
-	}
+func dropsImage(work *plan.Container, sent string, answer *corev1.Pod, options *target.Options) bool {
+	got, found := podview.Find(&answer.Spec, work.Name)
 	// Admission may give the new name the old one's spelling. That is no loss, unless the point was a restart.
-	if sent.Image != "" && got.Image == work.Image && (work.ByDigest || !options.IsSameImage(got.Image, sent.Image)) {
-		return []string{work.ImagePath()}
-	}
-	if sent.Resources == nil {
-		return nil
-	}
-	return droppedAmounts(work, got)
+	return !found || got.Image == work.Image && (work.ByDigest || !options.IsSameImage(got.Image, sent))
 }
 
-func droppedAmounts(work *plan.Container, got podview.Container) (paths []string) {
+func droppedAmounts(work *plan.Container, answer *corev1.Pod) (paths []string) {
+	got, found := podview.FindSized(answer, work.Name)
 	for _, s := range work.ResizedSlots() {
-		if got.Amounts()[s] != work.To[s] {
+		if !found || got.Amounts()[s] != work.To[s] {
 			paths = append(paths, work.SlotPath(s))
 		}
 	}

@@ -27,9 +27,12 @@ type Request struct {
 	Subresource string
 	Body        []byte
 
-	patch   *podPatch
-	resizes bool
+	patch *podPatch
+	// sizes are those that were sent, which may be only a part of a container's work.
+	sizes []*plan.Container
 }
+
+func (r *Request) resizes() bool { return len(r.sizes) > 0 }
 
 // For returns the request that carries an action out, or nil if the action writes nothing.
 func For(s *sequence.State, action *sequence.Action) (request *Request, err error) {
@@ -59,7 +62,7 @@ func For(s *sequence.State, action *sequence.Action) (request *Request, err erro
 			p.setCondition(open, s.Now)
 		}
 	case sequence.Resize:
-		request.Subresource, request.resizes = resizeRoute(s.Cluster), true
+		request.Subresource, request.sizes = resizeRoute(s.Cluster), action.Resizes
 		p.resize(action.Resizes)
 	case sequence.Commit:
 		p.commit(action.Values)

@@ -25,12 +25,12 @@ func Judge(s *sequence.State, r *Request, answer *corev1.Pod, sendErr error) (*s
 		if rejection.Reason, rejection.Message = classify(sendErr, r, s); rejection.Reason == "" {
 			return nil, sendErr
 		}
-	} else if paths := dropped(s, r.patch, answer); len(paths) > 0 {
+	} else if paths := dropped(s, r, answer); len(paths) > 0 {
 		rejection = sequence.Dropped(paths)
 	} else {
 		return nil, nil
 	}
-	rejection.Resize = r.resizes
+	rejection.Resize = r.resizes()
 	if rejection.Reason == reason.WriteDenied {
 		rejection.Err = sendErr
 	}
@@ -43,15 +43,15 @@ func classify(err error, r *Request, s *sequence.State) (reason.Code, string) {
 	if !errors.As(err, &api) || podadapter.IsPodReplaced(err) || podadapter.IsPodMissing(err) {
 		return "", ""
 	}
-	status, overdue := api.Status(), s.HasTriedLong(r.resizes)
+	status, overdue := api.Status(), s.HasTriedLong(r.resizes())
 	switch {
 	case r.Subresource == Resize && podadapter.IsResizeUnsupported(err):
 		return reason.RefusedInPlace, outcome.Sentence("the server has no pods/resize", status.Message)
 	case apierrors.HasStatusCause(err, "NodeCapacity"), apierrors.HasStatusCause(err, "UnsupportedPlatform"):
 		return reason.ResizeInfeasible, status.Message
-	case r.resizes && serverForbids(status, `[a-z ]*requires features `):
+	case r.resizes() && serverForbids(status, `[a-z ]*requires features `):
 		return reason.RefusedInPlace, status.Message
-	case r.resizes && !overdue && serverForbids(status, `not yet ready to handle request|node "[^"]*" not found`):
+	case r.resizes() && !overdue && serverForbids(status, `not yet ready to handle request|node "[^"]*" not found`):
 		// The server's cache of nodes is behind. That reopens the gate only if it goes on.
 		return "", ""
 	case apierrors.IsInvalid(err) && onlyInPlace(status, s.Work.WholeFitsNewPod()):

@@ -1,6 +1,7 @@
 package podview
 
 import (
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,6 +32,13 @@ func CannotStayUp(status *corev1.ContainerStatus) bool {
 	// That someone has killed it says nothing about its next run.
 	const killed = 128 + 9
 	return looping && exit != nil && (exit.Reason == oomKilled || exit.ExitCode != killed && lastRunFailedFast(status))
+}
+
+// ExceedsPodCPU reports whether the container is down because its last start had a CPU limit above that
+// of the pod's cgroup. Only cgroup v1 refuses that, and only the runtime's message tells.
+func ExceedsPodCPU(status *corev1.ContainerStatus) bool {
+	exit := status.LastTerminationState.Terminated
+	return !IsRunning(status) && exit != nil && exit.Reason == "StartError" && strings.Contains(exit.Message, "cpu.cfs_quota_us")
 }
 
 // Probation returns how much longer a running container has to last to be out of its crash loop.

@@ -111,10 +111,12 @@ func (c *chooser) advance() Action {
 	}
 }
 
-// getRunning is for containers that need a higher limit, which reaches only one that runs. So their
-// images go first.
+// getRunning is for containers that need a higher limit, which reaches only one that runs. So what
+// may get them to run goes first: a CPU limit that they can start with, and their images.
 func (c *chooser) getRunning(early []*plan.Container) Action {
-	switch mends := c.mends(early); {
+	switch resizes, mends := c.Work.CPUMends(), c.mends(early); {
+	case len(resizes) > 0:
+		return c.resize(resizes)
 	case len(mends) > 0:
 		if action, draining := c.drain(mends); draining {
 			return action

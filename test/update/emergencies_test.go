@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podupdate/podupdate/condition"
@@ -27,23 +28,24 @@ import (
 func TestEmergenciesOnARealNode(t *testing.T) {
 	cluster.Connect(t)
 	cases := map[string]func(*emergency){
-		"more memory for a container that runs out of it":   outOfMemory,
-		"more memory for a container that was killed twice": killedTwice,
-		"a bad tag mended with more CPU":                    mendedAndRaised("missing", 600, 64),
-		"a bad tag mended with more memory":                 mendedAndRaised("missing", 300, 128),
-		"a crashing image mended with more of both":         mendedAndRaised("crash", 600, 128),
-		"a third image during a slow stop":                  supersededWhileStopping(true),
-		"a third image during a slow stop with no gate":     supersededWhileStopping(false),
-		"a bad tag during a slow stop keeps the budget":     budgetWhileStopping,
-		"a restarting resize and back during a slow stop":   resizedAndBack,
-		"a container killed just before the write":          killedBeforeTheWrite(func(p *oracle.Pod) bool { return p.Crash(0) }),
-		"a sandbox killed just before the write":            killedBeforeTheWrite((*oracle.Pod).KillSandbox),
-		"a rollback during a slow pull":                     rollbackWhilePulling,
-		"a rollback to a tag that has moved":                rollbackToAMovedTag,
-		"a rollback to one of two digests of an image":      rollbackToOneOfTwoDigests,
-		"no room left for annotations":                      fullAnnotations,
-		"a mistyped tag keeps its reason":                   mistypedTag,
-		"a request above the limit of a LimitRange":         aboveTheDefaultLimit,
+		"more memory for a container that runs out of it":    outOfMemory,
+		"more memory for a container that was killed twice":  killedTwice,
+		"more memory, and a CPU limit that missed goes back": cpuMissed,
+		"a bad tag mended with more CPU":                     mendedAndRaised("missing", 600, 64),
+		"a bad tag mended with more memory":                  mendedAndRaised("missing", 300, 128),
+		"a crashing image mended with more of both":          mendedAndRaised("crash", 600, 128),
+		"a third image during a slow stop":                   supersededWhileStopping(true),
+		"a third image during a slow stop with no gate":      supersededWhileStopping(false),
+		"a bad tag during a slow stop keeps the budget":      budgetWhileStopping,
+		"a restarting resize and back during a slow stop":    resizedAndBack,
+		"a container killed just before the write":           killedBeforeTheWrite(func(p *oracle.Pod) bool { return p.Crash(0) }),
+		"a sandbox killed just before the write":             killedBeforeTheWrite((*oracle.Pod).KillSandbox),
+		"a rollback during a slow pull":                      rollbackWhilePulling,
+		"a rollback to a tag that has moved":                 rollbackToAMovedTag,
+		"a rollback to one of two digests of an image":       rollbackToOneOfTwoDigests,
+		"no room left for annotations":                       fullAnnotations,
+		"a mistyped tag keeps its reason":                    mistypedTag,
+		"a request above the limit of a LimitRange":          aboveTheDefaultLimit,
 	}
 	allAtOnce(t, cases, func(t *testing.T, run func(*emergency)) { run(newEmergency(t)) })
 }
@@ -83,6 +85,26 @@ func killedTwice(e *emergency) {
 		return p.BackOff > 0
 	})
 	p.Aim(e.sized("v1", 300, 128))
+	e.serves(p, "v1")
+}
+
+func cpuMissed(e *emergency) {
+	e.needsResize()
+	p := e.start(oracle.Traits{Gated: true})
+	// After its second exit the container stays down for ten seconds.
+	e.await(p, "the second exit", func() bool {
+		p.Crash(0)
+		status := p.Latest.Status.ContainerStatuses[0]
+		return status.RestartCount > 0 && status.State.Running == nil
+	})
+	raise := `[{"op": "replace", "path": "/spec/containers/0/resources/limits/cpu", "value": "700m"}]`
+	_, err := e.Pods.Patch(e.Ctx, p.Latest.Name, types.JSONPatchType, []byte(raise), metav1.PatchOptions{}, "resize")
+	require.NoError(e.t, err)
+	e.await(p, "the failed start", func() bool {
+		exit := p.Latest.Status.ContainerStatuses[0].LastTerminationState.Terminated
+		return exit != nil && exit.Reason == "StartError"
+	})
+	p.Aim(e.sized("v1", 200, 128))
 	e.serves(p, "v1")
 }
 
