@@ -87,6 +87,17 @@ func TestARollbackThatOvertakesTheKubelet(t *testing.T) {
 	})
 }
 
+// The container may have crashed unseen, and be starting with the value in between.
+func TestALabelThatHasJustGoneBackIsNotDoneAtOnce(t *testing.T) {
+	r := running(t, b(readsAppLabel))
+	r.options.StaleEnv = inplace.StaleEnvAgent
+	r.aim(labels("app: x")).reaches(inplace.Waiting, inplace.ReasonAwaitingAgent)
+	r.aim(labels("app: db")).reaches(inplace.Waiting, inplace.ReasonSettling)
+	require.Contains(t, r.reconcile().Message, "has just changed back")
+	r.finish()
+	require.Empty(t, r.restarted())
+}
+
 func TestARollbackThatTheKubeletSawRestartsOnce(t *testing.T) {
 	for _, tag := range list("bad", "crash") {
 		for _, label := range list("db", "x") {

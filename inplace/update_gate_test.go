@@ -60,6 +60,19 @@ func TestALateAnswerToADrainThatWasCalledOffRestartsNothing(t *testing.T) {
 	require.Zero(t, r.finishesTruly(), "the echo needs no timer")
 }
 
+// An agent needs the gate to be False both times, so the two answers look alike.
+func TestUnderAnAgentALateAnswerToADrainIsWaitedOut(t *testing.T) {
+	r := running(t)
+	r.options.StaleEnv = inplace.StaleEnvAgent
+	r.aim(a(image("2"))).expect(inplace.Waiting, inplace.ReasonDraining)
+	r.move(fake.Observe)
+	r.aim().expect(inplace.Done, "")
+	r.aim(a(image("2"))).expect(inplace.Waiting, inplace.ReasonDraining)
+	r.move(fake.Publish)
+	r.expect(inplace.Waiting, inplace.ReasonGracePeriod)
+	r.finishesTruly()
+}
+
 func TestACrashIsNoAnswerToAClosedGate(t *testing.T) {
 	r := running(t)
 	r.crash("a")
