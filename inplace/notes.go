@@ -35,7 +35,8 @@ const (
 	// NoteInitDoesNotRun means that a container gets a new image, and a plain init container that
 	// shares the image does not run again.
 	NoteInitDoesNotRun NoteCode = NoteCode(reason.InitDoesNotRun)
-	// NoteRestartsTwice means that a container restarts for its size and again for its image.
+	// NoteRestartsTwice means that a container restarts for its size and again for its image, or for
+	// more CPU and again for less memory.
 	NoteRestartsTwice NoteCode = NoteCode(reason.RestartsTwice)
 	// NoteRestartNeedsRegistry means that a restart on the same content fails unless the registry
 	// serves the image by its digest.

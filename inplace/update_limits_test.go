@@ -196,6 +196,23 @@ func TestACPULimitThatKeepsAContainerDownGoesBackBeforeMemoryRises(t *testing.T)
 	}
 }
 
+func TestAHigherCPULimitGoesAheadOfARestartThatLowersMemory(t *testing.T) {
+	const restartsForBoth = `resizePolicy: [{resourceName: cpu, restartPolicy: RestartContainer}, {resourceName: memory, restartPolicy: RestartContainer}]`
+	for policy, twice := range map[string]bool{restartsForMemory: false, restartsForBoth: true} {
+		eachGating(t, func(t *testing.T, r *rig, begin func(...string)) {
+			r.setImage("hungry", fake.Image{MemoryBytes: 400 << 20})
+			begin(limited(a(image("hungry") + ", " + limits("cpu: 200m, "+moreMemory) + ", " + policy))...)
+			r.pass(time.Minute)
+			// The usage falls with the restart, as a cache's does.
+			r.setImage("hungry", fake.Image{})
+			notes := r.aim(a(limits(moreCPU + ", memory: 256Mi"))).reconcile().Plan.Notes
+			require.Equal(t, twice, len(notes) == 1 && notes[0].Code == inplace.NoteRestartsTwice)
+			r.finishesTruly()
+			require.Equal(t, twice, r.truth("a").RestartCount == 2)
+		})
+	}
+}
+
 func TestAContainerThatIsBackAtItsOldSizeStillGetsTheLimit(t *testing.T) {
 	r := raising(t, "")
 	r.move(fake.Act, fake.Publish)

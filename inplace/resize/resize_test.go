@@ -271,6 +271,19 @@ func TestACPULimitThatKeepsAContainerDownHasToGoBackAlone(t *testing.T) {
 	f.expect(both, "InProgress", 1)
 }
 
+func TestAHigherCPULimitGoesAheadOfARestartForLessMemory(t *testing.T) {
+	f, both := newFixture(t, fake.Options{}, restartsForMemory), restarting(ask("app", "limits.cpu=3 requests.memory=512Mi limits.memory=512Mi"))
+	f.expect(both, "InProgress", 1)
+	f.expect(both, "Waiting (Resizing)", 0)
+	f.settle(time.Second)
+	assert.Zero(t, f.truth("app").RestartCount)
+	f.expect(both, "InProgress", 1)
+	f.settle(time.Second)
+	f.expect(both, "Done", 0)
+	inForce := f.truth("app").LimitsInForce
+	assert.Equal(t, []string{"3", "512Mi"}, []string{inForce.Cpu().String(), inForce.Memory().String()})
+}
+
 func TestAResizeThatWouldMisleadAnUpdateWaits(t *testing.T) {
 	f := newFixture(t, fake.Options{}, restartsForMemory, readsCPULimit, func(spec *corev1.PodSpec) {
 		spec.Containers[0].Env = append(spec.Containers[0].Env, corev1.EnvVar{

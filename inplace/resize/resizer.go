@@ -39,6 +39,7 @@ func New(pods podadapter.AdapterWithPatch, options inplace.Options) *Resizer {
 
 // Resize sends the values that the pod's spec lacks, in one patch, or else says how far the kubelet
 // has got with them. Call it again when the pod changes, and after the result's RequeueAfter.
+// A higher CPU limit beside a restart for less memory takes two patches, in two calls.
 //
 // The pod may come from a cache. The patch lands only on that very version of that very pod, and
 // otherwise the result is [Waiting].
@@ -64,7 +65,11 @@ func (r *Resizer) Resize(ctx context.Context, pod *corev1.Pod, request Request) 
 }
 
 func (r *Resizer) send(ctx context.Context, state *sequence.State, result Result) (Result, error) {
-	request, err := patch.For(state, &sequence.Action{Kind: sequence.Resize, Resizes: state.Work.Resizes()})
+	resizes := state.Work.Resizes()
+	if ahead := state.Work.CPUAhead(resizes); len(ahead) > 0 {
+		resizes = ahead
+	}
+	request, err := patch.For(state, &sequence.Action{Kind: sequence.Resize, Resizes: resizes})
 	if err != nil {
 		return result, err
 	}

@@ -27,6 +27,25 @@ func awaitRun(pod *corev1.Pod, work *plan.Work, now time.Time) outcome.Status {
 			return outcome.Status{Reason: reason.Restarting, Message: c.Noun() + " is about to restart for an earlier resize"}
 		}
 	}
+	return awaitCPU(pod, work)
+}
+
+// awaitCPU is for a restart for less memory, which could cost a higher CPU limit that is on its way.
+func awaitCPU(pod *corev1.Pod, work *plan.Work) outcome.Status {
+	if !work.RestartsToLessMemory(work.Resizes()) || podview.ResizeReportOf(pod).IsPutOff() {
+		return outcome.Status{}
+	}
+	for c := range podview.Containers(&pod.Spec) {
+		status := podview.StatusOf(pod, c.Name)
+		if !podview.IsRunning(status) || status.Resources == nil {
+			continue
+		}
+		var wanted podview.Amounts
+		wanted[podview.CPULimit] = c.Amounts()[podview.CPULimit]
+		if !wanted.ShownIn(status) {
+			return outcome.Status{Reason: reason.Resizing, Message: c.Noun() + " does not have its new CPU limit yet"}
+		}
+	}
 	return outcome.Status{}
 }
 

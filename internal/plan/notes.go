@@ -24,6 +24,11 @@ func (p *planner) noteContainers() {
 	if !p.scheduled() {
 		return
 	}
+	for _, part := range p.CPUAhead(p.Containers) {
+		if part.RestartsForResize && part.To != p.Container(part.Name).To {
+			p.note(part.Path(".resources"), reason.RestartsTwice, "restarts twice: for more CPU, and for less memory")
+		}
+	}
 	for _, c := range p.Containers {
 		if c.RestartsForResize && (c.NewImage != "" || c.ByDigest) {
 			p.note(c.Path(""), reason.RestartsTwice, "restarts twice: for its size, and for its image")

@@ -30,32 +30,6 @@ func (w *Work) RaisedLimits(c *Container) (limits []podview.Slot) {
 	return limits
 }
 
-// CPUMends returns the CPU resizes that have to go ahead, so that a container starts and can be given
-// more memory.
-func (w *Work) CPUMends() (resizes []*Container) {
-	for _, c := range w.Containers {
-		if first := w.cpuFirst(c); first != nil && first.Resizes() && len(w.RaisedLimits(c)) > 0 {
-			resizes = append(resizes, first)
-		}
-	}
-	return resizes
-}
-
-// cpuFirst returns c's resize without its memory, if c is down for a CPU limit that the target does not
-// have. Once that part is sent it changes nothing. For any other container it returns nil.
-func (w *Work) cpuFirst(c *Container) *Container {
-	if !podview.ExceedsPodCPU(c.Status) || slices.Contains(w.RaisedLimits(c), podview.CPULimit) {
-		return nil
-	}
-	first := &Container{Container: c.Container, Status: c.Status, From: c.From, To: c.From}
-	first.To[podview.CPURequest], first.To[podview.CPULimit] = c.To[podview.CPURequest], c.To[podview.CPULimit]
-	first.RestartsForResize = c.RestartsForResize && c.RestartsToResize(corev1.ResourceCPU)
-	if !w.keepsQoS([]*Container{first}) {
-		return nil
-	}
-	return first
-}
-
 // MendsSomething reports whether a container that is down gets a new image.
 func (w *Work) MendsSomething() bool {
 	return slices.ContainsFunc(w.Containers, func(c *Container) bool { return c.GetsNewContent() && !c.RunsOnce() && !podview.IsRunning(c.Status) })
@@ -96,7 +70,7 @@ func crashMayBeOld(c podview.Container, status *corev1.ContainerStatus, r *recor
 // needsHigherLimit reports whether a raise is still to be sent, or was sent and may have missed.
 func (w *Work) needsHigherLimit(c podview.Container, entry record.Container) bool {
 	work := w.Container(c.Name)
-	if work != nil && len(w.RaisedLimits(work)) > 0 && w.cpuFirst(work) == nil {
+	if work != nil && len(w.RaisedLimits(work)) > 0 && w.cpuMend(work) == nil {
 		return true
 	}
 	for _, limit := range podview.Limits() {

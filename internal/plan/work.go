@@ -84,6 +84,9 @@ func (c *Container) Resizes() bool { return c.From != c.To || c.Inherits }
 // ResizesLive reports whether they change with no restart.
 func (c *Container) ResizesLive() bool { return c.Resizes() && !c.RestartsForResize }
 
+// ResizesByRestart reports whether they change with one.
+func (c *Container) ResizesByRestart() bool { return c.RestartsForResize }
+
 // ResizedSlots returns the values that change.
 func (c *Container) ResizedSlots() (slots []podview.Slot) {
 	for s := range podview.Slots {

@@ -68,11 +68,15 @@ func (c *chooser) holdsUp(batch []*plan.Container) (outcome.Status, bool) {
 	}
 }
 
-// resizesWith returns the batch's resizes, or all if those cannot go ahead of the rest.
+// resizesWith returns the batch's resizes, or all if those cannot go ahead of the rest, or the part of
+// them that has to go first.
 func (s *State) resizesWith(batch []*plan.Container) []*plan.Container {
 	resizes := s.Work.Where(func(work *plan.Container) bool { return work.Resizes() && slices.Contains(batch, work) })
 	if len(resizes) > 0 && !s.Work.CanGoAhead(resizes) {
 		return s.Work.Resizes()
+	}
+	if ahead := s.Work.CPUAhead(resizes); slices.ContainsFunc(ahead, (*plan.Container).ResizesByRestart) {
+		return ahead
 	}
 	return resizes
 }

@@ -100,6 +100,18 @@ func limitBelowUsage(t *testing.T, s *stage) {
 	pod.setLimits("memory: 96Mi").awaitLimit(corev1.ResourceMemory, "96Mi")
 }
 
+// The usage that the kubelet goes by is still that of the container which it has just stopped.
+func loweredByARestart(t *testing.T, s *stage) {
+	if s.server.minor < 34 {
+		t.Skip("before 1.34 the kubelet reads the usage afresh")
+	}
+	pod := s.start("", s.image("hungry", fake.Image{MemoryBytes: 64 * mebibyte}), `resources: {requests: {cpu: 10m, memory: 16Mi},
+		limits: {cpu: 500m, memory: 128Mi}}, resizePolicy: [{resourceName: memory, restartPolicy: RestartContainer}]`)
+	pod.await(`Ready`).stays(`Ready`, 20*time.Second)
+	pod.setLimits("cpu: 700m, memory: 32Mi").await(`RunContainerError`)
+	assert.Contains(t, pod.lastExit().Message, "cpu.cfs_quota_us")
+}
+
 func volumes(t *testing.T, s *stage) {
 	pod := s.start(`volumes: [{name: scratch, emptyDir: {medium: Memory}},
 		{name: info, downwardAPI: {items: [{path: a, fieldRef: {fieldPath: "metadata.labels['a']"}}, {path: all, fieldRef: {fieldPath: metadata.labels}}]}}],`,

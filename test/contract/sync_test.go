@@ -42,6 +42,7 @@ func TestKubeletsMisleadInTheSameWays(t *testing.T) {
 		"a CPU limit raised while down prevents the start":             cpuRaisedWhileDown,
 		"a limit raised in the same sync as an image is not in force":  raisedWithAnImage,
 		"a limit raised by a restart is in force":                      raisedByARestart,
+		"a restart that lowers memory can lose a higher CPU limit":     loweredByARestart,
 		"a container with no limit leaves the pod with none":           noPodLimit,
 		"a limit below the usage is an error":                          limitBelowUsage,
 		"volumes keep their size, and files mounted by subPath":        volumes,

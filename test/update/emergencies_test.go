@@ -3,6 +3,7 @@
 package update
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -31,6 +32,7 @@ func TestEmergenciesOnARealNode(t *testing.T) {
 		"more memory for a container that runs out of it":    outOfMemory,
 		"more memory for a container that was killed twice":  killedTwice,
 		"more memory, and a CPU limit that missed goes back": cpuMissed,
+		"more CPU beside a restart for less memory":          rightSized,
 		"a bad tag mended with more CPU":                     mendedAndRaised("missing", 600, 64),
 		"a bad tag mended with more memory":                  mendedAndRaised("missing", 300, 128),
 		"a crashing image mended with more of both":          mendedAndRaised("crash", 600, 128),
@@ -106,6 +108,23 @@ func cpuMissed(e *emergency) {
 	})
 	p.Aim(e.sized("v1", 200, 128))
 	e.serves(p, "v1")
+}
+
+// The container is given too little, because the test's image cannot give memory back. It is then
+// killed for that, and the question is whether its CPU limit has arrived.
+func rightSized(e *emergency) {
+	e.needsResize()
+	p := e.Start(e.t, "pod", oracle.Traits{Gated: true, Needs: 64, RestartsFor: []corev1.ResourceName{corev1.ResourceMemory}}, e.sized("v1", 300, 128))
+	// The kubelet gathers the usage only every so often.
+	p.Run(20*time.Second, nil)
+	p.Aim(e.sized("v1", 600, 32))
+	var exit *corev1.ContainerStateTerminated
+	e.await(p, "the new container's end", func() bool {
+		status := p.Latest.Status.ContainerStatuses[0]
+		exit = cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
+		return exit != nil && exit.ExitCode > 0 && exit.ExitCode != 143
+	})
+	require.NotEqual(e.t, "StartError", exit.Reason, exit.Message)
 }
 
 func mendedAndRaised(broken string, cpu, memory int64) func(*emergency) {

@@ -83,7 +83,9 @@ func (k *Kubelet) plan(p *podState) []task {
 			restartsToResize = restartsToResize || cause == CauseResize
 		}
 	}
-	if restartsToResize {
+	// From 1.34 the kubelet goes by the usage before the stop. If that is too high it leaves the pod's
+	// cgroup alone, CPU included, and starts the containers all the same.
+	if restartsToResize && (k.release.Minor < 34 || !p.podShrinksTooFar()) {
 		tasks = append(tasks, task{do: (*Kubelet).resizePodCgroup})
 	}
 	return slices.Concat(tasks, k.planResize(p, replaced), k.planStarts(p, replaced))

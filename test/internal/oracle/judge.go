@@ -58,6 +58,10 @@ func (p *Pod) expect(next Spec) {
 		if p.restartsBetween(old.Limits, c.Limits) {
 			p.allowed[nameOf(i)]++
 		}
+		// One restart for both could lose the CPU limit. The plan has a note on that.
+		if c.CPU > old.CPU && c.Memory < old.Memory && slices.Contains(p.RestartsFor, corev1.ResourceCPU) && slices.Contains(p.RestartsFor, corev1.ResourceMemory) {
+			p.allowed[nameOf(i)]++
+		}
 	}
 	p.aimed, p.done, p.held, p.specs = true, false, nil, append(p.specs, next)
 }
