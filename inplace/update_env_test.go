@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/utils/ptr"
 
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
@@ -127,4 +128,15 @@ func TestARestartThatAwaitsADigestHoldsBackNoMend(t *testing.T) {
 	r.options.Restart = inplace.Restart{ID: "1", Containers: list("b")}
 	r.aim(a(image("2")), b(image("crash"))).endsAs(inplace.Stalled, inplace.ReasonContainerCrashed)
 	require.True(t, r.truth("a").Running)
+}
+
+// Up to 1.31 an infeasible resize freezes the status, so only its replacement lets the restart show.
+func TestAResizeThatThawsTheStatusDoesNotWaitForARestartToShow(t *testing.T) {
+	r := newRig(t, fake.Options{Version: "1.31", ResizeGate: ptr.To(true)}).start(b(readsCPUOfA))
+	r.options.StaleEnv, r.options.StuckResize.Infeasible = inplace.StaleEnvRestart, inplace.RemedyStall
+	r.aim(b(image("2"))).send()
+	r.aim(a("resources: {requests: {memory: 1Ti}, limits: {memory: 1Ti}}")).send()
+	r.settle()
+	r.aim(a("resources: {requests: {cpu: 200m, memory: 64Mi}, limits: {memory: 128Mi}}")).finish()
+	require.Equal(t, "200", r.truth("b").Env["CPU"])
 }

@@ -60,3 +60,21 @@ func TestNoSecondRestartIsAwaitedOfANewImageThatHasItsSize(t *testing.T) {
 		assert.Equal(t, awaited, d.Container("a").Restart != nil, "with %s CPUs shown", shown)
 	}
 }
+
+func TestAnImageThatHasReturnedTwiceMayHaveStartedInBetween(t *testing.T) {
+	var d Draft
+	for _, once := range []bool{true, false} {
+		d.AskImage(runningAs("old"), ImageChange{From: "app:1", To: "app:2"})
+		d.AskImage(runningAs("old"), ImageChange{From: "app:2", To: "app:1"})
+		assert.Equal(t, once, d.Container("a").Restart.HasReturnedOnce("app:1"))
+	}
+}
+
+// The first release would drop the count, and trust a container that it must not.
+func TestACountOfEnvChangesNeedsTheSecondVersion(t *testing.T) {
+	for times, version := range map[Times]int{Once: 1, AtMostOnce: 2} {
+		var d Draft
+		d.NoteEnv("a", "old", "first", times)
+		assert.Equal(t, version, d.progress.leastVersion())
+	}
+}
