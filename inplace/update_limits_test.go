@@ -2,6 +2,7 @@ package inplace_test
 
 import (
 	"cmp"
+	"slices"
 	"testing"
 	"time"
 
@@ -211,6 +212,15 @@ func TestAHigherCPULimitGoesAheadOfARestartThatLowersMemory(t *testing.T) {
 			require.Equal(t, twice, r.truth("a").RestartCount == 2)
 		})
 	}
+}
+
+func TestAnInfeasibleResizeIsReplacedInOneWrite(t *testing.T) {
+	r := running(t, limited(a(restartsForCPU))...)
+	r.options.StuckResize.Infeasible = inplace.RemedyStall
+	r.aim(a("resources: {requests: {memory: 1Ti}, limits: {memory: 1Ti}}")).reaches(inplace.Stalled, inplace.ReasonResizeInfeasible)
+	r.TakeRequests()
+	r.aim(a("resources: {requests: {memory: 64Mi}, limits: {cpu: 1, memory: 128Mi}}")).finishesTruly()
+	require.Len(t, slices.DeleteFunc(r.TakeRequests(), func(sent fake.Request) bool { return sent.Subresource != "resize" }), 1)
 }
 
 func TestAContainerThatIsBackAtItsOldSizeStillGetsTheLimit(t *testing.T) {
