@@ -199,7 +199,7 @@ func TestACPULimitThatKeepsAContainerDownGoesBackBeforeMemoryRises(t *testing.T)
 
 func TestAHigherCPULimitGoesAheadOfARestartThatLowersMemory(t *testing.T) {
 	const restartsForBoth = `resizePolicy: [{resourceName: cpu, restartPolicy: RestartContainer}, {resourceName: memory, restartPolicy: RestartContainer}]`
-	for policy, twice := range map[string]bool{restartsForMemory: false, restartsForBoth: true} {
+	for policy, twice := range map[string]bool{restartsForMemory: false, restartsForCPU: false, restartsForBoth: true} {
 		eachGating(t, func(t *testing.T, r *rig, begin func(...string)) {
 			r.setImage("hungry", fake.Image{MemoryBytes: 400 << 20})
 			begin(limited(a(image("hungry") + ", " + limits("cpu: 200m, "+moreMemory) + ", " + policy))...)
@@ -212,6 +212,39 @@ func TestAHigherCPULimitGoesAheadOfARestartThatLowersMemory(t *testing.T) {
 			require.Equal(t, twice, r.truth("a").RestartCount == 2)
 		})
 	}
+}
+
+func TestAResizeInTwoWritesLeavesNoStaleEnv(t *testing.T) {
+	reads := func(resource, divisor string) string {
+		return `env: [{name: V, valueFrom: {resourceFieldRef: {containerName: a, resource: limits.` + resource + `, divisor: ` + divisor + `}}}]`
+	}
+	for name, c := range map[string]struct {
+		base         []string
+		choice       inplace.StaleEnv
+		reader, want string
+	}{
+		"another container reads the CPU": {list(a(restartsForMemory), b(reads("cpu", "1m"))), inplace.StaleEnvRestart, "b", "1000"},
+		"it reads its own CPU":            {list(a(restartsForMemory), a(reads("cpu", "1m"))), inplace.StaleEnvRecreate, "a", "1000"},
+		"only CPU restarts it":            {list(a(restartsForCPU), a(reads("memory", "1Mi"))), inplace.StaleEnvRecreate, "a", "256"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := running(t, limited(append(c.base, a(limits(moreMemory)))...)...)
+			r.options.StaleEnv = c.choice
+			r.aim(a(limits(moreCPU + ", memory: 256Mi"))).finish()
+			require.Equal(t, c.want, r.truth(c.reader).Env["V"])
+			require.Equal(t, list(c.reader), slices.DeleteFunc(r.restarted(), func(name string) bool { return name != c.reader }))
+		})
+	}
+}
+
+func TestACPULimitThatKeepsAContainerDownAndStaysNeedsANewPod(t *testing.T) {
+	r := running(t, limited()...)
+	r.pass(time.Minute)
+	r.patch(a(limits(moreCPU)), "resize")
+	r.crash("a")
+	r.move(fake.Observe)
+	r.settle()
+	r.aim(a(limits(moreMemory))).reaches(inplace.NeedsRecreate, inplace.ReasonDownAtOldSize)
 }
 
 func TestAnInfeasibleResizeIsReplacedInOneWrite(t *testing.T) {

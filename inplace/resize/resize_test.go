@@ -284,6 +284,26 @@ func TestAHigherCPULimitGoesAheadOfARestartForLessMemory(t *testing.T) {
 	assert.Equal(t, []string{"3", "512Mi"}, []string{inForce.Cpu().String(), inForce.Memory().String()})
 }
 
+func TestLessMemoryWaitsForTheRestartThatBringsMoreCPU(t *testing.T) {
+	f := newFixture(t, fake.Options{}, func(spec *corev1.PodSpec) {
+		spec.Containers[0].ResizePolicy = []corev1.ContainerResizePolicy{{ResourceName: corev1.ResourceCPU, RestartPolicy: corev1.RestartContainer}}
+	})
+	both := restarting(ask("app", "limits.cpu=3 requests.memory=512Mi limits.memory=512Mi"))
+	f.expect(both, "InProgress", 1)
+	f.expect(both, "Waiting (Resizing)", 0)
+	f.settle(time.Second)
+	f.expect(both, "InProgress", 1)
+}
+
+func TestARestartForLessMemoryDoesNotWaitForAResizeThatFails(t *testing.T) {
+	f := newFixture(t, fake.Options{}, restartsForMemory)
+	require.NoError(t, f.Kubelet().FailNextResize(f.key, "cgroup is busy"))
+	f.expect(ask("other", "limits.cpu=3"), "InProgress", 1)
+	f.settle(0)
+	f.expect(ask("other", "limits.cpu=3"), "Failing", 0)
+	f.expect(restarting(ask("app", "requests.memory=512Mi limits.memory=512Mi")), "InProgress", 1)
+}
+
 func TestAResizeThatWouldMisleadAnUpdateWaits(t *testing.T) {
 	f := newFixture(t, fake.Options{}, restartsForMemory, readsCPULimit, func(spec *corev1.PodSpec) {
 		spec.Containers[0].Env = append(spec.Containers[0].Env, corev1.EnvVar{

@@ -39,7 +39,7 @@ func New(pods podadapter.AdapterWithPatch, options inplace.Options) *Resizer {
 
 // Resize sends the values that the pod's spec lacks, in one patch, or else says how far the kubelet
 // has got with them. Call it again when the pod changes, and after the result's RequeueAfter.
-// A higher CPU limit beside a restart for less memory takes two patches, in two calls.
+// More CPU with less memory and a restart takes two patches, in two calls.
 //
 // The pod may come from a cache. The patch lands only on that very version of that very pod, and
 // otherwise the result is [Waiting].

@@ -30,11 +30,14 @@ func awaitRun(pod *corev1.Pod, work *plan.Work, now time.Time) outcome.Status {
 	return awaitCPU(pod, work)
 }
 
-// awaitCPU is for a restart for less memory, which could cost a higher CPU limit that is on its way.
+// awaitCPU is for less memory, which with a restart could cost a higher CPU limit that is on its way.
 func awaitCPU(pod *corev1.Pod, work *plan.Work) outcome.Status {
-	if !work.RestartsToLessMemory(work.Resizes()) || podview.ResizeReportOf(pod).IsPutOff() {
+	report := podview.ResizeReportOf(pod)
+	// One that is stuck may need this very write.
+	if !work.LowersPodMemory(work.Resizes()) || report.IsPutOff() || report.Failing {
 		return outcome.Status{}
 	}
+	restarts := slices.ContainsFunc(work.Resizes(), (*plan.Container).ResizesByRestart)
 	for c := range podview.Containers(&pod.Spec) {
 		status := podview.StatusOf(pod, c.Name)
 		if !podview.IsRunning(status) || status.Resources == nil {
@@ -42,7 +45,7 @@ func awaitCPU(pod *corev1.Pod, work *plan.Work) outcome.Status {
 		}
 		var wanted podview.Amounts
 		wanted[podview.CPULimit] = c.Amounts()[podview.CPULimit]
-		if !wanted.ShownIn(status) {
+		if !wanted.ShownIn(status) && (restarts || c.RestartsToGet(c.Amounts(), status)) {
 			return outcome.Status{Reason: reason.Resizing, Message: c.Noun() + " does not have its new CPU limit yet"}
 		}
 	}

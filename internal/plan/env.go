@@ -32,9 +32,12 @@ func (r Reader) MountsChangedMetadata() bool {
 	return slices.ContainsFunc(r.reads, func(one read) bool { return one.mounted && one.changes() && one.resized == nil })
 }
 
-// ReadsSizeOf reports whether r reads a value that one of the resizes changes.
+// ReadsSizeOf reports whether r reads a changing value of one of the resized containers. It goes by
+// their names, as a resize may be only a part of a container's work.
 func (r Reader) ReadsSizeOf(resizes []*Container) bool {
-	return slices.ContainsFunc(r.reads, func(one read) bool { return one.changes() && slices.Contains(resizes, one.resized) })
+	return slices.ContainsFunc(r.reads, func(one read) bool {
+		return one.changes() && one.resized != nil && slices.ContainsFunc(resizes, func(c *Container) bool { return c.Name == one.resized.Name })
+	})
 }
 
 // PresentValues returns a digest of what r would read if it started now.

@@ -25,8 +25,8 @@ func (p *planner) noteContainers() {
 		return
 	}
 	for _, part := range p.CPUAhead(p.Containers) {
-		if part.RestartsForResize && part.To != p.Container(part.Name).To {
-			p.note(part.Path(".resources"), reason.RestartsTwice, "restarts twice: for more CPU, and for less memory")
+		if part.RestartsForResize && p.Container(part.Name).restartsToLessMemory() {
+			p.note(part.Path(".resources"), reason.RestartsTwice, "restarts twice for its size: for more CPU, and for less memory")
 		}
 	}
 	for _, c := range p.Containers {

@@ -70,7 +70,7 @@ func crashMayBeOld(c podview.Container, status *corev1.ContainerStatus, r *recor
 // needsHigherLimit reports whether a raise is still to be sent, or was sent and may have missed.
 func (w *Work) needsHigherLimit(c podview.Container, entry record.Container) bool {
 	work := w.Container(c.Name)
-	if work != nil && len(w.RaisedLimits(work)) > 0 && w.cpuMend(work) == nil {
+	if work != nil && len(w.RaisedLimits(work)) > 0 && !w.mendsCPU(work, entry) {
 		return true
 	}
 	for _, limit := range podview.Limits() {

@@ -6,21 +6,26 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/record"
 )
 
 // This file has the two cases in which a container's CPU and its memory are resized in separate writes.
 
-// CPUAhead returns the part of these resizes that raises CPU limits, if the rest restarts a container
-// and lowers memory. Where the kubelet finds the usage too high or unknown for the lower limit, it leaves
+// CPUAhead returns the part of these resizes that raises CPU limits, if they also restart a container
+// and lower memory. Where the kubelet finds the usage too high or unknown for the lower limit, it leaves
 // the pod's cgroup as it is, CPU included, restarts the container all the same and never tries again.
 func (w *Work) CPUAhead(resizes []*Container) (ahead []*Container) {
+	restarts := slices.ContainsFunc(resizes, (*Container).ResizesByRestart)
 	// A resize that is put off has to be replaced whole.
-	if !w.RestartsToLessMemory(resizes) || podview.ResizeReportOf(w.pod).IsPutOff() {
+	if !restarts || !w.LowersPodMemory(resizes) || podview.ResizeReportOf(w.pod).IsPutOff() {
 		return nil
 	}
 	for _, c := range resizes {
 		switch {
 		case !w.raisesCPU(c):
+		case c.RestartsForResize && !c.restartsToLessMemory() && c.mayReadSizes():
+			// Its only restart has to find every new value in place.
+			return nil
 		case c.lowersMemory():
 			ahead = append(ahead, c.withoutMemory())
 		default:
@@ -33,11 +38,10 @@ func (w *Work) CPUAhead(resizes []*Container) (ahead []*Container) {
 	return ahead
 }
 
-// RestartsToLessMemory reports whether these resizes restart a container and may lower the memory
-// limit of the pod's cgroup.
-func (w *Work) RestartsToLessMemory(resizes []*Container) bool {
-	return slices.ContainsFunc(resizes, (*Container).lowersMemory) && slices.ContainsFunc(resizes, (*Container).ResizesByRestart) &&
-		podview.HasPodLimit(w.pod, podview.MemoryLimit) && !w.hasPodResources()
+// LowersPodMemory reports whether these resizes may lower the memory limit that the pod's cgroup takes
+// from its containers.
+func (w *Work) LowersPodMemory(resizes []*Container) bool {
+	return slices.ContainsFunc(resizes, (*Container).lowersMemory) && podview.HasPodLimit(w.pod, podview.MemoryLimit) && !w.hasPodResources()
 }
 
 // CPUMends returns the CPU resizes that let a container start, so that it can be given more memory.
@@ -50,8 +54,14 @@ func (w *Work) CPUMends() (resizes []*Container) {
 	return resizes
 }
 
-// cpuMend returns c's resize without its memory, if c is down for a CPU limit that the target does not
-// have. Once that part is sent it changes nothing. For any other container it returns nil.
+// mendsCPU reports whether a lower CPU limit, sent or still to be sent, may let c start.
+func (w *Work) mendsCPU(c *Container, entry record.Container) bool {
+	mend := w.cpuMend(c)
+	return mend != nil && (mend.Resizes() || entry.Resize != nil || entry.Updated)
+}
+
+// cpuMend returns c's resize without its memory, if c is down for its CPU limit and the target asks
+// for no higher one. For any other container it returns nil.
 func (w *Work) cpuMend(c *Container) *Container {
 	if !podview.ExceedsPodCPU(c.Status) || w.raisesCPU(c) {
 		return nil
@@ -64,6 +74,16 @@ func (w *Work) cpuMend(c *Container) *Container {
 
 func (w *Work) raisesCPU(c *Container) bool {
 	return slices.Contains(w.RaisedLimits(c), podview.CPULimit)
+}
+
+// mayReadSizes goes by the spec, so that values which the caller lets go stale count too.
+func (c *Container) mayReadSizes() bool {
+	return slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.ValueFrom != nil && v.ValueFrom.ResourceFieldRef != nil }) ||
+		slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.SubPath+m.SubPathExpr != "" })
+}
+
+func (c *Container) restartsToLessMemory() bool {
+	return c.lowersMemory() && c.RestartsToResize(corev1.ResourceMemory)
 }
 
 func (c *Container) lowersMemory() bool {
