@@ -1,5 +1,7 @@
 package record
 
+import "github.com/podupdate/podupdate/internal/podview"
+
 // An env var that reads a label, an annotation or a size gets its value when the container starts,
 // and status does not show it. So the record follows it, and this file has every step of that:
 //
@@ -186,6 +188,15 @@ func (e *Env) restartAsked(overtaken bool) {
 func (e *Env) restartCalledOff() {
 	if e != nil {
 		e.Restarted = false
+	}
+}
+
+// EnvLanded is for a container that has its new image, and may have yet to turn ready or to stay up.
+// What it started with is settled even so.
+func (d *Draft) EnvLanded(container podview.Container, containerID string) {
+	// A resize may bring another restart.
+	if c := d.container(container.Name); c.Resize == nil {
+		c.Env = c.Env.afterRestart(containerID, container.Image, c.Restart)
 	}
 }
 

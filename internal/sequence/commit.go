@@ -75,7 +75,11 @@ func (c *chooser) noteIfUnseen(work *plan.Container) {
 func (c *chooser) noteEnv(times record.Times, affected func(plan.Reader) bool) {
 	for _, reader := range c.Work.Readers {
 		if affected(reader) {
-			c.draft.NoteEnv(reader.Name, podview.StatusOf(c.Pod, reader.Name).ContainerID, reader.PresentValues(), times)
+			id := podview.StatusOf(c.Pod, reader.Name).ContainerID
+			if c.draft.Container(reader.Name).Restart.ChangesImage() && c.Facts.RestartOf(reader.Name).HasLanded() {
+				c.draft.EnvLanded(reader.Container, id)
+			}
+			c.draft.NoteEnv(reader.Name, id, reader.PresentValues(), times)
 			if c.draft.Container(reader.Name).Env.Changed == record.Repeatedly && times == record.Once {
 				// This may be the way back, after which the container has to be seen to stay.
 				c.beginWait(c.options.Deadline)

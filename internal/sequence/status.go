@@ -22,13 +22,17 @@ func (c *chooser) waiting(why reason.Code, message string) outcome.Status {
 	return observe.Waiting(&c.draft.Record, c.Now, why, message)
 }
 
-// done leaves doubt about a limit unsaid until the kubelet has nothing else to do.
+// done leaves doubt about a limit unsaid until the kubelet has nothing else to do. Doubt about an env
+// var gives way to the kubelet's own stall.
 func (c *chooser) done() outcome.Status {
-	status := outcome.Status{Phase: outcome.Done}.Or(c.Work.EnvDoubt)
-	if c.Facts.Status.Phase == "" {
-		return status.Or(c.Facts.LimitDoubt)
+	status := outcome.Status{Phase: outcome.Done}
+	switch c.Facts.Status.Phase {
+	case "":
+		return status.Or(c.Work.EnvDoubt).Or(c.Facts.LimitDoubt)
+	case outcome.Stalled:
+		return c.kubelet().Or(c.Work.EnvDoubt)
 	}
-	return status
+	return status.Or(c.Work.EnvDoubt)
 }
 
 // kubelet is what the kubelet has yet to do. It is empty if there is nothing.

@@ -31,6 +31,8 @@ func TestRareSequences(t *testing.T) {
 		"a raise replaces the resize that has frozen the status":                  139475,
 		"a sandbox dies just as a raise restarts its container":                   145114,
 		"a container fails within a second, just as its limit rises":              158337,
+		"a label changes under a new container that has yet to stay up":           12168,
+		"a mistyped tag keeps its reason beside doubt about an env value":         19001,
 	} {
 		t.Run(name, func(t *testing.T) { try(t, seed) })
 	}
