@@ -214,6 +214,16 @@ func TestAHigherCPULimitGoesAheadOfARestartThatLowersMemory(t *testing.T) {
 	}
 }
 
+func TestCPUThatRestartsNothingGoesAheadOfTheDrainInThePodsOrder(t *testing.T) {
+	r := running(t, limited(a(restartsForMemory))...)
+	r.aim(a(limits(moreCPU+", "+moreMemory)), b(cpu("20m"))).send()
+	require.True(t, r.gateOpen())
+	sent := r.pod().Spec.Containers[0].Resources.Limits
+	require.Equal(t, list("1", "128Mi"), list(sent.Cpu().String(), sent.Memory().String()))
+	r.finishesTruly()
+	require.EqualValues(t, 1, r.truth("a").RestartCount)
+}
+
 func TestAResizeInTwoWritesLeavesNoStaleEnv(t *testing.T) {
 	reads := func(resource, divisor string) string {
 		return `env: [{name: V, valueFrom: {resourceFieldRef: {containerName: a, resource: limits.` + resource + `, divisor: ` + divisor + `}}}]`

@@ -32,9 +32,8 @@ func awaitRun(pod *corev1.Pod, work *plan.Work, now time.Time) outcome.Status {
 
 // awaitCPU is for less memory, which with a restart could cost a higher CPU limit that is on its way.
 func awaitCPU(pod *corev1.Pod, work *plan.Work) outcome.Status {
-	report := podview.ResizeReportOf(pod)
-	// One that is stuck may need this very write.
-	if !work.LowersPodMemory(work.Resizes()) || report.IsPutOff() || report.Failing {
+	// One that fails may need this very write.
+	if !work.LowersPodMemory(work.Resizes()) || podview.ResizeReportOf(pod).Failing {
 		return outcome.Status{}
 	}
 	restarts := slices.ContainsFunc(work.Resizes(), (*plan.Container).ResizesByRestart)

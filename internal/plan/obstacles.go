@@ -60,12 +60,7 @@ func obstacle(path string, why reason.Code, message string) Change {
 
 // LiveResizes returns the resizes that can go ahead while the pod serves.
 func (w *Work) LiveResizes(r *record.Record) []*Container {
-	live := w.Where((*Container).ResizesLive)
-	for _, part := range w.CPUAhead(w.Resizes()) {
-		if part.ResizesLive() && !slices.Contains(live, part) {
-			live = append(live, part)
-		}
-	}
+	live := w.liveParts()
 	if len(live) == 0 || !w.CanGoAhead(live) {
 		return nil
 	}

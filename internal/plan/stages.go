@@ -16,8 +16,7 @@ import (
 // the pod's cgroup as it is, CPU included, restarts the container all the same and never tries again.
 func (w *Work) CPUAhead(resizes []*Container) (ahead []*Container) {
 	restarts := slices.ContainsFunc(resizes, (*Container).ResizesByRestart)
-	// A resize that is put off has to be replaced whole.
-	if !restarts || !w.LowersPodMemory(resizes) || podview.ResizeReportOf(w.pod).IsPutOff() {
+	if !restarts || !w.LowersPodMemory(resizes) {
 		return nil
 	}
 	for _, c := range resizes {
@@ -38,10 +37,32 @@ func (w *Work) CPUAhead(resizes []*Container) (ahead []*Container) {
 	return ahead
 }
 
+// liveParts returns the resizes that restart nothing, in the pod's order, which the server insists on.
+// A higher CPU limit is among them even beside more memory, as that costs nothing: after a lower limit
+// that missed, more memory for a container can still be less for the pod's cgroup.
+func (w *Work) liveParts() (parts []*Container) {
+	for _, c := range w.Containers {
+		if c.RestartsForResize && w.raisesCPU(c) && w.canSplit() {
+			if part := c.withoutMemory(); w.keepsQoS([]*Container{part}) {
+				c = part
+			}
+		}
+		if c.ResizesLive() {
+			parts = append(parts, c)
+		}
+	}
+	return parts
+}
+
+// canSplit is false for a resize that is put off, which has to be replaced whole.
+func (w *Work) canSplit() bool {
+	return podview.HasPodLimit(w.pod, podview.MemoryLimit) && !w.hasPodResources() && !podview.ResizeReportOf(w.pod).IsPutOff()
+}
+
 // LowersPodMemory reports whether these resizes may lower the memory limit that the pod's cgroup takes
-// from its containers.
+// from its containers, in a write that CPU can go ahead of.
 func (w *Work) LowersPodMemory(resizes []*Container) bool {
-	return slices.ContainsFunc(resizes, (*Container).lowersMemory) && podview.HasPodLimit(w.pod, podview.MemoryLimit) && !w.hasPodResources()
+	return slices.ContainsFunc(resizes, (*Container).lowersMemory) && w.canSplit()
 }
 
 // CPUMends returns the CPU resizes that let a container start, so that it can be given more memory.
