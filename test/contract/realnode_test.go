@@ -11,11 +11,11 @@ import (
 	"os"
 	"os/exec"
 	"path"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -25,6 +25,7 @@ import (
 
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/test/internal/cluster"
+	"github.com/podupdate/podupdate/test/internal/node"
 )
 
 const manifestType = "application/vnd.docker.distribution.manifest.v2+json"
@@ -35,7 +36,7 @@ type realMachine struct {
 	clock.RealClock
 	t          *testing.T
 	server     *server
-	node, dir  string
+	node       string
 	upstream   *url.URL // the test images' repository
 	repository string
 
@@ -50,8 +51,8 @@ type blob struct {
 }
 
 func newRealMachine(t *testing.T, s *server, node string) *realMachine {
-	m := &realMachine{t: t, server: s, node: node, dir: os.Getenv("REAL_NODE_DIR"), served: map[string]blob{}}
-	if m.dir == "" {
+	m := &realMachine{t: t, server: s, node: node, served: map[string]blob{}}
+	if os.Getenv("REAL_NODE_DIR") == "" {
 		t.Skip("this reaches into the node, so it runs only under hack/real-node")
 	}
 	host, name, _ := strings.Cut(strings.TrimSuffix(cluster.PullImage(""), ":"), "/")
@@ -157,32 +158,8 @@ func (m *realMachine) killSandbox(pod *corev1.Pod) {
 	ctr("tasks", "kill", "-s", "KILL", id)
 }
 
-// restartKubelet knows the node's kubelet by its configuration file. The new one ends with the node.
-func (m *realMachine) restartKubelet() {
-	files, err := filepath.Glob("/proc/[0-9]*/cmdline")
-	require.NoError(m.t, err)
-	for _, file := range files {
-		line, _ := os.ReadFile(file) // The process may have ended.
-		args := strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
-		if !slices.Contains(args, filepath.Join(m.dir, "kubelet.yaml")) {
-			continue
-		}
-		pid, err := strconv.Atoi(filepath.Base(filepath.Dir(file)))
-		require.NoError(m.t, err)
-		old, err := os.FindProcess(pid)
-		require.NoError(m.t, err)
-		require.NoError(m.t, old.Kill())
-		time.Sleep(time.Second) // Its ports must be free.
-		log, err := os.OpenFile(filepath.Join(m.dir, "kubelet.log"), os.O_APPEND|os.O_WRONLY, 0)
-		require.NoError(m.t, err)
-		next := exec.Command(args[0], args[1:]...)
-		next.Stderr = log
-		require.NoError(m.t, next.Start())
-		require.NoError(m.t, log.Close())
-		return
-	}
-	m.t.Fatal("the node has no kubelet")
-}
+// restartKubelet leaves the new start to hack/real-node: a second kubelet would race with that one.
+func (m *realMachine) restartKubelet() { node.Local(m.t).SignalKubelet(m.t, syscall.SIGKILL) }
 
 func (m *realMachine) shell(pod *corev1.Pod, script string) string {
 	return m.server.real.Exec(m.t, pod, "app", "sh", "-c", script)
