@@ -93,6 +93,10 @@ func TestEveryFieldThatVersion2AddsIsPinned(t *testing.T) {
 	}}}
 	golden(t, "format-2/progress.json", progress.Encode())
 
+	asked := time.Date(2030, 1, 1, 0, 0, 0, 5e8, time.UTC)
+	progress.Containers = map[string]*record.Container{"a": {MemoryRaise: &record.Raise{From: "64Mi", PodIP: "10.0.0.1", Asked: &asked}}}
+	golden(t, "format-2/progress-raise.json", progress.Encode())
+
 	golden(t, "format-2/pauses.json", record.Progress{Pauses: &record.Pauses{
 		Target: "AAAAAAAA", Waiting: &record.Pause{Point: record.BeforeOpen},
 		Passed: []record.Point{record.BeforeDrain, record.BeforeRestart}, Restarted: list("a"),

@@ -84,7 +84,7 @@ const (
 	ReasonResizing Reason = Reason(reason.Resizing)
 	// ReasonResizeDeferred: the node has no room for the new size at present.
 	ReasonResizeDeferred Reason = Reason(reason.ResizeDeferred)
-	// ReasonDraining: the gate is closed and the pod is still Ready.
+	// ReasonDraining: the gate is closed, and the pod is still Ready or may yet turn Ready.
 	ReasonDraining Reason = Reason(reason.Draining)
 	// ReasonGracePeriod: the pod is unready, and its clients are given time to leave.
 	ReasonGracePeriod Reason = Reason(reason.GracePeriod)

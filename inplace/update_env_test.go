@@ -2,6 +2,7 @@ package inplace_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/utils/ptr"
@@ -72,6 +73,30 @@ func TestARollbackThatOvertakesTheKubelet(t *testing.T) {
 		r.aim(b(image("1")), labels("app: x")).reconcile()
 		r.settle()
 		require.NoError(t, r.Kubelet().Crash(r.key, "b"))
+		r.finish()
+		require.Equal(t, "x", r.truth("b").Env["APP"])
+	})
+	t.Run("of the image alone trusts the container that replaces one in between", func(t *testing.T) {
+		r := running(t, b(readsAppLabel))
+		r.options.StaleEnv = inplace.StaleEnvRestart
+		r.aim(b(image("2")), labels("app: x")).write()
+		r.move(fake.Observe)
+		r.aim(b(image("1")), labels("app: z")).reconcile()
+		r.finish()
+		require.Equal(t, "z", r.truth("b").Env["APP"])
+		require.Equal(t, list("b", "b"), r.restarted())
+	})
+	t.Run("of the image alone does not trust two crashes to bring the label", func(t *testing.T) {
+		r := running(t, b(readsAppLabel))
+		r.options.StaleEnv = inplace.StaleEnvRestart
+		r.aim(b(image("2")), labels("app: x")).write()
+		r.aim(b(image("1")), labels("app: x")).reconcile()
+		for range 2 {
+			require.NoError(t, r.Kubelet().Crash(r.key, "b"))
+			r.clock.Step(time.Minute)
+			r.move(fake.Act)
+		}
+		require.Equal(t, "db", r.truth("b").Env["APP"])
 		r.finish()
 		require.Equal(t, "x", r.truth("b").Env["APP"])
 	})

@@ -2,6 +2,7 @@ package inplace_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -83,6 +84,50 @@ func TestACrashIsNoAnswerToAClosedGate(t *testing.T) {
 	r.move(fake.Act, fake.Publish)
 	require.True(t, r.ready())
 	r.finishesTruly()
+}
+
+// warmingUp returns a rig whose gate has just closed, on a new container that is not ready.
+func warmingUp(t *testing.T) *rig {
+	r := running(t, a(probed))
+	r.aim(a(image("unready"))).reaches(inplace.Waiting, inplace.ReasonContainerNotReady)
+	r.settle()
+	r.aim(a(image("2"))).expect(inplace.Waiting, inplace.ReasonGracePeriod)
+	return r
+}
+
+func TestADrainWaitsAMinuteAtMostForAContainerThatMayTurnReady(t *testing.T) {
+	r := warmingUp(t)
+	r.clock.Step(20 * time.Second)
+	require.Equal(t, 40*time.Second, r.expect(inplace.Waiting, inplace.ReasonDraining).RequeueAfter)
+	r.clock.Step(40 * time.Second)
+	r.expect(inplace.Waiting, inplace.ReasonRestarting)
+}
+
+func TestAContainerThatIsUnlikelyToTurnReadyHoldsBackNoRollback(t *testing.T) {
+	for tag, after := range map[string]time.Duration{"unready": time.Minute, "later": 2 * time.Second, "crash": 0, "bad": 0} {
+		t.Run(tag, func(t *testing.T) {
+			r := running(t, a(probed))
+			r.aim(a(image(tag))).send()
+			r.settle()
+			r.reconcile()
+			r.pass(after)
+			r.pass(after)
+			r.aim().reconcile()
+			r.clock.Step(5 * time.Second)
+			r.reconcile()
+			require.Equal(t, "hub/app:1", r.pod().Spec.Containers[0].Image)
+		})
+	}
+}
+
+func TestADrainThatHasLedToARestartWaitsForNoOtherContainer(t *testing.T) {
+	r := warmingUp(t)
+	r.setImage("2", fake.Image{NeverReady: true})
+	r.clock.Step(time.Minute)
+	r.expect(inplace.Waiting, inplace.ReasonRestarting)
+	r.settle()
+	r.aim(a(image("3"))).reconcile()
+	require.Equal(t, "hub/app:3", r.pod().Spec.Containers[0].Image)
 }
 
 func TestTheLastQuestionOfAProofOpensTheGate(t *testing.T) {

@@ -80,7 +80,7 @@ func decide(pod *corev1.Pod, request Request, cluster kuberules.Cluster, now tim
 	}
 	d.Plan = exportPlan(planned)
 
-	switch run := awaitRun(pod, d.work, now); {
+	switch run, mends := awaitRun(pod, d.work, now), d.work.CPUMends(); {
 	case planned.NeedsNewPod():
 		d.Result = d.in(Refused, firstObstacle(planned))
 	case planned.Verdict == plan.UpToDate:
@@ -89,8 +89,8 @@ func decide(pod *corev1.Pod, request Request, cluster kuberules.Cluster, now tim
 		d.Result = d.in(Refused, outcome.Status{Reason: reason.Policy, Message: "it would restart " + strings.Join(planned.Restarts, ", ") + ", and no restart is allowed"})
 	case update.Reason != "":
 		d.Result = d.in(Waiting, update)
-	case len(d.work.CPUMends()) > 0:
-		d.Result = d.in(Refused, outcome.Status{Reason: reason.DownAtOldSize, Message: d.work.CPUMends()[0].Noun() +
+	case len(mends) > 0:
+		d.Result = d.in(Refused, outcome.Status{Reason: reason.DownAtOldSize, Message: mends[0].Noun() +
 			" cannot start under its CPU limit: ask for the lower one alone, and for more memory once it runs"})
 	case run.Reason != "":
 		d.Result = d.in(Waiting, run)

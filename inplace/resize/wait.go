@@ -42,9 +42,7 @@ func awaitCPU(pod *corev1.Pod, work *plan.Work) outcome.Status {
 		if !podview.IsRunning(status) || status.Resources == nil {
 			continue
 		}
-		var wanted podview.Amounts
-		wanted[podview.CPULimit] = c.Amounts()[podview.CPULimit]
-		if !wanted.ShownIn(status) && (restarts || c.RestartsToGet(c.Amounts(), status)) {
+		if !c.Amounts().Only(podview.CPULimit).ShownIn(status) && (restarts || c.RestartsToGet(c.Amounts(), status)) {
 			return outcome.Status{Reason: reason.Resizing, Message: c.Noun() + " does not have its new CPU limit yet"}
 		}
 	}

@@ -17,8 +17,7 @@ func (o *observer) followRaises(c podview.Container, status *corev1.ContainerSta
 		if raise == nil {
 			continue
 		}
-		var wanted podview.Amounts
-		wanted[limit] = c.Amounts()[limit]
+		wanted := c.Amounts().Only(limit)
 		switch {
 		case !podview.Below(raise.From, wanted[limit]):
 			o.draft.EndRaise(c.Name, limit)
@@ -30,6 +29,9 @@ func (o *observer) followRaises(c podview.Container, status *corev1.ContainerSta
 		case !wanted.ShownIn(status) && !o.entry(c).Restart.ChangesImage():
 			// It runs with another limit, so the kubelet has yet to resize it.
 			o.draft.AimRaise(c.Name, limit, status.ContainerID)
+		case raise.Asked != nil && raise.ContainerID != status.ContainerID && podview.WasKilledWithin(o.pod, status, o.now.Sub(*raise.Asked)):
+			// The kubelet may have found it dead, though no status has shown that.
+			o.draft.AimRaise(c.Name, limit, "")
 		}
 	}
 }

@@ -13,11 +13,36 @@ import (
 	"github.com/podupdate/podupdate/internal/record"
 )
 
+// stoppedAfterARaise returns a pod whose container has exited gently since a restarting raise was asked.
+func stoppedAfterARaise(asked time.Time) (*corev1.Pod, *record.Record) {
+	before := corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Gi")}}
+	after := corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("2Gi")}}
+	after.Requests = after.Limits
+	running := &corev1.ContainerStatus{Name: "a", ContainerID: "aimed", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}
+	var draft record.Draft
+	draft.AskResize(running, podview.AmountsOf(before), podview.AmountsOf(after), true)
+	draft.AskRaise(running, "10.0.0.1", podview.MemoryLimit, "1Gi")
+	draft.BeginWait(asked, time.Minute, time.Second)
+	draft.DateRaises("a")
+
+	return &corev1.Pod{
+		Spec: corev1.PodSpec{NodeName: "node", Containers: []corev1.Container{{Name: "a", Resources: after}}},
+		Status: corev1.PodStatus{PodIP: "10.0.0.1", ContainerStatuses: []corev1.ContainerStatus{{
+			Name: "a", ContainerID: "aimed",
+			State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: podview.CrashLoop}},
+			LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
+				ContainerID: "aimed", StartedAt: metav1.NewTime(asked.Add(-time.Hour)), FinishedAt: metav1.NewTime(asked),
+			}},
+		}}},
+	}, &draft.Record
+}
+
+func exitOf(pod *corev1.Pod) *corev1.ContainerStateTerminated {
+	return pod.Status.ContainerStatuses[0].LastTerminationState.Terminated
+}
+
 func TestABackOffProvesARaiseOnlyIfNothingElseCanHaveStoppedTheContainer(t *testing.T) {
 	now := time.Now()
-	exitOf := func(pod *corev1.Pod) *corev1.ContainerStateTerminated {
-		return pod.Status.ContainerStatuses[0].LastTerminationState.Terminated
-	}
 	for name, c := range map[string]struct {
 		edit   func(*corev1.Pod)
 		proven bool
@@ -32,27 +57,33 @@ func TestABackOffProvesARaiseOnlyIfNothingElseCanHaveStoppedTheContainer(t *test
 			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReadyToStartContainers, LastTransitionTime: metav1.NewTime(now)}}
 		}},
 	} {
-		before := corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Gi")}}
-		after := corev1.ResourceRequirements{Limits: corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("2Gi")}}
-		running := &corev1.ContainerStatus{Name: "a", ContainerID: "aimed", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}
-		var draft record.Draft
-		draft.AskResize(running, podview.AmountsOf(before), podview.AmountsOf(after), true)
-		draft.AskRaise(running, "10.0.0.1", podview.MemoryLimit, "1Gi")
-		draft.BeginWait(now, time.Minute, time.Second)
-
-		pod := &corev1.Pod{
-			Spec: corev1.PodSpec{NodeName: "node", Containers: []corev1.Container{{Name: "a", Resources: after}}},
-			Status: corev1.PodStatus{PodIP: "10.0.0.1", ContainerStatuses: []corev1.ContainerStatus{{
-				Name: "a", ContainerID: "aimed",
-				State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: podview.CrashLoop}},
-				LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
-					ContainerID: "aimed", StartedAt: metav1.NewTime(now.Add(-time.Hour)), FinishedAt: metav1.NewTime(now),
-				}},
-			}}},
-		}
+		pod, stored := stoppedAfterARaise(now)
 		c.edit(pod)
 
-		facts := Pod(pod, &draft.Record, now, Options{})
+		facts := Pod(pod, stored, now, Options{})
 		assert.Equal(t, c.proven, facts.Record.Container("a").MemoryRaise == nil, name)
+	}
+}
+
+func TestAKillIsTheKubeletsOnlyAtTheEndOfTheGracePeriod(t *testing.T) {
+	asked := time.Now()
+	for name, c := range map[string]struct {
+		code   int32
+		seen   time.Duration
+		proven bool
+	}{
+		"a kill that is seen early":     {137, 7 * time.Second, false},
+		"a kill after the grace period": {137, 29 * time.Second, true},
+		"an error in answer to a stop":  {1, 7 * time.Second, true},
+		"a clock that was ahead":        {137, -time.Hour, true},
+	} {
+		pod, stored := stoppedAfterARaise(asked)
+		status := &pod.Status.ContainerStatuses[0]
+		status.ContainerID, status.State = "next", corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
+		status.Resources, exitOf(pod).ExitCode = &pod.Spec.Containers[0].Resources, c.code
+
+		facts := Pod(pod, stored, asked.Add(c.seen), Options{})
+		assert.Nil(t, facts.Record.Container("a").Resize, name)
+		assert.Equal(t, c.proven, facts.LimitDoubt.Phase == "", name)
 	}
 }

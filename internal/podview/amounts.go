@@ -125,6 +125,12 @@ func AmountsOf(r corev1.ResourceRequirements) (amounts Amounts) {
 // Has reports whether the slot is set. Kubernetes treats zero as none.
 func (a Amounts) Has(s Slot) bool { return a[s] != "" && a[s] != "0" }
 
+// Only leaves out the other slots.
+func (a Amounts) Only(s Slot) (one Amounts) {
+	one[s] = a[s]
+	return one
+}
+
 // Digest is stored on pods.
 func (a Amounts) Digest() string { return digest.Strings(a[:]...) }
 

@@ -15,9 +15,18 @@ const ShortRun = 10 * time.Second
 
 const oomKilled = "OOMKilled"
 
+// The exit codes of a process that SIGKILL or SIGTERM has ended.
+const (
+	killed     = 128 + 9
+	terminated = 128 + 15
+)
+
 // lastRunFailedFast reports whether the container's last run ended in a failure soon after it began.
 func lastRunFailedFast(status *corev1.ContainerStatus) bool {
-	exit := status.LastTerminationState.Terminated
+	return failedFast(status.LastTerminationState.Terminated)
+}
+
+func failedFast(exit *corev1.ContainerStateTerminated) bool {
 	if exit == nil || exit.ExitCode == 0 {
 		return false
 	}
@@ -29,9 +38,40 @@ func lastRunFailedFast(status *corev1.ContainerStatus) bool {
 func CannotStayUp(status *corev1.ContainerStatus) bool {
 	exit := status.LastTerminationState.Terminated
 	looping := WaitingReason(status) == CrashLoop || WaitingReason(status) == "RunContainerError"
-	// That someone has killed it says nothing about its next run.
-	const killed = 128 + 9
-	return looping && exit != nil && (exit.Reason == oomKilled || exit.ExitCode != killed && lastRunFailedFast(status))
+	return looping && exit != nil && (exit.Reason == oomKilled || failedByItself(exit))
+}
+
+// failedByItself leaves out a container that someone has killed, which says nothing about its next run.
+func failedByItself(exit *corev1.ContainerStateTerminated) bool {
+	return failedFast(exit) && (exit.ExitCode != killed || exit.Reason == oomKilled)
+}
+
+// WarmUp is how long a container that has just started or died is expected to turn ready at any moment.
+const WarmUp = time.Minute
+
+// WarmUpLeft returns how much longer that holds for every container that keeps the pod unready. It is
+// zero if there is none. Like [Probation], it says zero under clock skew.
+func WarmUpLeft(pod *corev1.Pod, now time.Time) (left time.Duration) {
+	for c := range Containers(&pod.Spec) {
+		status := StatusOf(pod, c.Name)
+		if c.RunsOnce() || status.Ready {
+			continue
+		}
+		var since time.Time
+		if IsRunning(status) {
+			since = status.State.Running.StartedAt.Time
+		} else if exit := status.State.Terminated; exit != nil && !failedByItself(exit) {
+			since = exit.FinishedAt.Time
+		}
+		age := now.Sub(since)
+		if age.Abs() >= WarmUp {
+			return 0
+		}
+		if left == 0 || WarmUp-age < left {
+			left = WarmUp - age
+		}
+	}
+	return left
 }
 
 // ExceedsPodCPU reports whether the container is down because its last start had a CPU limit above that
@@ -92,9 +132,17 @@ func movedSinceExit(pod *corev1.Pod, name corev1.PodConditionType, exit *corev1.
 
 // ExitedAbruptly reports whether the container's last run ended other than as most do when told to stop.
 func ExitedAbruptly(status *corev1.ContainerStatus) bool {
-	const terminated = 128 + 15
 	exit := status.LastTerminationState.Terminated
 	return exit != nil && exit.ExitCode != 0 && exit.ExitCode != terminated
+}
+
+// WasKilledWithin reports whether the container's last run was killed sooner than the kubelet would have,
+// given that it cannot have been told to stop more than elapsed ago. The kubelet kills only at the end of
+// the grace period, which it counts in whole seconds.
+func WasKilledWithin(pod *corev1.Pod, status *corev1.ContainerStatus, elapsed time.Duration) bool {
+	const rounding = 2 * time.Second
+	exit := status.LastTerminationState.Terminated
+	return exit != nil && exit.ExitCode == killed && elapsed >= 0 && elapsed < TerminationGrace(pod)-rounding
 }
 
 // HasPodLimit reports whether the pod's own cgroup has the limit, which it does if every container has.

@@ -1,6 +1,8 @@
 package record
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/internal/podview"
@@ -19,6 +21,9 @@ type Raise struct {
 	ContainerID string `json:"containerID,omitempty"`
 	// PodIP is the pod's address when the raise was asked. A new sandbox mostly has another.
 	PodIP string `json:"podIP,omitempty"`
+	// Asked is a time before the kubelet can have begun to stop the container for this raise. It is nil
+	// if the raise restarts nothing, or no such time is known.
+	Asked *time.Time `json:"asked,omitempty"`
 }
 
 // Raise returns the unproven raise of a limit, or nil.
@@ -48,11 +53,24 @@ func (d *Draft) AskRaise(status *corev1.ContainerStatus, podIP string, limit pod
 	}
 }
 
+// DateRaises notes that a container's raises are asked for with the present wait. A resize that replaces
+// another gets no date, as the container may be stopping already.
+func (d *Draft) DateRaises(name string) {
+	c := d.container(name)
+	for _, limit := range podview.Limits() {
+		if raise := c.raise(limit); *raise != nil && c.Resize.Restarts && !c.Resize.Superseded {
+			*raise = clone(*raise)
+			(*raise).Asked = d.progress.Since
+		}
+	}
+}
+
 // AimRaise says which running container the raise is yet to reach, or with no ID that it may have
 // found none.
 func (d *Draft) AimRaise(name string, limit podview.Slot, containerID string) {
 	if raise := d.container(name).raise(limit); *raise != nil {
-		*raise = &Raise{From: (*raise).From, ContainerID: containerID, PodIP: (*raise).PodIP}
+		*raise = clone(*raise)
+		(*raise).ContainerID = containerID
 	}
 }
 

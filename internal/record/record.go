@@ -163,7 +163,7 @@ func (r *Record) Edit() Draft {
 	return Draft{Record{p}}
 }
 
-func clone[T Container | Drain | Pull | Env | Resize | Restart | Settling | Refusal](p *T) *T {
+func clone[T Container | Drain | Pull | Env | Raise | Resize | Restart | Settling | Refusal](p *T) *T {
 	if p == nil {
 		return nil
 	}

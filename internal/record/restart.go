@@ -40,6 +40,13 @@ func (r *Restart) HasReturnedOnce(image string) bool {
 	return r.Writes < awayBackAwayBack && isSameName(image, r.FirstImage())
 }
 
+// ranInBetween reports whether a container has both started and been told to stop since the first write.
+// So the kubelet has seen a later spec than the first, and it never goes back to that.
+func (r *Restart) ranInBetween(status *corev1.ContainerStatus) bool {
+	restarts := status.RestartCount - r.Count
+	return restarts > 1 && !r.HasCrashed(status) && status.LastTerminationState.Terminated != nil && !podview.ExitedAbruptly(status)
+}
+
 // isSameName allows for admission, which may have given an earlier image another registry.
 func isSameName(a, b string) bool { return path.Base(a) == path.Base(b) }
 
@@ -173,5 +180,5 @@ func (d *Draft) Restarted(container podview.Container, status *corev1.ContainerS
 		d.AwaitRestart(container.Name, RestartOf(status))
 		return
 	}
-	c.Env = c.Env.afterRestart(status.ContainerID, container.Image, finished)
+	c.Env = c.Env.afterRestart(status, container.Image, finished)
 }

@@ -75,11 +75,11 @@ func (c *chooser) noteIfUnseen(work *plan.Container) {
 func (c *chooser) noteEnv(times record.Times, affected func(plan.Reader) bool) {
 	for _, reader := range c.Work.Readers {
 		if affected(reader) {
-			id := podview.StatusOf(c.Pod, reader.Name).ContainerID
+			status := podview.StatusOf(c.Pod, reader.Name)
 			if c.draft.Container(reader.Name).Restart.ChangesImage() && c.Facts.RestartOf(reader.Name).HasLanded() {
-				c.draft.EnvLanded(reader.Container, id)
+				c.draft.EnvLanded(reader.Container, status)
 			}
-			c.draft.NoteEnv(reader.Name, id, reader.PresentValues(), times)
+			c.draft.NoteEnv(reader.Name, status.ContainerID, reader.PresentValues(), times)
 			if c.draft.Container(reader.Name).Env.Changed == record.Repeatedly && times == record.Once {
 				// This may be the way back, after which the container has to be seen to stay.
 				c.beginWait(c.options.Deadline)

@@ -68,6 +68,17 @@ func (c *chooser) isUnreadyByChance() bool {
 	return failed && c.hasGate() && c.gateIsClosed() && c.echo() == "" && !c.draft.Drain().Unsure && c.draft.Drain().Until == nil && !c.isRestarting()
 }
 
+// timeForFirstEcho returns how much longer an unsure drain waits for the containers that are coming up.
+// Once they are ready, a stalled kubelet would make the pod Ready, and any other echoes the gate.
+func (c *chooser) timeForFirstEcho() time.Duration {
+	drain := c.draft.Drain()
+	// Each write starts the record's clock again, and a drain that has led to one has had its wait.
+	if !drain.Unsure || c.echo() != "" || !c.draft.Since().Before(*drain.Until) {
+		return 0
+	}
+	return min(podview.WarmUpLeft(c.Pod, c.Now), drain.Until.Add(podview.WarmUp).Sub(c.Now))
+}
+
 // gracePeriod returns how long the pod has to be unready before batch restarts.
 func (c *chooser) gracePeriod(batch []*plan.Container) time.Duration {
 	var wait time.Duration

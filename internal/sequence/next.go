@@ -183,6 +183,8 @@ func (c *chooser) leaveService(batch []*plan.Container) (action Action, leaving 
 		return c.saveOrWait(c.inGracePeriod(grace)), true
 	case c.Now.Before(*c.draft.Drain().Until):
 		return c.saveOrWait(c.inGracePeriod(grace)), true
+	case c.timeForFirstEcho() > 0:
+		return c.saveOrWait(c.awaitingFirstEcho()), true
 	}
 	return Action{}, false
 }
@@ -265,5 +267,6 @@ func (c *chooser) resize(resizes []*plan.Container) Action {
 		return c.sendResize(c.pending("a resize is about to be sent"), resizes)
 	}
 	c.beginWait(c.timeForResize())
+	c.dateRaises(resizes)
 	return c.action(Save, c.pending("a resize is about to be recorded"))
 }

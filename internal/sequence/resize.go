@@ -24,7 +24,14 @@ func (c *chooser) noteResizes(resizes []*plan.Container) {
 			c.draft.AskRaise(work.Status, c.Pod.Status.PodIP, limit, work.From[limit])
 		}
 	}
+	c.dateRaises(resizes)
 	c.unconfirm(plan.ResizedPaths(resizes)...)
+}
+
+func (c *chooser) dateRaises(resizes []*plan.Container) {
+	for _, work := range resizes {
+		c.draft.DateRaises(work.Name)
+	}
 }
 
 // isRecorded reports whether a container's resize is in the stored record, and only has to be sent.

@@ -67,6 +67,11 @@ func (c *chooser) inGracePeriod(length time.Duration) outcome.Status {
 	}
 }
 
+func (c *chooser) awaitingFirstEcho() outcome.Status {
+	status := c.waiting(reason.Draining, "the gate is closed, and a container is coming up, so the pod may yet turn Ready")
+	return status.Or(outcome.Status{RequeueAfter: c.timeForFirstEcho()})
+}
+
 // impossible is the status of a plan that cannot be carried out in place.
 func (c *chooser) impossible() outcome.Status {
 	status := outcome.Status{Phase: outcome.NeedsRecreate}

@@ -40,6 +40,8 @@ func TestEmergenciesOnARealNode(t *testing.T) {
 		"a third image during a slow stop with no gate":      supersededWhileStopping(false),
 		"a bad tag during a slow stop keeps the budget":      budgetWhileStopping,
 		"a restarting resize and back during a slow stop":    resizedAndBack,
+		"a restarting raise of a container that is killed":   raisedPastTheGracePeriod,
+		"an image goes back during a slow stop, a label not": imageBackAndLabelOn,
 		"a container killed just before the write":           killedBeforeTheWrite(func(p *oracle.Pod) bool { return p.Crash(0) }),
 		"a sandbox killed just before the write":             killedBeforeTheWrite((*oracle.Pod).KillSandbox),
 		"a rollback during a slow pull":                      rollbackWhilePulling,
@@ -64,6 +66,42 @@ func TestARollbackWhileTheKubeletIsPausedOnARealNode(t *testing.T) {
 	p.Run(20*time.Second, nil)
 	resume()
 	e.serves(p, "v1")
+}
+
+// This one runs alone too. The kubelet has seen neither the closed gate nor the container turn ready.
+func TestADrainWhileTheKubeletIsPausedOnARealNode(t *testing.T) {
+	e := newEmergency(t)
+	p := e.start(oracle.Traits{Gated: true, Probed: true, WarmupSeconds: 4})
+	require.True(t, p.Crash(0))
+	e.await(p, "the next container", func() bool {
+		status := p.Latest.Status.ContainerStatuses[0]
+		return status.RestartCount > 0 && status.State.Running != nil
+	})
+	resume := e.PauseKubelet(t)
+	p.Aim(e.spec("v2"))
+	p.Run(8*time.Second, nil)
+	image := p.Latest.Spec.Containers[0].Image
+	resume()
+	require.Equal(t, e.Registry.Name("v1"), image)
+	e.serves(p, "v2")
+}
+
+// And this one. No status that the controller sees shows the container down, and the probe hides the rest.
+func TestAKillThatThePausedKubeletFindsWithARaiseOnARealNode(t *testing.T) {
+	e := newEmergency(t)
+	e.needsResize()
+	p := e.start(oracle.Traits{Probed: true, RestartsFor: []corev1.ResourceName{corev1.ResourceMemory}})
+	p.Run(2*time.Second, nil)
+	resume := e.PauseKubelet(t)
+	require.True(t, p.Crash(0))
+	p.Aim(e.sized("v1", 300, 96))
+	p.Run(time.Second, nil)
+	resume()
+	e.Eventually("the next container", func() bool {
+		status := e.Read(p.Latest).Status.ContainerStatuses[0]
+		return status.RestartCount > 0 && status.Ready
+	})
+	e.ends(p, inplace.Stalled, inplace.ReasonLimitInDoubt)
 }
 
 // slow is how many seconds a slow container takes to stop.
@@ -196,6 +234,25 @@ func resizedAndBack(e *emergency) {
 	p.Aim(e.sized("v1", 300, 96))
 	e.awaitStop(p)
 	p.Aim(e.sized("v1", 300, 64))
+	e.serves(p, "v1")
+}
+
+// The container outlasts its grace period, so it exits as one does that someone else has killed.
+func raisedPastTheGracePeriod(e *emergency) {
+	e.needsResize()
+	p := e.start(oracle.Traits{Gated: true, StopSeconds: 60, RestartsFor: []corev1.ResourceName{corev1.ResourceMemory}})
+	p.Aim(e.sized("v1", 300, 96))
+	e.serves(p, "v1")
+	require.EqualValues(e.t, 137, p.Latest.Status.ContainerStatuses[0].LastTerminationState.Terminated.ExitCode)
+}
+
+func imageBackAndLabelOn(e *emergency) {
+	p := e.start(oracle.Traits{Gated: true, StopSeconds: 3})
+	away, back := e.spec("v2"), e.spec("v1")
+	away.Label, back.Label = "1", "2"
+	p.Aim(away)
+	e.awaitStop(p)
+	p.Aim(back)
 	e.serves(p, "v1")
 }
 
