@@ -9,7 +9,7 @@ import (
 	"github.com/podupdate/podupdate/internal/target"
 )
 
-const defaultCacheSize = 1024
+const cacheSize = 1024
 
 // A TargetCache prepares each template once, so that a controller can ask for its target in every
 // reconcile. The zero value is ready to use. It is safe for concurrent use, and must not be copied.
@@ -17,11 +17,10 @@ const defaultCacheSize = 1024
 // It goes by the content of the template and of the options, so a change to either is always seen,
 // also one made in place. A target has the functions of the options that it was asked for with.
 // Errors are not kept.
+//
+// It keeps 1024 targets, and the least recently used goes first. Each distinct set of options counts.
+// A controller with more in use at once needs several caches, such as one for each namespace.
 type TargetCache struct {
-	// Size is how many targets are kept; the least recently used goes first. Each distinct set of
-	// options counts. It is 1024 unless positive, and is read on first use.
-	Size int
-
 	once  sync.Once
 	cache *target.Cache
 }
@@ -41,12 +40,6 @@ func (c *TargetCache) internal() *target.Cache {
 	if c == nil {
 		return target.NewCache(1)
 	}
-	c.once.Do(func() {
-		size := c.Size
-		if size <= 0 {
-			size = defaultCacheSize
-		}
-		c.cache = target.NewCache(size)
-	})
+	c.once.Do(func() { c.cache = target.NewCache(cacheSize) })
 	return c.cache
 }

@@ -18,7 +18,7 @@ import (
 )
 
 func ExampleTargetCache() {
-	targets := inplace.TargetCache{Size: 5000} // One for the whole controller, with room for all its templates.
+	var targets inplace.TargetCache // One for the whole controller.
 	template := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "db", Image: "db:1"}}}}
 
 	before, _ := targets.ForTemplate(template, inplace.TargetOptions{})
@@ -76,7 +76,7 @@ func TestTheCacheSeesEveryChangeMadeInPlace(t *testing.T) {
 
 func TestTheCacheGoesByBytesAndNotByIdentity(t *testing.T) {
 	podOf, none := stamper(t), inplace.TargetOptions{}
-	for _, cache := range []*inplace.TargetCache{{}, {Size: -1}, nil} {
+	for _, cache := range []*inplace.TargetCache{{}, nil} {
 		wrapped := revisionOf(t, template(t))
 		wrapped.UID, wrapped.ResourceVersion = "same", "1"
 		for _, image := range list("hub/app:1", "hub/app:7") {
@@ -110,7 +110,7 @@ func TestACachedTargetHasItsCallersFunctionsAndNoOnesBaseline(t *testing.T) {
 }
 
 func TestTheCacheIsSafeToShare(t *testing.T) {
-	cache, typed, podOf := inplace.TargetCache{Size: 2}, database(t), stamper(t)
+	cache, typed, podOf := inplace.CacheOfSize(2), database(t), stamper(t)
 	var callers sync.WaitGroup
 	for caller := range 4 {
 		callers.Add(1)
