@@ -130,9 +130,9 @@ func TestImageVolumesAreResolvedAtEachStart(t *testing.T) {
 	p.setImage("app:v2")
 	p.settle()
 	assert.False(t, p.truth("app").Running)
-	assert.Equal(t, map[string]string{"/model": "model"}, p.truth("app").ImageVolumes)
+	assert.Equal(t, map[string]string{"/model": "model"}, p.Kubelet().ImageVolumes(p.key, "app"))
 	p.pass(time.Minute)
-	assert.Equal(t, map[string]string{"/model": "newer"}, p.truth("app").ImageVolumes)
+	assert.Equal(t, map[string]string{"/model": "newer"}, p.Kubelet().ImageVolumes(p.key, "app"))
 
 	require.NoError(t, p.Kubelet().SetImage("model", fake.Image{Unpullable: true}))
 	p.patch(`spec: {containers: [{name: app, image: "app:v3"}, {name: other, image: "app:v3"}]}`)

@@ -36,8 +36,6 @@ type Container struct {
 	Files map[string]string
 	// MemoryVolumes has, by mount path, the size in bytes of each memory-backed emptyDir. No resize changes it.
 	MemoryVolumes map[string]int64
-	// ImageVolumes has, by mount path, the Content that each image volume had when the container started.
-	ImageVolumes map[string]string
 }
 
 // Event is the start or the stop of a container. A slow stop is recorded when it begins.

@@ -21,7 +21,6 @@ type Container struct {
 	Env               map[string]string
 	Files             map[string]string
 	MemoryVolumes     map[string]int64
-	ImageVolumes      map[string]string
 }
 
 // Event has the fields of fake.Event, which documents them.
@@ -58,8 +57,19 @@ func (k *Kubelet) Container(pod types.NamespacedName, name string) (Container, b
 		PodUID: p.seen.UID, ID: c.run.id, Image: c.run.imageName, Content: c.run.image.Content,
 		Running: c.isRunning(), Stopping: c.isRunning() && c.run.stopping, RestartCount: c.restarts,
 		Resources: *c.run.resources.DeepCopy(), LimitsInForce: p.limitsInForce(c), PodLimits: p.podLimitsInForce(),
-		Env: maps.Clone(c.run.env), Files: p.downwardFiles(c), MemoryVolumes: p.memoryVolumesOf(c), ImageVolumes: maps.Clone(c.run.imageVolumes),
+		Env: maps.Clone(c.run.env), Files: p.downwardFiles(c), MemoryVolumes: p.memoryVolumesOf(c),
 	}, true
+}
+
+// ImageVolumes returns, by mount path, the content that each image volume had when the container started.
+func (k *Kubelet) ImageVolumes(pod types.NamespacedName, name string) map[string]string {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	_, c := k.find(pod, name)
+	if c == nil || c.run == nil {
+		return nil
+	}
+	return maps.Clone(c.run.imageVolumes)
 }
 
 // TakeEvents returns the starts and stops since the last call, oldest first.
