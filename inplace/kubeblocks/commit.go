@@ -52,12 +52,12 @@ func (d *Decision) renew(ctx context.Context, pods podadapter.AdapterWithPatch) 
 	}
 	was := *d
 	*d, err = decide(ctx, d.updater, fresh, d.target)
-	return err == nil && d.Write != nil && slices.Equal(d.Changes(), was.Changes()) && d.NeedsSwitchover() == was.NeedsSwitchover()
+	return err == nil && d.Write != nil && slices.Equal(d.step.Changes(), was.step.Changes()) && d.NeedsSwitchover() == was.NeedsSwitchover()
 }
 
 // conclude writes down what the server's answer means, where the next plan could not tell.
 func (d Decision) conclude(ctx context.Context, pods podadapter.AdapterWithPatch, answer *corev1.Pod, sendErr error) error {
-	next, err := d.After(answer, sendErr)
+	next, err := d.step.After(answer, sendErr)
 	// After a write that landed, the update goes on in the next pass.
 	landed := !d.Write.DryRun && next.Phase == inplace.Waiting
 	if err != nil || landed || next.Write == nil || next.Write.DryRun {

@@ -28,7 +28,7 @@ func Example() {
 			log.Fatal(err)
 		}
 		stage := kubeblocks.StageOf(pod, desired, kubeblocks.Options(), time.Now())
-		fmt.Println(stage, decision.Restarts(), "switchover:", decision.NeedsSwitchover("agent"))
+		fmt.Println(stage, decision.Plan.Restarts, "switchover:", decision.NeedsSwitchover("agent"))
 	}
 	// Output:
 	// NotStarted [db] switchover: true

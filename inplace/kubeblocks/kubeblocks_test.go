@@ -151,6 +151,7 @@ func TestARehearsalSparesASwitchoverForAStalePodOrARefusedWrite(t *testing.T) {
 	r.desired.Spec.Volumes = []corev1.Volume{{Name: "data"}}
 	refused := r.plan(r.pod())
 	assert.Equal(t, inplace.ReasonWriteDenied, refused.Reason)
+	assert.Contains(t, refused.String(), "unsigned image")
 	assert.False(t, refused.NeedsSwitchover())
 
 	allow()
@@ -164,10 +165,27 @@ func TestARehearsalSparesASwitchoverForAStalePodOrARefusedWrite(t *testing.T) {
 	assert.True(t, ok)
 }
 
+func TestOneWriteOfAnUpdateHasTheMetadata(t *testing.T) {
+	r, writes := start(t, database()), 0
+	r.desired.Labels["app"], r.db.Resources.Limits["cpu"] = "next", resource.MustParse("2")
+	for range 6 {
+		decision := r.plan(r.pod())
+		require.NoError(t, decision.Commit(r.Ctx, r.Adapter))
+		assert.Equal(t, decision.Pod.Labels["app"] != r.pod().Labels["app"], decision.WritesMetadata())
+		if decision.WritesMetadata() {
+			writes++
+		}
+		r.Pass(10 * time.Second)
+	}
+	assert.Equal(t, 1, writes)
+}
+
 func TestAPodThatIsYetToBeCreatedIsNoError(t *testing.T) {
 	r := start(t, database())
 	assert.Equal(t, inplace.Done, r.plan(database()).Phase)
+	assert.Nil(t, r.plan(database()).Write)
 	r.db.Image = "db:2"
+	assert.NotNil(t, r.plan(database()).Write)
 	next := r.plan(database()).Next
 	assert.Equal(t, "db:2", next.Spec.Containers[0].Image)
 	assert.Empty(t, string(next.UID)+next.ResourceVersion)
@@ -222,7 +240,7 @@ func TestADatabaseRestartBehindAnAgentsHasOneSwitchover(t *testing.T) {
 			for _, change := range test.first {
 				change(r)
 			}
-			for i := 0; i < 10 && len(step().Restarts()) == 0; i++ {
+			for i := 0; i < 10 && !step().WriteRestarts(); i++ {
 				r.Pass(10 * time.Second)
 			}
 			for _, change := range test.then {

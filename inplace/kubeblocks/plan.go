@@ -59,10 +59,14 @@ func TakenDown(pod *corev1.Pod) bool {
 
 // A Decision is what one pass does for one pod.
 type Decision struct {
-	inplace.Step
+	// Result has the pod's phase, and the plan of all that is left to do.
+	inplace.Result
+	// Write is what [Decision.Commit] sends. It is nil if this pass has nothing to send.
+	Write *inplace.Write
 	// Next is the pod as Write would leave it, for a caller that plans on objects. It is nil if Write is.
 	Next *corev1.Pod
 
+	step    inplace.Step
 	updater *inplace.Updater
 	target  *inplace.Target
 	owner   string
@@ -94,8 +98,9 @@ func decide(ctx context.Context, updater *inplace.Updater, pod *corev1.Pod, t *i
 	named := *pod
 	named.UID, named.ResourceVersion = cmp.Or(pod.UID, "uncreated"), cmp.Or(pod.ResourceVersion, "1")
 	step, err := updater.NextStep(ctx, &named, t)
-	d := Decision{Step: step, updater: updater, target: t}
-	switch d.Pod = pod; {
+	step.Pod = pod
+	d := Decision{Result: step.Result, Write: step.Write, step: step, updater: updater, target: t}
+	switch {
 	case err != nil, step.Write == nil:
 	case step.Write.DryRun:
 		d.Next = pod.DeepCopy()
@@ -112,7 +117,7 @@ func invalid(pod *corev1.Pod, err error) Decision {
 }
 
 func resting(pod *corev1.Pod, verdict inplace.Verdict, status inplace.Status) Decision {
-	return Decision{Step: inplace.Step{Result: inplace.Result{Status: status, Plan: inplace.Plan{Verdict: verdict}, Pod: pod}}}
+	return Decision{Result: inplace.Result{Status: status, Plan: inplace.Plan{Verdict: verdict}, Pod: pod}}
 }
 
 // NeedsPolicy reports whether the plan has a change that the workload's policies have a say in. The
@@ -161,7 +166,7 @@ func (d Decision) restartsOn(pod *corev1.Pod, agents []string) (agent, other boo
 // WritesMetadata reports whether this write has the desired labels and annotations. Work that one of
 // them stands for, such as reloading a configuration, is due now.
 func (d Decision) WritesMetadata() bool {
-	return slices.ContainsFunc(d.Changes(), func(c inplace.Change) bool { return strings.HasPrefix(c.Path, "metadata.") })
+	return slices.ContainsFunc(d.step.Changes(), func(c inplace.Change) bool { return strings.HasPrefix(c.Path, "metadata.") })
 }
 
 func isSettled(pod, desired *corev1.Pod, options *inplace.TargetOptions) bool {
