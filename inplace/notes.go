@@ -11,12 +11,14 @@ import (
 // cost that the changes do not show. It has no bearing on the verdict.
 type Note struct {
 	// Path names the field that the note is about, such as "spec.volumes[shm]".
-	Path string   `json:"path"`
+	Path string `json:"path"`
+	// Code is for programs, and never changes.
 	Code NoteCode `json:"code"`
 	// Message is for people, and may be reworded in any release.
 	Message string `json:"message"`
 }
 
+// String gives the note as one line, as in the text of a [Plan].
 func (n Note) String() string { return fmt.Sprintf("%s: %s (%s)", n.Path, n.Message, n.Code) }
 
 // A NoteCode is the stable code of a [Note]. Later releases may add codes. docs/reasons.md says

@@ -33,6 +33,7 @@ const (
 // A crash or a stale cache can show the same pause again, so the work that is done at it must be safe
 // to repeat: switch over if the pod is the primary, and not because it is paused.
 type Pause struct {
+	// Point is where the update waits. Pass it to [Updater.Resume].
 	Point PausePoint `json:"point"`
 	// Containers are all that the update is about to restart or, at [PauseBeforeOpen], has restarted.
 	Containers []string `json:"containers"`

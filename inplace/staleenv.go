@@ -30,10 +30,12 @@ const (
 // some containers, or only for some values. If the values that change for one container come under
 // several rules, Recreate wins over Restart, and that over Agent.
 type StaleEnvRule struct {
-	// Source and Kind say which values and containers the rule is for. Empty means any.
+	// Source says which values the rule is for. Empty means any.
 	Source Source
-	Kind   ContainerKind
-	Then   StaleEnv
+	// Kind says which containers the rule is for. Empty means any.
+	Kind ContainerKind
+	// Then takes the place of [TargetOptions.StaleEnv] for those. It must be set.
+	Then StaleEnv
 }
 
 func internalRules(rules []StaleEnvRule) (converted []target.StaleEnvRule) {

@@ -24,9 +24,10 @@ type Options struct {
 	// StaleEnv is for every value that the daemon does not renew. The default is
 	// [inplace.StaleEnvIgnore], which is what Kruise does.
 	StaleEnv inplace.StaleEnv
-	// KubeletVersion and Clock are as in [inplace.Options].
+	// KubeletVersion looks up a node's version, as in [inplace.Options].
 	KubeletVersion func(ctx context.Context, node string) (string, error)
-	Clock          clock.PassiveClock
+	// Clock times grace periods and deadlines. It is the real one by default.
+	Clock clock.PassiveClock
 }
 
 // A Workload holds what varies between CloneSets, StatefulSets and DaemonSets.
@@ -41,7 +42,9 @@ type Workload struct {
 // Marks are the labels and annotations that a pod gets in the write which starts its update.
 type Marks struct {
 	// Labels must have controller-revision-hash.
-	Labels, Annotations map[string]string
+	Labels map[string]string
+	// Annotations are those that Kruise's AdditionalFuncs set, if any.
+	Annotations map[string]string
 }
 
 // cluster leaves unknown what it cannot read, so that a plan which hangs on that says so.

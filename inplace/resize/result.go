@@ -34,6 +34,7 @@ const (
 
 // A Result says where a resize stands, and why.
 type Result struct {
+	// State is what a caller acts on. Reason and Message explain it.
 	State State `json:"state"`
 	// Reason is empty for Done.
 	Reason inplace.Reason `json:"reason,omitempty"`
@@ -52,6 +53,7 @@ type Result struct {
 	Pod *corev1.Pod `json:"-"`
 }
 
+// String gives the state, the reason and the message as one line.
 func (r Result) String() string {
 	return inplace.Status{Phase: inplace.Phase(r.State), Reason: r.Reason, Message: r.Message}.String()
 }

@@ -16,15 +16,19 @@ import (
 // Custom describes a workload of the caller's own kind. Its functions are optional, and may not
 // modify the pods that they are given.
 type Custom struct {
-	// Owner is the workload. Its pods are those that it controls, and Selector should find them.
-	Owner    client.Object
+	// Owner is the workload. Its pods are those that it controls.
+	Owner client.Object
+	// Selector should find all of those pods, and may find others.
 	Selector labels.Selector
 	// Target is what the pods should have. If it is nil, they are only counted.
 	Target *inplace.Target
 	// Revision has to change whenever Target, Replicas or what Check goes by does.
 	Revision string
 
-	Replicas, MaxUnavailable int
+	// Replicas is how many pods there should be.
+	Replicas int
+	// MaxUnavailable is how many of them may be out of service at once. With a Target, it is at least 1.
+	MaxUnavailable int
 	// Eager lets only the budget hold a pod back: a change that restarts nothing goes to all pods at
 	// once, and a pod that fails halts no other.
 	Eager bool

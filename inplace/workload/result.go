@@ -39,11 +39,11 @@ type Result struct {
 	// Revision names the ControllerRevision that is being rolled out.
 	Revision string `json:"revision,omitempty"`
 
-	// Pods counts those that exist. Updated counts those that were created with the target or have
-	// finished their update to it, and Available those that have served for minReadySeconds.
-	// None counts a pod that a scale-down is about to delete.
-	Pods      int `json:"pods"`
-	Updated   int `json:"updated"`
+	// Pods counts those that exist, except any that a scale-down is about to delete.
+	Pods int `json:"pods"`
+	// Updated counts those of Pods that were created with the target or have finished their update to it.
+	Updated int `json:"updated"`
+	// Available counts those of Pods that have served for minReadySeconds.
 	Available int `json:"available"`
 
 	// NeedRecreate has the pods that only a new one can bring to the target, in order, and why.
@@ -66,7 +66,9 @@ func (r Result) String() string {
 
 // A PodStatus is one pod of a [Result].
 type PodStatus struct {
+	// Pod is the pod as the roller saw it.
 	Pod *corev1.Pod
+	// Status says why the pod is in the list.
 	inplace.Status
 	// Pause is set for a pod of [Result.Paused].
 	Pause *inplace.Pause
@@ -74,10 +76,14 @@ type PodStatus struct {
 	rollout *rollout
 }
 
-// A Move is a pod's entry into a phase or reason. From is zero for a pod that the roller had not seen.
+// A Move is a pod's entry into a phase or reason.
 type Move struct {
-	Pod      string
-	From, To inplace.Status
+	// Pod is the pod's name.
+	Pod string
+	// From is the status that it has left. It is zero for a pod that the roller had not seen.
+	From inplace.Status
+	// To is the status that it has now.
+	To inplace.Status
 	// After is how long From lasted, or zero if that is not known.
 	After time.Duration
 }
