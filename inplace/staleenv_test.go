@@ -84,12 +84,27 @@ func TestABadStaleEnvRuleIsNamed(t *testing.T) {
 	}
 }
 
-func TestEverySourceAndKindCanBeNamedInARule(t *testing.T) {
-	for _, source := range []inplace.Source{inplace.SourceEnvFromMetadata, inplace.SourceEnvFromResources, inplace.SourceSubPathMount} {
-		for _, kind := range []inplace.ContainerKind{inplace.KindRegular, inplace.KindSidecar, inplace.KindInit} {
-			rules := []inplace.StaleEnvRule{{Source: source, Kind: kind, Then: inplace.StaleEnvIgnore}}
-			_, err := inplace.NewTarget(template(t), inplace.TargetOptions{StaleEnvRules: rules})
+func TestARuleMatchesItsOwnSourceAndKindAlone(t *testing.T) {
+	volume := spec("volumes: [{name: v, downwardAPI: {items: [{path: app, " + appField + "}]}}]")
+	sources := map[inplace.Source]string{
+		inplace.SourceEnvFromMetadata:  readsAppLabel,
+		inplace.SourceEnvFromResources: readsCPUOfA,
+		inplace.SourceSubPathMount:     "volumeMounts: [{name: v, mountPath: /m, subPath: app}]",
+	}
+	kinds := map[inplace.ContainerKind]func(string) string{inplace.KindRegular: b, inplace.KindSidecar: side, inplace.KindInit: initial}
+	readers := map[inplace.StaleEnvRule]string{}
+	for source, fields := range sources {
+		for kind, container := range kinds {
+			readers[inplace.StaleEnvRule{Source: source, Kind: kind, Then: inplace.StaleEnvRecreate}] = container(fields)
+		}
+	}
+	for rule := range readers {
+		options := inplace.TargetOptions{StaleEnv: inplace.StaleEnvIgnore, StaleEnvRules: []inplace.StaleEnvRule{rule}}
+		for its, reader := range readers {
+			from, to := newTarget(t, options, volume, reader), newTarget(t, options, volume, reader, labels("app: x"), a(cpu("200m")))
+			plan, err := inplace.Compare(from, to, clusterOf(t, "1.34"))
 			require.NoError(t, err)
+			require.Equal(t, rule == its, plan.Verdict == inplace.Recreate, "the rule %v, and the reader %s: %s", rule, reader, plan)
 		}
 	}
 }

@@ -105,6 +105,16 @@ func TestImageVolumesThatARestartPullsArePulledAhead(t *testing.T) {
 	}
 }
 
+func TestAnImageVolumeCanBePulledWithNoUpdater(t *testing.T) {
+	f := newFixture(t, nil)
+	status, err := f.puller.PullWithVolumes(f.Ctx, f.workload("web"), nil, map[string]string{"model": "model:1"})
+	require.NoError(t, err)
+	require.Equal(t, inplace.Waiting, status.Phase)
+	require.Len(t, f.only().Spec.Containers, 1)
+	require.Equal(t, "model:1", f.only().Spec.Containers[0].Image)
+	require.Equal(t, corev1.PullAlways, f.only().Spec.Containers[0].ImagePullPolicy)
+}
+
 func TestTheSecurityContextCanBeReplaced(t *testing.T) {
 	for _, context := range []*corev1.PodSecurityContext{{}, {RunAsUser: ptr.To[int64](1000680000)}} {
 		f := newFixture(t, nil)

@@ -1,6 +1,7 @@
 package workload_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -99,6 +100,7 @@ func TestWhatNeedsANewPodIsNamedAndEvictedOnlyByOption(t *testing.T) {
 			assert.Equal(t, []any{inplace.NeedsRecreate, c.reason, "db-2"}, []any{r.result.Phase, r.result.Reason, r.result.Pod})
 			require.Len(t, r.result.NeedRecreate, 3)
 			assert.Equal(t, c.reason, r.result.NeedRecreate[2].Reason)
+			assert.Contains(t, r.result.NeedRecreate[2].String(), string(c.reason))
 
 			r.options = workload.Options{Evict: true, Target: inplace.TargetOptions{Policy: inplace.InPlaceOnly}}
 			r.rounds(5)
@@ -202,6 +204,23 @@ func TestAPodDisruptionBudgetThatAllowsNothingHoldsRestartsAndEvictions(t *testi
 	assert.Equal(t, 3, r.fewest)
 	require.NoError(t, r.Client().Delete(r.Ctx, budget))
 	r.until(inplace.Done, "")
+}
+
+func TestMovesTellEachStatusOfAPodOnce(t *testing.T) {
+	r := newRig(t)
+	r.edit(image("db:v2"))
+	var moves []workload.Move
+	for range 30 {
+		r.rounds(1)
+		moves = append(moves, r.result.Moves...)
+	}
+	moves = slices.DeleteFunc(moves, func(m workload.Move) bool { return m.Pod != "db-2" })
+	require.Greater(t, len(moves), 1)
+	for i, move := range moves[1:] {
+		assert.Equal(t, []any{moves[i].To.Phase, moves[i].To.Reason}, []any{move.From.Phase, move.From.Reason})
+		assert.NotEqual(t, []any{move.From.Phase, move.From.Reason}, []any{move.To.Phase, move.To.Reason})
+	}
+	assert.Equal(t, inplace.Done, moves[len(moves)-1].To.Phase)
 }
 
 func TestARestartIsBookedByOption(t *testing.T) {
