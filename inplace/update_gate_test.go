@@ -103,6 +103,14 @@ func TestADrainWaitsAMinuteAtMostForAContainerThatMayTurnReady(t *testing.T) {
 	r.expect(inplace.Waiting, inplace.ReasonRestarting)
 }
 
+func TestAContainerThatKeepsComingUpDoesNotKeepADrainWaiting(t *testing.T) {
+	r := warmingUp(t)
+	r.pass(50 * time.Second)
+	r.crash("a")
+	r.settle()
+	require.Equal(t, 15*time.Second, r.expect(inplace.Waiting, inplace.ReasonDraining).RequeueAfter)
+}
+
 func TestAContainerThatIsUnlikelyToTurnReadyHoldsBackNoRollback(t *testing.T) {
 	for tag, after := range map[string]time.Duration{"unready": time.Minute, "later": 2 * time.Second, "crash": 0, "bad": 0} {
 		t.Run(tag, func(t *testing.T) {

@@ -32,3 +32,38 @@ func TestOnlyAContainerThatFailsByItselfCannotStayUp(t *testing.T) {
 		assert.Equal(t, c.want, CannotStayUp(&status), name)
 	}
 }
+
+func TestAPodIsWarmingUpOnlyWhileEachUnreadyContainerIs(t *testing.T) {
+	now := time.Now()
+	ago := func(seconds time.Duration) metav1.Time { return metav1.NewTime(now.Add(-seconds * time.Second)) }
+	started := func(seconds time.Duration) corev1.ContainerStatus {
+		return corev1.ContainerStatus{State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: ago(seconds)}}}
+	}
+	exited := func(code int32, ran time.Duration) corev1.ContainerStatus {
+		exit := &corev1.ContainerStateTerminated{ExitCode: code, StartedAt: ago(5 + ran), FinishedAt: ago(5)}
+		return corev1.ContainerStatus{State: corev1.ContainerState{Terminated: exit}}
+	}
+	ready := started(600)
+	ready.Ready = true
+	for name, c := range map[string]struct {
+		a, b corev1.ContainerStatus
+		want time.Duration
+	}{
+		"both are ready":            {ready, ready, 0},
+		"one has just started":      {ready, started(10), 50 * time.Second},
+		"both have":                 {started(30), started(10), 30 * time.Second},
+		"one has long been unready": {started(10), started(600), 0},
+		"one was killed":            {ready, exited(137, 1), 55 * time.Second},
+		"one failed after a while":  {ready, exited(1, 600), 55 * time.Second},
+		"one fails as it starts":    {started(10), exited(1, 1), 0},
+		"one has not started":       {started(10), corev1.ContainerStatus{}, 0},
+		"the node's clock is ahead": {ready, started(-600), 0},
+	} {
+		c.a.Name, c.b.Name = "a", "b"
+		pod := &corev1.Pod{
+			Spec:   corev1.PodSpec{Containers: []corev1.Container{{Name: "a"}, {Name: "b"}}},
+			Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{c.a, c.b}},
+		}
+		assert.Equal(t, c.want, WarmUpLeft(pod, now), name)
+	}
+}
