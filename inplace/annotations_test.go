@@ -94,8 +94,11 @@ func TestEveryFieldThatVersion2AddsIsPinned(t *testing.T) {
 	golden(t, "format-2/progress.json", progress.Encode())
 
 	asked := time.Date(2030, 1, 1, 0, 0, 0, 5e8, time.UTC)
-	progress.Containers = map[string]*record.Container{"a": {MemoryRaise: &record.Raise{From: "64Mi", PodIP: "10.0.0.1", Asked: &asked}}}
-	golden(t, "format-2/progress-raise.json", progress.Encode())
+	progress.Containers = map[string]*record.Container{
+		"a": {MemoryRaise: &record.Raise{From: "64Mi", PodIP: "10.0.0.1", Asked: &asked}},
+		"b": {Restart: &record.Restart{Writes: 2, Evidence: record.Evidence{PodIP: "10.0.0.1"}}},
+	}
+	golden(t, "format-2/progress-causes.json", progress.Encode())
 
 	golden(t, "format-2/pauses.json", record.Progress{Pauses: &record.Pauses{
 		Target: "AAAAAAAA", Waiting: &record.Pause{Point: record.BeforeOpen},

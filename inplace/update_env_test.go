@@ -86,20 +86,28 @@ func TestARollbackThatOvertakesTheKubelet(t *testing.T) {
 		require.Equal(t, "z", r.truth("b").Env["APP"])
 		require.Equal(t, list("b", "b"), r.restarted())
 	})
-	t.Run("of the image alone does not trust two crashes to bring the label", func(t *testing.T) {
-		r := running(t, b(readsAppLabel))
-		r.options.StaleEnv = inplace.StaleEnvRestart
-		r.aim(b(image("2")), labels("app: x")).write()
-		r.aim(b(image("1")), labels("app: x")).reconcile()
-		for range 2 {
-			require.NoError(t, r.Kubelet().Crash(r.key, "b"))
-			r.clock.Step(time.Minute)
+	for name, second := range map[string]func(*rig){
+		"two crashes":                func(r *rig) { r.crash("b") },
+		"a crash and a lost sandbox": func(r *rig) { require.NoError(r.t, r.Kubelet().KillSandbox(r.key)) },
+	} {
+		t.Run("of the image alone does not trust "+name+" to bring the label", func(t *testing.T) {
+			r := running(t, b(readsAppLabel))
+			r.options.StaleEnv = inplace.StaleEnvRestart
+			r.aim(b(image("2")), labels("app: x")).write()
+			r.aim(b(image("1")), labels("app: x")).reconcile()
+			r.crash("b")
 			r.move(fake.Act)
-		}
-		require.Equal(t, "db", r.truth("b").Env["APP"])
-		r.finish()
-		require.Equal(t, "x", r.truth("b").Env["APP"])
-	})
+			second(r)
+			for range 5 {
+				r.clock.Step(time.Minute)
+				r.move(fake.Act)
+			}
+			require.EqualValues(t, 2, r.truth("b").RestartCount)
+			require.Equal(t, "db", r.truth("b").Env["APP"])
+			r.finish()
+			require.Equal(t, "x", r.truth("b").Env["APP"])
+		})
+	}
 	t.Run("of the image alone does not trust a crash to bring the label", func(t *testing.T) {
 		r := running(t, b(readsAppLabel))
 		r.options.StaleEnv = inplace.StaleEnvRestart

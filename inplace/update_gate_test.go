@@ -87,16 +87,17 @@ func TestACrashIsNoAnswerToAClosedGate(t *testing.T) {
 }
 
 // warmingUp returns a rig whose gate has just closed, on a new container that is not ready.
-func warmingUp(t *testing.T) *rig {
+func warmingUp(t *testing.T, options inplace.TargetOptions) *rig {
 	r := running(t, a(probed))
 	r.aim(a(image("unready"))).reaches(inplace.Waiting, inplace.ReasonContainerNotReady)
 	r.settle()
+	r.options = options
 	r.aim(a(image("2"))).expect(inplace.Waiting, inplace.ReasonGracePeriod)
 	return r
 }
 
 func TestADrainWaitsAMinuteAtMostForAContainerThatMayTurnReady(t *testing.T) {
-	r := warmingUp(t)
+	r := warmingUp(t, inplace.TargetOptions{Deadline: 10 * time.Second})
 	r.clock.Step(20 * time.Second)
 	require.Equal(t, 40*time.Second, r.expect(inplace.Waiting, inplace.ReasonDraining).RequeueAfter)
 	r.clock.Step(40 * time.Second)
@@ -104,11 +105,25 @@ func TestADrainWaitsAMinuteAtMostForAContainerThatMayTurnReady(t *testing.T) {
 }
 
 func TestAContainerThatKeepsComingUpDoesNotKeepADrainWaiting(t *testing.T) {
-	r := warmingUp(t)
+	r := warmingUp(t, inplace.TargetOptions{})
 	r.pass(50 * time.Second)
 	r.crash("a")
 	r.settle()
 	require.Equal(t, 15*time.Second, r.expect(inplace.Waiting, inplace.ReasonDraining).RequeueAfter)
+}
+
+func TestAContainerThatComesUpAgainDoesNotCallOffAPause(t *testing.T) {
+	r := running(t, a(probed))
+	r.aim(a(image("unready"))).reaches(inplace.Waiting, inplace.ReasonContainerNotReady)
+	r.pass(time.Minute)
+	r.options.Pauses = []inplace.PausePoint{inplace.PauseBeforeRestart}
+	r.aim().reconcile()
+	r.pass(5 * time.Second)
+	paused := r.reconcile().Pause
+	require.NotNil(t, paused)
+	r.crash("a")
+	r.settle()
+	require.Equal(t, paused, r.reconcile().Pause)
 }
 
 func TestAContainerThatIsUnlikelyToTurnReadyHoldsBackNoRollback(t *testing.T) {
@@ -129,7 +144,7 @@ func TestAContainerThatIsUnlikelyToTurnReadyHoldsBackNoRollback(t *testing.T) {
 }
 
 func TestADrainThatHasLedToARestartWaitsForNoOtherContainer(t *testing.T) {
-	r := warmingUp(t)
+	r := warmingUp(t, inplace.TargetOptions{})
 	r.setImage("2", fake.Image{NeverReady: true})
 	r.clock.Step(time.Minute)
 	r.expect(inplace.Waiting, inplace.ReasonRestarting)

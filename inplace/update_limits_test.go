@@ -140,6 +140,21 @@ func TestALimitThatMayHaveMissedIsInDoubt(t *testing.T) {
 	}
 }
 
+func TestAFastClockDoesNotMakeTheKubeletsOwnKillLookEarly(t *testing.T) {
+	const skew = 5 * time.Second
+	r := newRig(t, fake.Options{})
+	r.setImage("stubborn", fake.Image{StopTime: time.Hour})
+	r.start(limited(a(image("stubborn") + ", " + restartsForMemory))...)
+	r.pass(time.Hour)
+	r.aim(a(limits(moreMemory))).send()
+	r.clock.SetTime(r.clock.Now().Add(-skew))
+	r.settle()
+	r.reconcile()
+	r.pass(corev1.DefaultTerminationGracePeriodSeconds * time.Second)
+	r.finish()
+	require.Equal(t, "512Mi", r.memoryInForce())
+}
+
 func TestTheDoubtAboutALimitEndsWithItsNextChange(t *testing.T) {
 	for name, c := range map[string]struct {
 		fields, next string

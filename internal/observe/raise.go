@@ -41,9 +41,7 @@ func (o *observer) followRaises(c podview.Container, status *corev1.ContainerSta
 func (o *observer) wasStoppedFor(raise *record.Raise, c podview.Container, status *corev1.ContainerStatus) bool {
 	restart, exit := o.entry(c).Restart, status.LastTerminationState.Terminated
 	heldBack := podview.WaitingReason(status) == podview.CrashLoop && exit != nil && exit.ContainerID == raise.ContainerID
-	// A failed probe and a lost sandbox stop a container just as gently.
-	otherCause := c.LivenessProbe != nil || c.StartupProbe != nil || raise.PodIP != o.pod.Status.PodIP || podview.SandboxMovedSinceExit(o.pod, status)
-	return restart != nil && !restart.ChangesImage() && heldBack && !podview.ExitedAbruptly(status) && !otherCause
+	return restart != nil && !restart.ChangesImage() && heldBack && podview.WasStoppedForSpec(o.pod, c, status, raise.PodIP)
 }
 
 // judgeRaises is for a resize that has ended. A raise has reached the pod's cgroup if the kubelet

@@ -46,6 +46,9 @@ func (o *observer) observeRestart(c podview.Container, status *corev1.ContainerS
 		// The restart is the resize's own, and so is the proof that it was made.
 		o.endResize(c, status, restart.HasLanded(), waiting)
 	}
+	if restart.HasLanded() && o.stoppedOneInBetween(c, status) {
+		o.draft.FirstSpecLeft(c)
+	}
 	crashed := o.entry(c).Restart.HasCrashed(status)
 	switch {
 	case restart.Stage != Pending && !status.Ready:
@@ -61,6 +64,13 @@ func (o *observer) observeRestart(c podview.Container, status *corev1.ContainerS
 		o.facts.Restarts = append(o.facts.Restarts, restart)
 	}
 	o.report(waiting)
+}
+
+// stoppedOneInBetween reports whether the kubelet has started a container since an overtaken restart was
+// asked, and then stopped it for a later spec.
+func (o *observer) stoppedOneInBetween(c podview.Container, status *corev1.ContainerStatus) bool {
+	r := o.entry(c).Restart
+	return r.PodIP != "" && r.SoFar(status) > 1 && !r.HasCrashed(status) && podview.WasStoppedForSpec(o.pod, c, status, r.PodIP)
 }
 
 // judgeRestart returns no wait if the container runs what the spec now says.

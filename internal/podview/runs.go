@@ -46,11 +46,16 @@ func failedByItself(exit *corev1.ContainerStateTerminated) bool {
 	return failedFast(exit) && (exit.ExitCode != killed || exit.Reason == oomKilled)
 }
 
+// hasFailedTwice reports whether a container that has just exited is in a crash loop.
+func hasFailedTwice(status *corev1.ContainerStatus) bool {
+	return failedByItself(status.State.Terminated) && failedByItself(status.LastTerminationState.Terminated)
+}
+
 // WarmUp is how long a container that has just started or died is expected to turn ready at any moment.
 const WarmUp = time.Minute
 
 // WarmUpLeft returns how much longer that holds for every container that keeps the pod unready. It is
-// zero if there is none. Like [Probation], it says zero under clock skew.
+// zero if there is none. It compares the node's clock with ours, so a time a minute ahead gives zero too.
 func WarmUpLeft(pod *corev1.Pod, now time.Time) (left time.Duration) {
 	for c := range Containers(&pod.Spec) {
 		status := StatusOf(pod, c.Name)
@@ -60,7 +65,7 @@ func WarmUpLeft(pod *corev1.Pod, now time.Time) (left time.Duration) {
 		var since time.Time
 		if IsRunning(status) {
 			since = status.State.Running.StartedAt.Time
-		} else if exit := status.State.Terminated; exit != nil && !failedByItself(exit) {
+		} else if exit := status.State.Terminated; exit != nil && !hasFailedTwice(status) {
 			since = exit.FinishedAt.Time
 		}
 		age := now.Sub(since)
@@ -117,11 +122,19 @@ func WasFoundDead(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
 	shownDown := !probed && movedSinceExit(pod, corev1.ContainersReady, exit) && (lasting == 1 || ExitedAbruptly(status))
 	// Times are in whole seconds, so a run within one second leaves only its exit code to go by.
 	failedAtOnce := ExitedAbruptly(status) && exit.FinishedAt.Equal(&exit.StartedAt)
-	return exit.Reason == oomKilled || failedAtOnce || shownDown || SandboxMovedSinceExit(pod, status)
+	return exit.Reason == oomKilled || failedAtOnce || shownDown || sandboxMovedSinceExit(pod, status)
 }
 
-// SandboxMovedSinceExit reports whether the pod has lost or got a sandbox since the container's last run.
-func SandboxMovedSinceExit(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
+// WasStoppedForSpec reports whether the container's last run ended cleanly, and with no sign of another
+// cause than a change of its spec. podIP is the pod's address from before that.
+func WasStoppedForSpec(pod *corev1.Pod, c Container, status *corev1.ContainerStatus, podIP string) bool {
+	// A failed probe and a lost sandbox stop a container just as gently.
+	otherCause := c.LivenessProbe != nil || c.StartupProbe != nil || podIP != pod.Status.PodIP || sandboxMovedSinceExit(pod, status)
+	return status.LastTerminationState.Terminated != nil && !ExitedAbruptly(status) && !otherCause
+}
+
+// sandboxMovedSinceExit reports whether the pod has lost or got a sandbox since the container's last run.
+func sandboxMovedSinceExit(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
 	return movedSinceExit(pod, corev1.PodReadyToStartContainers, status.LastTerminationState.Terminated)
 }
 

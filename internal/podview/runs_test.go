@@ -43,8 +43,10 @@ func TestAPodIsWarmingUpOnlyWhileEachUnreadyContainerIs(t *testing.T) {
 		exit := &corev1.ContainerStateTerminated{ExitCode: code, StartedAt: ago(5 + ran), FinishedAt: ago(5)}
 		return corev1.ContainerStatus{State: corev1.ContainerState{Terminated: exit}}
 	}
-	ready := started(600)
-	ready.Ready = true
+	ready, looping := started(600), exited(1, 1)
+	ready.Ready, looping.LastTerminationState = true, looping.State
+	killedTwice := exited(137, 1)
+	killedTwice.LastTerminationState = killedTwice.State
 	for name, c := range map[string]struct {
 		a, b corev1.ContainerStatus
 		want time.Duration
@@ -53,9 +55,9 @@ func TestAPodIsWarmingUpOnlyWhileEachUnreadyContainerIs(t *testing.T) {
 		"one has just started":      {ready, started(10), 50 * time.Second},
 		"both have":                 {started(30), started(10), 30 * time.Second},
 		"one has long been unready": {started(10), started(600), 0},
-		"one was killed":            {ready, exited(137, 1), 55 * time.Second},
-		"one failed after a while":  {ready, exited(1, 600), 55 * time.Second},
-		"one fails as it starts":    {started(10), exited(1, 1), 0},
+		"one was killed twice":      {ready, killedTwice, 55 * time.Second},
+		"one has failed once":       {ready, exited(1, 1), 55 * time.Second},
+		"one is in a crash loop":    {started(10), looping, 0},
 		"one has not started":       {started(10), corev1.ContainerStatus{}, 0},
 		"the node's clock is ahead": {ready, started(-600), 0},
 	} {

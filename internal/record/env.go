@@ -1,10 +1,6 @@
 package record
 
-import (
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/podupdate/podupdate/internal/podview"
-)
+import "github.com/podupdate/podupdate/internal/podview"
 
 // An env var that reads a label, an annotation or a size gets its value when the container starts,
 // and status does not show it. So the record follows it, and this file has every step of that:
@@ -195,27 +191,32 @@ func (e *Env) restartCalledOff() {
 	}
 }
 
-// EnvLanded is for a container that has its new image, and may have yet to turn ready or to stay up.
-// What it started with is settled even so.
-func (d *Draft) EnvLanded(container podview.Container, status *corev1.ContainerStatus) {
-	// A resize may bring another restart.
-	if c := d.container(container.Name); c.Resize == nil {
-		c.Env = c.Env.afterRestart(status, container.Image, c.Restart)
+// FirstSpecLeft says that the kubelet has moved on from the spec that it had before the container's
+// restart. If no spec in between has the present image, a new container with it has the present values.
+func (d *Draft) FirstSpecLeft(container podview.Container) {
+	if c := d.container(container.Name); c.Env != nil && c.Env.Restarted && c.Restart.HasReturnedOnce(container.Image) {
+		c.Env.Overtaken = false
 	}
 }
 
-// afterRestart returns what is still to be remembered once the container that status shows has been
+// EnvLanded is for a container that has its new image, and may have yet to turn ready or to stay up.
+// What it started with is settled even so.
+func (d *Draft) EnvLanded(container podview.Container, containerID string) {
+	// A resize may bring another restart.
+	if c := d.container(container.Name); c.Resize == nil {
+		c.Env = c.Env.afterRestart(containerID, container.Image, c.Restart)
+	}
+}
+
+// afterRestart returns what is still to be remembered once the container with this ID has been
 // accepted as the right one.
-func (e *Env) afterRestart(status *corev1.ContainerStatus, image string, finished *Restart) *Env {
-	switch containerID := status.ContainerID; {
+func (e *Env) afterRestart(containerID, image string, finished *Restart) *Env {
+	switch {
 	case e == nil || !e.Restarted:
 		return e
 	case e.ContainerID == containerID && !finished.Agent:
 		// A change that was undone in time leaves the old container running, with its old env.
 		return &Env{ContainerID: containerID, Values: e.Values}
-	case e.Overtaken && finished.HasReturnedOnce(image) && finished.ranInBetween(status):
-		// Of the specs after the first, only the last has this image.
-		return nil
 	case e.Overtaken && finished.HasReturnedOnce(image):
 		return &Env{ContainerID: containerID, Values: e.Values, Overtaken: true}
 	case e.Overtaken:

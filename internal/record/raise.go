@@ -56,11 +56,16 @@ func (d *Draft) AskRaise(status *corev1.ContainerStatus, podIP string, limit pod
 // DateRaises notes that a container's raises are asked for with the present wait. A resize that replaces
 // another gets no date, as the container may be stopping already.
 func (d *Draft) DateRaises(name string) {
-	c := d.container(name)
+	if c := d.container(name); c.Resize.Restarts && !c.Resize.Superseded {
+		c.dateRaises(d.progress.Since)
+	}
+}
+
+func (c *Container) dateRaises(asked *time.Time) {
 	for _, limit := range podview.Limits() {
-		if raise := c.raise(limit); *raise != nil && c.Resize.Restarts && !c.Resize.Superseded {
+		if raise := c.raise(limit); *raise != nil {
 			*raise = clone(*raise)
-			(*raise).Asked = d.progress.Since
+			(*raise).Asked = asked
 		}
 	}
 }

@@ -36,7 +36,7 @@ func TestAContainerThatFollowsAnOvertakenRestartMayHaveEitherValues(t *testing.T
 
 func TestAFailedPullIsSavedAgainForAnotherContainerID(t *testing.T) {
 	var stored Draft
-	stored.AskImage(runningAs("old"), ImageChange{From: "app:1", To: "app:typo"})
+	stored.AskImage(runningAs("old"), "", ImageChange{From: "app:1", To: "app:typo"})
 	stored.ImageUnpulled(runningAs("old"), "not found")
 	stored.progress.State = Disrupting
 
@@ -52,7 +52,7 @@ func TestNoSecondRestartIsAwaitedOfANewImageThatHasItsSize(t *testing.T) {
 	container, _ := podview.FindSized(&corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "a", Resources: size}}}}, "a")
 	for shown, awaited := range map[string]bool{"1": true, "2": false} {
 		var d Draft
-		d.AskImage(runningAs("old"), ImageChange{From: "app:1", To: "app:2"})
+		d.AskImage(runningAs("old"), "", ImageChange{From: "app:1", To: "app:2"})
 		d.AwaitResize("a", true)
 		status := runningAs("new")
 		status.Resources = &corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(shown)}}
@@ -64,8 +64,8 @@ func TestNoSecondRestartIsAwaitedOfANewImageThatHasItsSize(t *testing.T) {
 func TestAnImageThatHasReturnedTwiceMayHaveStartedInBetween(t *testing.T) {
 	var d Draft
 	for _, once := range []bool{true, false} {
-		d.AskImage(runningAs("old"), ImageChange{From: "app:1", To: "app:2"})
-		d.AskImage(runningAs("old"), ImageChange{From: "app:2", To: "app:1"})
+		d.AskImage(runningAs("old"), "", ImageChange{From: "app:1", To: "app:2"})
+		d.AskImage(runningAs("old"), "", ImageChange{From: "app:2", To: "app:1"})
 		assert.Equal(t, once, d.Container("a").Restart.HasReturnedOnce("app:1"))
 	}
 }

@@ -40,13 +40,6 @@ func (r *Restart) HasReturnedOnce(image string) bool {
 	return r.Writes < awayBackAwayBack && isSameName(image, r.FirstImage())
 }
 
-// ranInBetween reports whether a container has both started and been told to stop since the first write.
-// So the kubelet has seen a later spec than the first, and it never goes back to that.
-func (r *Restart) ranInBetween(status *corev1.ContainerStatus) bool {
-	restarts := status.RestartCount - r.Count
-	return restarts > 1 && !r.HasCrashed(status) && status.LastTerminationState.Terminated != nil && !podview.ExitedAbruptly(status)
-}
-
 // isSameName allows for admission, which may have given an earlier image another registry.
 func isSameName(a, b string) bool { return path.Base(a) == path.Base(b) }
 
@@ -81,7 +74,7 @@ func (d *Draft) AskRestart(status *corev1.ContainerStatus, byAgent bool) {
 }
 
 // AskImage is for a write of a new image.
-func (d *Draft) AskImage(status *corev1.ContainerStatus, image ImageChange) {
+func (d *Draft) AskImage(status *corev1.ContainerStatus, podIP string, image ImageChange) {
 	afterFailedPull := d.Container(status.Name).Restart.IsUnpulled(status)
 	c := d.countWrite(status, false)
 	r := c.Restart
@@ -94,6 +87,9 @@ func (d *Draft) AskImage(status *corev1.ContainerStatus, image ImageChange) {
 		r.LastID, r.LastCount = status.ContainerID, status.RestartCount
 	}
 	c.Env.restartAsked(r.isOvertakenBy(image.To, status))
+	if c.Env != nil && c.Env.Overtaken && r.LastID == "" {
+		r.PodIP = podIP
+	}
 }
 
 func (d *Draft) countWrite(status *corev1.ContainerStatus, byAgent bool) *Container {
@@ -180,5 +176,5 @@ func (d *Draft) Restarted(container podview.Container, status *corev1.ContainerS
 		d.AwaitRestart(container.Name, RestartOf(status))
 		return
 	}
-	c.Env = c.Env.afterRestart(status, container.Image, finished)
+	c.Env = c.Env.afterRestart(status.ContainerID, container.Image, finished)
 }

@@ -48,6 +48,10 @@ func (d *Draft) PullBackClock(now time.Time) {
 	if since := d.Since(); since.After(limit) {
 		back := now.Sub(since)
 		p.Since, p.Deadline = shifted(p.Since, back), shifted(p.Deadline, back)
+		for _, c := range p.Containers {
+			// Even now would be too late for these.
+			c.dateRaises(nil)
+		}
 		switch takenOver := p.SettleMillis == 0; {
 		case p.Drain == nil:
 		case takenOver:

@@ -69,11 +69,12 @@ func (c *chooser) isUnreadyByChance() bool {
 }
 
 // timeForFirstEcho returns how much longer an unsure drain waits for the containers that are coming up.
-// Once they are ready, a stalled kubelet would make the pod Ready, and any other echoes the gate.
+// Once they are ready, a stalled kubelet would make the pod Ready, and one that works would echo the gate.
 func (c *chooser) timeForFirstEcho() time.Duration {
 	drain := c.draft.Drain()
-	// Each write starts the record's clock again, and a drain that has led to one has had its wait.
-	if !drain.Unsure || c.echo() != "" || !c.draft.Since().Before(*drain.Until) {
+	// A drain that has led to a write, which starts the record's clock again, or to a pause has had its wait.
+	waited := !c.draft.Since().Before(*drain.Until) || c.Record.Pauses().WaitsAt(record.BeforeRestart)
+	if !drain.Unsure || c.echo() != "" || waited {
 		return 0
 	}
 	return min(podview.WarmUpLeft(c.Pod, c.Now), drain.Until.Add(podview.WarmUp).Sub(c.Now))

@@ -67,9 +67,12 @@ func (c *chooser) inGracePeriod(length time.Duration) outcome.Status {
 	}
 }
 
+// awaitingFirstEcho is never a stall, as it ends by itself.
 func (c *chooser) awaitingFirstEcho() outcome.Status {
-	status := c.waiting(reason.Draining, "the gate is closed, and a container is coming up, so the pod may yet turn Ready")
-	return status.Or(outcome.Status{RequeueAfter: c.timeForFirstEcho()})
+	return outcome.Status{
+		Phase: outcome.Waiting, Reason: reason.Draining, Since: c.draft.Since(), RequeueAfter: c.timeForFirstEcho(),
+		Message: "the gate is closed, and a container is coming up, so the pod may yet turn Ready",
+	}
 }
 
 // impossible is the status of a plan that cannot be carried out in place.
