@@ -35,11 +35,11 @@ func TestOnlyAContainerThatFailsByItselfCannotStayUp(t *testing.T) {
 
 func TestAPodIsWarmingUpOnlyWhileEachUnreadyContainerIs(t *testing.T) {
 	now := time.Now()
-	ago := func(seconds time.Duration) metav1.Time { return metav1.NewTime(now.Add(-seconds * time.Second)) }
-	started := func(seconds time.Duration) corev1.ContainerStatus {
+	ago := func(seconds int) metav1.Time { return metav1.NewTime(now.Add(-time.Duration(seconds) * time.Second)) }
+	started := func(seconds int) corev1.ContainerStatus {
 		return corev1.ContainerStatus{State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: ago(seconds)}}}
 	}
-	exited := func(code int32, ran time.Duration) corev1.ContainerStatus {
+	exited := func(code int32, ran int) corev1.ContainerStatus {
 		exit := &corev1.ContainerStateTerminated{ExitCode: code, StartedAt: ago(5 + ran), FinishedAt: ago(5)}
 		return corev1.ContainerStatus{State: corev1.ContainerState{Terminated: exit}}
 	}
