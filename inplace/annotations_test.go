@@ -96,7 +96,7 @@ func TestEveryFieldThatVersion2AddsIsPinned(t *testing.T) {
 	asked := time.Date(2030, 1, 1, 0, 0, 0, 5e8, time.UTC)
 	progress.Containers = map[string]*record.Container{
 		"a": {MemoryRaise: &record.Raise{From: "64Mi", PodIP: "10.0.0.1", Asked: &asked}},
-		"b": {Restart: &record.Restart{Writes: 2, Evidence: record.Evidence{PodIP: "10.0.0.1"}}},
+		"b": {Restart: &record.Restart{Writes: 2, Values: record.ValuesByImage{"AAAAAAAA": "BBBBBBBB", "CCCCCCCC": ""}, Evidence: record.Evidence{PodIP: "10.0.0.1"}}},
 	}
 	golden(t, "format-2/progress-causes.json", progress.Encode())
 

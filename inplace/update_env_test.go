@@ -1,6 +1,7 @@
 package inplace_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -119,6 +120,41 @@ func TestARollbackThatOvertakesTheKubelet(t *testing.T) {
 		r.finish()
 		require.Equal(t, "x", r.truth("b").Env["APP"])
 	})
+}
+
+// Each step is a tag and a label. The kubelet acts on the spec of one step, and then only on the last.
+func TestARollbackToAnyUnfinishedTemplateLeavesTheRightValueAndNoSpareRestart(t *testing.T) {
+	for name, c := range map[string]struct {
+		steps        []string
+		acted, stops int
+	}{
+		"the label changes with the third image":  {list("2 db", "3 x", "2 db"), 0, 1},
+		"the label changes with the second image": {list("2 x", "3 x", "2 x"), 0, 1},
+		"the label changes with both":             {list("2 x", "3 z", "2 x"), 0, 1},
+		"the kubelet has seen the third image":    {list("2 db", "3 x", "2 db"), 1, 2},
+		"there and back twice":                    {list("2 x", "1 db", "2 x", "1 db"), 0, 2},
+		"the label does not go back":              {list("2 x", "3 z", "2 z"), 0, 2},
+		"one image has had two labels":            {list("2 x", "3 z", "2 z", "3 z", "2 z"), 0, 2},
+		"the later of two labels has come back":   {list("2 x", "3 z", "2 z", "3 z", "2 x"), 2, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := running(t, b(readsAppLabel))
+			r.options.StaleEnv = inplace.StaleEnvRestart
+			var tag, label string
+			for i, step := range c.steps {
+				tag, label, _ = strings.Cut(step, " ")
+				if r.aim(b(image(tag)), labels("app: "+label)); i == 0 {
+					r.write()
+				}
+				if r.reconcile(); i == c.acted {
+					r.move(fake.Observe, fake.Act)
+				}
+			}
+			r.finish()
+			require.Equal(t, label, r.truth("b").Env["APP"])
+			require.Len(t, r.restarted(), c.stops)
+		})
+	}
 }
 
 // The container may have crashed unseen, and be starting with the value in between.

@@ -43,6 +43,17 @@ func (r Reader) ReadsSizeOf(resizes []*Container) bool {
 // PresentValues returns a digest of what r would read if it started now.
 func (r Reader) PresentValues() string { return r.digest(func(one read) string { return one.live }) }
 
+// PresentValues is that of the named container, or empty if nothing that it reads has changed or is to.
+func (w *Work) PresentValues(name string) string {
+	if i := slices.IndexFunc(w.Readers, func(r Reader) bool { return r.Name == name }); i >= 0 {
+		return w.Readers[i].PresentValues()
+	}
+	if i := slices.IndexFunc(w.EnvLooks, func(look record.EnvLook) bool { return look.Name == name }); i >= 0 {
+		return w.EnvLooks[i].Present
+	}
+	return ""
+}
+
 func (r Reader) digest(value func(read) string) string {
 	values := make([]string, len(r.reads))
 	for i, one := range r.reads {

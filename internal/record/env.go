@@ -1,6 +1,10 @@
 package record
 
-import "github.com/podupdate/podupdate/internal/podview"
+import (
+	"cmp"
+
+	"github.com/podupdate/podupdate/internal/podview"
+)
 
 // An env var that reads a label, an annotation or a size gets its value when the container starts,
 // and status does not show it. So the record follows it, and this file has every step of that:
@@ -138,8 +142,9 @@ func (d *Draft) ReviewEnv(look EnvLook) {
 
 // NoteEnv is for a write that changes what a container reads. present is a digest of the values
 // before that write. times is [Once] if the note goes with the write, and [AtMostOnce] if ahead of it.
-func (d *Draft) NoteEnv(name, containerID, present string, times Times) {
-	c := d.container(name)
+func (d *Draft) NoteEnv(container podview.Container, containerID, present string, times Times) {
+	c := d.container(container.Name)
+	c.Restart.noteValues(container.Image, present)
 	switch e := c.Env; {
 	case e == nil:
 		// Nothing that it reads has changed yet, whenever it started.
@@ -211,12 +216,14 @@ func (d *Draft) EnvLanded(container podview.Container, containerID string) {
 // afterRestart returns what is still to be remembered once the container with this ID has been
 // accepted as the right one.
 func (e *Env) afterRestart(containerID, image string, finished *Restart) *Env {
-	switch {
+	switch earlier := finished.Values[imageKey(image)]; {
 	case e == nil || !e.Restarted:
 		return e
 	case e.ContainerID == containerID && !finished.Agent:
 		// A change that was undone in time leaves the old container running, with its old env.
-		return &Env{ContainerID: containerID, Values: e.Values}
+		return &Env{ContainerID: containerID, Values: cmp.Or(e.Values, earlier)}
+	case e.Overtaken && earlier != "":
+		return &Env{ContainerID: containerID, Values: earlier, Overtaken: true}
 	case e.Overtaken && finished.HasReturnedOnce(image):
 		return &Env{ContainerID: containerID, Values: e.Values, Overtaken: true}
 	case e.Overtaken:

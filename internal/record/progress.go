@@ -97,6 +97,7 @@ type Restart struct {
 	Foreign bool `json:"foreign,omitempty"`
 
 	// From version 2.
+	Values ValuesByImage `json:"values,omitempty"`
 	Evidence
 }
 
@@ -232,7 +233,8 @@ func (p *Progress) leastVersion() int {
 	}
 	for _, c := range p.Containers {
 		proves := c.Settling != nil && *c.Settling != Settling{Status: c.Settling.Status, Since: c.Settling.Since}
-		if proves || c.Env != nil && c.Env.Changed != Once || c.CPURaise != nil || c.MemoryRaise != nil || c.Restart != nil && c.Restart.Evidence != (Evidence{}) {
+		recalls := c.Restart != nil && (c.Restart.Evidence != Evidence{} || len(c.Restart.Values) > 0)
+		if proves || recalls || c.Env != nil && c.Env.Changed != Once || c.CPURaise != nil || c.MemoryRaise != nil {
 			return progressVersion
 		}
 	}

@@ -10,17 +10,21 @@ import (
 	"github.com/podupdate/podupdate/internal/podview"
 )
 
+func containerA() podview.Container {
+	return podview.Container{Container: &corev1.Container{Name: "a"}}
+}
+
 func runningAs(id string) *corev1.ContainerStatus {
 	return &corev1.ContainerStatus{Name: "a", ContainerID: id, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}
 }
 
 func TestAContainerMayHaveAnyValuesThatThePodHasHadSinceItsNote(t *testing.T) {
 	var d Draft
-	d.NoteEnv("a", "old", "first", Once)
+	d.NoteEnv(containerA(), "old", "first", Once)
 	look := EnvLook{Name: "a", ContainerID: "new", Present: "second", Wanted: "third", Changing: true}
 	assert.Equal(t, Stale, d.JudgeEnv(look), "the pod has never had the third")
 
-	d.NoteEnv("a", "old", "second", Once)
+	d.NoteEnv(containerA(), "old", "second", Once)
 	look.Present, look.Wanted = "third", "second"
 	assert.Equal(t, InDoubt, d.JudgeEnv(look))
 }
@@ -74,7 +78,7 @@ func TestAnImageThatHasReturnedTwiceMayHaveStartedInBetween(t *testing.T) {
 func TestACountOfEnvChangesNeedsTheSecondVersion(t *testing.T) {
 	for times, version := range map[Times]int{Once: 1, AtMostOnce: 2} {
 		var d Draft
-		d.NoteEnv("a", "old", "first", times)
+		d.NoteEnv(containerA(), "old", "first", times)
 		assert.Equal(t, version, d.progress.leastVersion())
 	}
 }

@@ -65,6 +65,8 @@ func (r *Restart) SoFar(status *corev1.ContainerStatus) int32 {
 type ImageChange struct {
 	// From is the pod's image and To the new one. Applied is the template's image that From stands for.
 	From, To, Applied string
+	// Values is a digest of what the container's env vars read ahead of the write, if that is followed.
+	Values string
 }
 
 // AskRestart is for a write that restarts a container and leaves its image alone: a resize, or a
@@ -86,6 +88,7 @@ func (d *Draft) AskImage(status *corev1.ContainerStatus, podIP string, image Ima
 	if status.ContainerID != r.ContainerID {
 		r.LastID, r.LastCount = status.ContainerID, status.RestartCount
 	}
+	r.noteValuesAtImage(c.Env, image.Values)
 	c.Env.restartAsked(r.isOvertakenBy(image.To, status))
 	if c.Env != nil && c.Env.Overtaken && r.LastID == "" {
 		r.PodIP = podIP

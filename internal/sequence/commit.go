@@ -59,7 +59,9 @@ func (c *chooser) noteRestart(work *plan.Container) {
 	if work.NewImage == "" {
 		c.draft.AskRestart(work.Status, work.ByAgent)
 	} else {
-		c.draft.AskImage(work.Status, c.Pod.Status.PodIP, record.ImageChange{From: work.Image, To: work.NewImage, Applied: work.Applied})
+		c.draft.AskImage(work.Status, c.Pod.Status.PodIP, record.ImageChange{
+			From: work.Image, To: work.NewImage, Applied: work.Applied, Values: c.Work.PresentValues(work.Name),
+		})
 	}
 	c.noteIfUnseen(work)
 	c.beginWait(c.options.Deadline)
@@ -79,7 +81,7 @@ func (c *chooser) noteEnv(times record.Times, affected func(plan.Reader) bool) {
 			if c.draft.Container(reader.Name).Restart.ChangesImage() && c.Facts.RestartOf(reader.Name).HasLanded() {
 				c.draft.EnvLanded(reader.Container, id)
 			}
-			c.draft.NoteEnv(reader.Name, id, reader.PresentValues(), times)
+			c.draft.NoteEnv(reader.Container, id, reader.PresentValues(), times)
 			if c.draft.Container(reader.Name).Env.Changed == record.Repeatedly && times == record.Once {
 				// This may be the way back, after which the container has to be seen to stay.
 				c.beginWait(c.options.Deadline)

@@ -42,6 +42,7 @@ func TestEmergenciesOnARealNode(t *testing.T) {
 		"a restarting resize and back during a slow stop":    resizedAndBack,
 		"a restarting raise of a container that is killed":   raisedPastTheGracePeriod,
 		"an image goes back during a slow stop, a label not": imageBackAndLabelOn,
+		"a third template goes back to the second":           backToTheSecond,
 		"a container killed just before the write":           killedBeforeTheWrite(func(p *oracle.Pod) bool { return p.Crash(0) }),
 		"a sandbox killed just before the write":             killedBeforeTheWrite((*oracle.Pod).KillSandbox),
 		"a rollback during a slow pull":                      rollbackWhilePulling,
@@ -254,6 +255,20 @@ func imageBackAndLabelOn(e *emergency) {
 	e.awaitStop(p)
 	p.Aim(back)
 	e.serves(p, "v1")
+}
+
+// All three writes fall into one slow stop, after which the kubelet starts the second template.
+func backToTheSecond(e *emergency) {
+	p := e.start(oracle.Traits{Gated: true, StopSeconds: slow})
+	third := e.spec("v3")
+	third.Label = "1"
+	p.Aim(e.spec("v2"))
+	e.awaitStop(p)
+	p.Aim(third)
+	p.Run(2*time.Second, nil)
+	p.Aim(e.spec("v2"))
+	e.serves(p, "v2")
+	require.EqualValues(e.t, 1, p.Latest.Status.ContainerStatuses[0].RestartCount)
 }
 
 // With no gate the first pass writes the image, so the kill comes right before it.
