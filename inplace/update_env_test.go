@@ -157,6 +157,20 @@ func TestARollbackToAnyUnfinishedTemplateLeavesTheRightValueAndNoSpareRestart(t 
 	}
 }
 
+func TestARollbackToAnUnfinishedImageKeepsTheSizeThatWentAheadOfIt(t *testing.T) {
+	r := running(t, b(readsCPUOfA))
+	r.aim(a(cpu("200m")), b(image("2")))
+	for r.reconcile(); r.pod().Spec.Containers[1].Image != "hub/app:2"; r.reconcile() {
+		require.Equal(t, inplace.Waiting, r.reconcile().Phase)
+		r.settle()
+	}
+	r.move(fake.Observe, fake.Act)
+	r.aim(a(cpu("200m")), b(image("3"))).reconcile()
+	r.aim(a(cpu("200m")), b(image("2"))).finish()
+	require.Equal(t, "200", r.truth("b").Env["CPU"])
+	require.Equal(t, list("b"), r.restarted())
+}
+
 // The container may have crashed unseen, and be starting with the value in between.
 func TestALabelThatHasJustGoneBackIsNotDoneAtOnce(t *testing.T) {
 	r := running(t, b(readsAppLabel))

@@ -33,8 +33,8 @@ func (r *Restart) noteValues(image, values string) {
 	}
 }
 
-// noteValuesAtImage goes with an image that has just been asked for. It begins the list with the first
-// change of a value, up to which every spec had the same.
+// noteValuesAtImage goes with an image that has just been asked for. It begins the list where that can be
+// complete: with the first change of a value, or else with the first change of the image.
 func (r *Restart) noteValuesAtImage(env *Env, values string) {
 	switch {
 	case len(r.Earlier) == MaxEarlier:
@@ -45,6 +45,9 @@ func (r *Restart) noteValuesAtImage(env *Env, values string) {
 			r.Values = r.Values.with(image, values)
 		}
 		r.Values = r.Values.with(r.Before, values)
+	case env != nil && len(r.Earlier) == 0:
+		// A value has changed under the first image.
+		r.Values = r.Values.with(r.Before, "")
 	default:
 		r.noteValues(r.Before, values)
 	}

@@ -155,7 +155,9 @@ func (d *Draft) NoteEnv(container podview.Container, containerID, present string
 		// It has one of two sets of values, and the second is about to leave the pod.
 		e.Values = ""
 	default:
-		if e.Values != present && e.Values != "" {
+		// Version 1 does not say so of values that have changed and come back.
+		cameBack := e.Restarted && e.Changed == Once
+		if e.Values != "" && (e.Values != present || cameBack) {
 			e.Changed = Repeatedly
 		}
 		if e.Restarted {
