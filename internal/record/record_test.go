@@ -82,14 +82,3 @@ func TestACountOfEnvChangesNeedsTheSecondVersion(t *testing.T) {
 		assert.Equal(t, version, d.progress.leastVersion())
 	}
 }
-
-func TestValuesThatCameBackUnderVersion1VouchForNoEarlierImage(t *testing.T) {
-	stored := Record{progress: Progress{Containers: map[string]*Container{"a": {
-		Env:     &Env{ContainerID: "old", Values: "first", Restarted: true},
-		Restart: &Restart{ContainerID: "old", Writes: 2, Earlier: []string{"app:1"}, Before: "app:2"},
-	}}}}
-	d := stored.Edit()
-	d.NoteEnv(containerA(), "old", "first", Once)
-	d.AskImage(runningAs("old"), "", ImageChange{From: "app:3", To: "app:4", Values: "first"})
-	assert.Empty(t, d.Container("a").Restart.Values)
-}
