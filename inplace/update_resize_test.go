@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/podupdate/podupdate/condition"
@@ -123,6 +124,26 @@ func TestAResizeThatHasStalledInProgressCanBeTakenBack(t *testing.T) {
 	}
 	r.aim(a(cpu("1"))).endsAs(inplace.Stalled, inplace.ReasonResizing)
 	r.aim().finish()
+}
+
+func TestAnUnansweredResizeIsNotUndoneJustAsANewImageArrives(t *testing.T) {
+	for _, tag := range list("2", "unready") {
+		t.Run(tag, func(t *testing.T) {
+			r := newRig(t, fake.Options{Version: "1.33"}).start(limited(a(image("slow")))...)
+			r.aim(a(image(tag))).send()
+			r.settle()
+			r.aim(a(image(tag) + ", " + limits("cpu: 100m"))).send()
+			r.clock.Step(20 * time.Second)
+			r.move(fake.Act, fake.Observe, fake.Publish)
+			require.Equal(t, "docker.io/hub/app:"+tag, r.pod().Status.ContainerStatuses[0].Image)
+
+			r.aim(a(image(tag))).expect(inplace.Waiting, inplace.ReasonResizing)
+			require.Equal(t, "100m", r.pod().Spec.Containers[0].Resources.Limits.Cpu().String())
+			r.aim(a(image("2"))).finishesTruly()
+			limit := r.truth("a").LimitsInForce[corev1.ResourceCPU]
+			require.Equal(t, "200m", limit.String())
+		})
+	}
 }
 
 func TestAResizeCompletesBesideAGPUAndBelowTheCPUFloors(t *testing.T) {

@@ -89,9 +89,7 @@ func (o *observer) report(status outcome.Status) { o.facts.Status = o.facts.Stat
 func (o *observer) observeContainer(c podview.Container, status *corev1.ContainerStatus) {
 	o.takeBackWhatDidNotLand(c, status)
 	o.followRaises(c, status)
-	if o.entry(c).Resize != nil {
-		o.observeResize(c, status)
-	}
+	unanswered := o.entry(c).Resize != nil && o.observeResize(c, status)
 	switch entry := o.entry(c); {
 	case entry.Restart == nil:
 		if entry.Updated && !podview.IsRunning(status) && !o.draft.Open() {
@@ -103,6 +101,8 @@ func (o *observer) observeContainer(c podview.Container, status *corev1.Containe
 	default:
 		o.observeRestart(c, status)
 	}
+	// This follows the restart, which may have ended in this very status.
+	o.facts.Unanswered = o.facts.Unanswered || unanswered && !o.awaitsRestart(c)
 	if entry := o.entry(c); entry.Resize == nil && entry.Restart == nil {
 		o.draft.StopSettling(c.Name)
 	}

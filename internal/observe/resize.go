@@ -17,8 +17,9 @@ type StuckResize struct {
 	Status outcome.Status
 }
 
-// observeResize ends a resize once the container has the resources in its spec.
-func (o *observer) observeResize(c podview.Container, status *corev1.ContainerStatus) {
+// observeResize ends a resize once the container has the resources in its spec. It reports whether the
+// kubelet has neither made nor refused it.
+func (o *observer) observeResize(c podview.Container, status *corev1.ContainerStatus) (unanswered bool) {
 	report, shown, entry := podview.ResizeReportOf(o.pod), o.hasSize(c, status), o.entry(c)
 	unscheduled, plainlyDone := o.pod.Spec.NodeName == "", shown && report.State == "" && !entry.Resize.Superseded
 	waiting, done := outcome.Status{}, false
@@ -27,7 +28,7 @@ func (o *observer) observeResize(c podview.Container, status *corev1.ContainerSt
 		done = true
 	case shown && entry.Restart != nil && !entry.Restart.ChangesImage():
 		// Judging the restart settles this too.
-		return
+		return false
 	case shown:
 		// The values may be the old ones come back, and the report may be about another resize.
 		waiting, done = o.believe(c, status, 0)
@@ -38,16 +39,22 @@ func (o *observer) observeResize(c podview.Container, status *corev1.ContainerSt
 		var down bool
 		if waiting, down = o.believe(c, status, 0); down {
 			o.awaitStart(c)
-			return
+			return false
 		}
 	default:
 		waiting = o.waiting(reason.Resizing, outcome.Sentence(c.Noun()+" does not have its new size yet", report.Message))
 		o.facts.Parked = o.facts.Parked || waiting.Phase == outcome.Stalled
-		o.facts.Unanswered = o.facts.Unanswered || !report.Failing && waiting.Phase != outcome.Stalled && entry.Restart == nil
+		unanswered = !report.Failing && waiting.Phase != outcome.Stalled
 		// Before 1.33, a resize that fails just stays in progress.
 		o.noteIfStuck(c, waiting, report.Failing || podview.ResizeState(o.pod.Status.Resize) == podview.InProgress)
 	}
 	o.endResize(c, status, done, waiting)
+	return unanswered
+}
+
+// awaitsRestart reports whether the kubelet may still have to replace the container.
+func (o *observer) awaitsRestart(c podview.Container) bool {
+	return o.entry(c).Restart != nil && !o.facts.RestartOf(c.Name).HasLanded()
 }
 
 // hasSize reports whether status shows the size in the spec.

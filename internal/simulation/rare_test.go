@@ -33,6 +33,7 @@ func TestRareSequences(t *testing.T) {
 		"a container fails within a second, just as its limit rises":              158337,
 		"a label changes under a new container that has yet to stay up":           12168,
 		"a mistyped tag keeps its reason beside doubt about an env value":         19001,
+		"a resize is undone just as a new image arrives":                          197629,
 	} {
 		t.Run(name, func(t *testing.T) { try(t, seed) })
 	}
