@@ -13,7 +13,11 @@ import (
 // ShortRun is the least that a container has to stay up for a resize to reach it with room to spare.
 const ShortRun = 10 * time.Second
 
-const oomKilled = "OOMKilled"
+// The runtime's reasons for the end of a run.
+const (
+	oomKilled  = "OOMKilled"
+	startError = "StartError"
+)
 
 // The exit codes of a process that SIGKILL or SIGTERM has ended.
 const (
@@ -38,12 +42,19 @@ func failedFast(exit *corev1.ContainerStateTerminated) bool {
 func CannotStayUp(status *corev1.ContainerStatus) bool {
 	exit := status.LastTerminationState.Terminated
 	looping := WaitingReason(status) == CrashLoop || WaitingReason(status) == "RunContainerError"
-	return looping && exit != nil && (exit.Reason == oomKilled || failedByItself(exit))
+	if !looping || exit == nil {
+		return false
+	}
+	if exit.Reason == startError {
+		// The runtime also fails a start for passing causes, such as a lost sandbox. Only its message tells.
+		return ExceedsPodCPU(status) || strings.Contains(exit.Message, "memory")
+	}
+	return exit.Reason == oomKilled || failedByItself(exit)
 }
 
-// failedByItself leaves out a container that someone has killed, which says nothing about its next run.
+// failedByItself leaves out a container that someone has killed or stopped, which says nothing about its next run.
 func failedByItself(exit *corev1.ContainerStateTerminated) bool {
-	return failedFast(exit) && (exit.ExitCode != killed || exit.Reason == oomKilled)
+	return failedFast(exit) && (exit.ExitCode != killed && exit.ExitCode != terminated || exit.Reason == oomKilled)
 }
 
 // hasFailedTwice reports whether a container that has just exited is in a crash loop.
@@ -83,7 +94,7 @@ func WarmUpLeft(pod *corev1.Pod, now time.Time) (left time.Duration) {
 // of the pod's cgroup. Only cgroup v1 refuses that, and only the runtime's message tells.
 func ExceedsPodCPU(status *corev1.ContainerStatus) bool {
 	exit := status.LastTerminationState.Terminated
-	return !IsRunning(status) && exit != nil && exit.Reason == "StartError" && strings.Contains(exit.Message, "cpu.cfs_quota_us")
+	return !IsRunning(status) && exit != nil && exit.Reason == startError && strings.Contains(exit.Message, "cpu.cfs_quota_us")
 }
 
 // Probation returns how much longer a running container has to last to be out of its crash loop.

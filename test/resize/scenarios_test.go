@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -43,6 +44,7 @@ func runScenarios(t *testing.T, connect func(*stage)) {
 		"beside an update in flight":                besideAnUpdate,
 		"infeasible and back, with no restart":      infeasibleAndBack,
 		"no higher limit for a container that dies": downContainer,
+		"a wait for a container that cannot start":  failsToStart,
 		"the command, and a restart if allowed":     command,
 	} {
 		running.Add(1)
@@ -174,6 +176,35 @@ func downContainer(s *stage) {
 	})
 	result := s.resizeUntil(resize.Refused, ask("app", cpu("", "900m")))
 	require.Equal(s.t, inplace.ReasonDownAtOldSize, result.Reason)
+	s.expectPatches(0)
+}
+
+func (s *stage) awaitFailedStart() {
+	s.await("a failed start", func(pod *corev1.Pod) bool {
+		statuses := pod.Status.ContainerStatuses
+		if len(statuses) == 0 {
+			return false
+		}
+		exit := statuses[0].LastTerminationState.Terminated
+		return statuses[0].State.Waiting != nil && exit != nil && exit.Reason == "StartError"
+	})
+}
+
+// The fake's runtime needs no memory to start a container.
+func TestAContainerTooSmallToStartIsRefusedOnARealNode(t *testing.T) {
+	s := &stage{t: t, ctx: cluster.Context(t)}
+	s.onRealNode()
+	s.create(func(c *corev1.Container) { c.Resources.Limits[corev1.ResourceMemory] = resource.MustParse("256Ki") })
+	s.awaitFailedStart()
+	result := s.resizeUntil(resize.Refused, ask("app", cpu("", "900m")))
+	require.Equal(s.t, inplace.ReasonDownAtOldSize, result.Reason)
+}
+
+func failsToStart(s *stage) {
+	s.create(func(c *corev1.Container) { c.Command = []string{"/dev/null/none"} })
+	s.awaitFailedStart()
+	result := s.resizeUntil(resize.Waiting, ask("app", cpu("", "900m")))
+	require.Equal(s.t, inplace.ReasonContainerCrashed, result.Reason)
 	s.expectPatches(0)
 }
 
