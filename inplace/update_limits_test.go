@@ -83,6 +83,16 @@ func TestAContainerThatCannotRunAtItsOldSizeNeedsANewPod(t *testing.T) {
 	}
 }
 
+func TestFailedStartsCostThePodOnlyOnceTheyLast(t *testing.T) {
+	const command = "command: [/dev/null/none]"
+	eachGating(t, func(t *testing.T, r *rig, begin func(...string)) {
+		begin(limited(a(command))...)
+		require.NotEqual(t, inplace.NeedsRecreate, r.aim(a(limits(moreMemory))).reconcile().Phase)
+		r.pass(2 * time.Minute)
+		r.reaches(inplace.NeedsRecreate, inplace.ReasonDownAtOldSize)
+	})
+}
+
 func TestACrashOfTheSupersededImageDoesNotCostThePod(t *testing.T) {
 	eachGating(t, func(t *testing.T, r *rig, begin func(...string)) {
 		begin(limited()...)

@@ -42,7 +42,7 @@ func (w *Work) downAtOldSize(r *record.Record) (obstacles []Change) {
 	}
 	for c := range podview.Containers(&w.pod.Spec) {
 		status := podview.StatusOf(w.pod, c.Name)
-		if !podview.CannotStayUp(status) {
+		if !podview.CannotStayUp(w.pod, status) {
 			continue
 		}
 		entry := r.Container(c.Name)

@@ -39,22 +39,29 @@ func failedFast(exit *corev1.ContainerStateTerminated) bool {
 }
 
 // CannotStayUp reports whether the container is in a crash loop that leaves no time to resize it.
-func CannotStayUp(status *corev1.ContainerStatus) bool {
+func CannotStayUp(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
 	exit := status.LastTerminationState.Terminated
 	looping := WaitingReason(status) == CrashLoop || WaitingReason(status) == "RunContainerError"
 	if !looping || exit == nil {
 		return false
 	}
 	if exit.Reason == startError {
-		// The runtime also fails a start for passing causes, such as a lost sandbox. Only its message tells.
-		return ExceedsPodCPU(status) || strings.Contains(exit.Message, "memory")
+		// The runtime also fails a start for passing causes, such as a lost sandbox.
+		return ExceedsPodCPU(status) || strings.Contains(exit.Message, "memory limit") || wasLongUnready(pod, exit)
 	}
 	return exit.Reason == oomKilled || failedByItself(exit)
 }
 
-// failedByItself leaves out a container that someone has killed or stopped, which says nothing about its next run.
+// wasLongUnready reports whether some container had been unready for [WarmUp] by the time of the exit.
+// Both times are the node's.
+func wasLongUnready(pod *corev1.Pod, exit *corev1.ContainerStateTerminated) bool {
+	ready := condition.Get(pod, corev1.ContainersReady)
+	return ready != nil && ready.Status == corev1.ConditionFalse && exit.FinishedAt.Sub(ready.LastTransitionTime.Time) >= WarmUp
+}
+
+// failedByItself leaves out a container that someone has killed, which says nothing about its next run.
 func failedByItself(exit *corev1.ContainerStateTerminated) bool {
-	return failedFast(exit) && (exit.ExitCode != killed && exit.ExitCode != terminated || exit.Reason == oomKilled)
+	return failedFast(exit) && (exit.ExitCode != killed || exit.Reason == oomKilled)
 }
 
 // hasFailedTwice reports whether a container that has just exited is in a crash loop.

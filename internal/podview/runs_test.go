@@ -20,7 +20,7 @@ func TestOnlyAContainerThatFailsByItselfCannotStayUp(t *testing.T) {
 		"fails after a while":     {1, "Error", time.Minute, false},
 		"runs out of memory":      {137, "OOMKilled", time.Minute, true},
 		"is killed from outside":  {137, "Error", time.Second, false},
-		"is stopped by a signal":  {143, "Error", time.Second, false},
+		"is stopped by a probe":   {143, "Error", time.Second, true},
 		"is stopped for a resize": {0, "Completed", time.Second, false},
 	} {
 		start := time.Now()
@@ -30,27 +30,38 @@ func TestOnlyAContainerThatFailsByItselfCannotStayUp(t *testing.T) {
 				ExitCode: c.code, Reason: c.reason, StartedAt: metav1.NewTime(start), FinishedAt: metav1.NewTime(start.Add(c.ran)),
 			}},
 		}
-		assert.Equal(t, c.want, CannotStayUp(&status), name)
+		assert.Equal(t, c.want, CannotStayUp(&corev1.Pod{}, &status), name)
 	}
 }
 
-func TestAFailedStartCountsOnlyIfALimitCausedIt(t *testing.T) {
-	for message, want := range map[string]bool{
-		"unable to create new parent process: namespace path: lstat /proc/10669/ns/ipc: no such file or directory": false,
-		"failed to create containerd task: context deadline exceeded":                                              false,
-		"unable to start container process: container init was OOM-killed (memory limit too low?)":                 true,
-		"unable to set memory limit to 262144 (current usage: 2498560, peak usage: 2772992)":                       true,
-		"write /sys/fs/cgroup/cpu/kubepods/pod1/2/cpu.cfs_quota_us: invalid argument":                              true,
+func TestAFailedStartCountsOnlyIfALimitCausedItOrItLasts(t *testing.T) {
+	const lostSandbox = "unable to create new parent process: namespace path: lstat /proc/10669/ns/ipc: no such file or directory"
+	for _, c := range []struct {
+		message string
+		unready time.Duration
+		want    bool
+	}{
+		{lostSandbox, 0, false},
+		{lostSandbox, 59 * time.Second, false},
+		{"fork/exec /usr/bin/runc: cannot allocate memory", 0, false},
+		{"write init-p: broken pipe", time.Minute, true},
+		{"container init was OOM-killed (memory limit too low?)", 0, true},
+		{"unable to set memory limit to 262144 (current usage: 2498560, peak usage: 2772992)", 0, true},
+		{"write /sys/fs/cgroup/cpu/kubepods/pod1/2/cpu.cfs_quota_us: invalid argument", 0, true},
 	} {
+		now := time.Now()
+		pod := &corev1.Pod{Status: corev1.PodStatus{Conditions: []corev1.PodCondition{
+			{Type: corev1.ContainersReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(now.Add(-c.unready))},
+		}}}
 		// One failure is enough for the kubelet to show either.
 		for _, waiting := range []string{"RunContainerError", CrashLoop} {
 			status := corev1.ContainerStatus{
 				State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: waiting}},
 				LastTerminationState: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
-					ExitCode: 128, Reason: "StartError", Message: message, StartedAt: metav1.Unix(0, 0),
+					ExitCode: 128, Reason: "StartError", Message: c.message, StartedAt: metav1.Unix(0, 0), FinishedAt: metav1.NewTime(now),
 				}},
 			}
-			assert.Equal(t, want, CannotStayUp(&status), "%s: %s", waiting, message)
+			assert.Equal(t, c.want, CannotStayUp(pod, &status), "%s: %+v", waiting, c)
 		}
 	}
 }

@@ -25,6 +25,7 @@ import (
 func TestResizesOnTheSimulatedKubelet(t *testing.T) { runScenarios(t, (*stage).onFake) }
 
 func TestResizesOnARealNode(t *testing.T) {
+	t.Parallel()
 	cluster.Connect(t)
 	runScenarios(t, (*stage).onRealNode)
 }
@@ -44,7 +45,6 @@ func runScenarios(t *testing.T, connect func(*stage)) {
 		"beside an update in flight":                besideAnUpdate,
 		"infeasible and back, with no restart":      infeasibleAndBack,
 		"no higher limit for a container that dies": downContainer,
-		"a wait for a container that cannot start":  failsToStart,
 		"the command, and a restart if allowed":     command,
 	} {
 		running.Add(1)
@@ -192,6 +192,7 @@ func (s *stage) awaitFailedStart() {
 
 // The fake's runtime needs no memory to start a container.
 func TestAContainerTooSmallToStartIsRefusedOnARealNode(t *testing.T) {
+	t.Parallel()
 	s := &stage{t: t, ctx: cluster.Context(t)}
 	s.onRealNode()
 	s.create(func(c *corev1.Container) { c.Resources.Limits[corev1.ResourceMemory] = resource.MustParse("256Ki") })
@@ -200,11 +201,17 @@ func TestAContainerTooSmallToStartIsRefusedOnARealNode(t *testing.T) {
 	require.Equal(s.t, inplace.ReasonDownAtOldSize, result.Reason)
 }
 
-func failsToStart(s *stage) {
+func TestFailedStartsAreRefusedOnlyOnceTheyLastOnARealNode(t *testing.T) {
+	t.Parallel()
+	s := &stage{t: t, ctx: cluster.Context(t)}
+	s.onRealNode()
 	s.create(func(c *corev1.Container) { c.Command = []string{"/dev/null/none"} })
 	s.awaitFailedStart()
 	result := s.resizeUntil(resize.Waiting, ask("app", cpu("", "900m")))
 	require.Equal(s.t, inplace.ReasonContainerCrashed, result.Reason)
+	// The cause may be a passing one, until starts have failed for a minute.
+	result = s.resizeUntil(resize.Refused, ask("app", cpu("", "900m")))
+	require.Equal(s.t, inplace.ReasonDownAtOldSize, result.Reason)
 	s.expectPatches(0)
 }
 
