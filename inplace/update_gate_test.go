@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/condition"
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
 )
@@ -59,6 +61,23 @@ func TestALateAnswerToADrainThatWasCalledOffRestartsNothing(t *testing.T) {
 	require.False(t, r.ready(), "the kubelet answers the first closing, and may take up the opening next")
 	r.expect(inplace.Waiting, inplace.ReasonDraining)
 	require.Zero(t, r.finishesTruly(), "the echo needs no timer")
+}
+
+func TestALateAnswerToAnUnknownGateThatWasCalledOffRestartsNothing(t *testing.T) {
+	r := running(t)
+	r.aim(a(image("2"))).reaches(inplace.Done, "")
+	r.move(fake.Observe)
+	r.aim(a(image("3"))).expect(inplace.Waiting, inplace.ReasonDraining)
+	require.Equal(t, corev1.ConditionUnknown, condition.Get(r.pod(), inplace.DefaultGate).Status)
+	r.move(fake.Publish)
+	require.True(t, r.ready(), "the kubelet answers the opening")
+	r.move(fake.Act, fake.Observe)
+	r.aim(a(image("2"))).expect(inplace.Done, "")
+	r.aim(a(image("3"))).reconcile()
+	r.move(fake.Publish)
+	require.False(t, r.ready(), "the kubelet answers the first closing, and may take up the opening next")
+	r.expect(inplace.Waiting, inplace.ReasonDraining)
+	r.finishesTruly()
 }
 
 // An agent needs the gate to be False both times, so the two answers look alike.

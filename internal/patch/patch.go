@@ -56,8 +56,8 @@ func For(s *sequence.State, action *sequence.Action) (request *Request, err erro
 		request.Subresource = Status
 		for _, gate := range action.Gates {
 			open := conditionPatch{Type: gate, Status: corev1.ConditionTrue}
-			if action.CalledOff && gate == s.Target.Options.Gate {
-				open.Reason = podview.CalledOff
+			if gate == s.Target.Options.Gate {
+				open.Reason = action.OpenReason
 			}
 			p.setCondition(open, s.Now)
 		}

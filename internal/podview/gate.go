@@ -11,8 +11,11 @@ import (
 // ClosedForUpdate is the reason that marks a readiness gate as closed by this library.
 const ClosedForUpdate = "InPlaceUpdate"
 
-// CalledOff is the reason of a gate that was opened before the kubelet had shown it closed.
-const CalledOff = "DrainCalledOff"
+// The reasons of a gate that was opened before the kubelet had shown it False, or Unknown.
+const (
+	CalledOff        = "DrainCalledOff"
+	CalledOffUnknown = "UnknownDrainCalledOff"
+)
 
 // HasGate reports whether the pod's readiness depends on the condition.
 func HasGate(pod *corev1.Pod, gate corev1.PodConditionType) bool {

@@ -51,8 +51,8 @@ type Action struct {
 	// GateStatus is False or Unknown.
 	GateStatus corev1.ConditionStatus
 	Gates      []corev1.PodConditionType
-	// CalledOff says that the target's gate opens before the kubelet has shown that it was closed.
-	CalledOff bool
+	// OpenReason is set if the target's gate opens before the kubelet has shown that it was closed.
+	OpenReason string
 	// Images is by container name.
 	Images  map[string]string
 	Resizes []*plan.Container
@@ -107,7 +107,7 @@ func (c *chooser) saveOrWait(status outcome.Status) Action {
 
 func (c *chooser) openGates(status outcome.Status, gates []corev1.PodConditionType) Action {
 	action := c.action(OpenGates, status.Or(c.pending("the gate is about to be opened")))
-	action.Gates, action.CalledOff = gates, c.gateIsClosed() && c.echoLags()
+	action.Gates, action.OpenReason = gates, c.openReason()
 	return action
 }
 

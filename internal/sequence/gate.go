@@ -19,7 +19,7 @@ import (
 func (c *chooser) closeGate(status outcome.Status) Action {
 	action := c.action(CloseGate, status)
 	action.GateStatus = corev1.ConditionFalse
-	falseIsAmbiguous := c.echo() == corev1.ConditionFalse || c.echo() == corev1.ConditionTrue && c.followsUnseenDrain()
+	falseIsAmbiguous := c.echo() == corev1.ConditionFalse || c.echo() == corev1.ConditionTrue && c.unseenDrain() == podview.CalledOff
 	if falseIsAmbiguous && !c.options.HasAgent() {
 		action.GateStatus = corev1.ConditionUnknown
 	}
@@ -43,11 +43,25 @@ func (c *chooser) echoLags() bool {
 	return c.echo() != "" && c.echo() != podview.GateStatus(c.Pod, c.options.Gate)
 }
 
-// followsUnseenDrain reports whether the gate opened before the kubelet showed that it had closed. The
+// openReason tells the next drain which closed status the kubelet has yet to answer, if any.
+func (c *chooser) openReason() string {
+	switch {
+	case !c.gateIsClosed() || !c.echoLags():
+		return ""
+	case podview.GateStatus(c.Pod, c.options.Gate) == corev1.ConditionUnknown:
+		return podview.CalledOffUnknown
+	}
+	return podview.CalledOff
+}
+
+// unseenDrain returns the reason of a gate that opened before the kubelet showed that it had closed. The
 // next Ready=False may then be the late answer to that, with a Ready=True still to follow.
-func (c *chooser) followsUnseenDrain() bool {
+func (c *chooser) unseenDrain() string {
 	gate := condition.Get(c.Pod, c.options.Gate)
-	return gate != nil && gate.Status == corev1.ConditionTrue && gate.Reason == podview.CalledOff
+	if gate == nil || gate.Status != corev1.ConditionTrue || gate.Reason != podview.CalledOff && gate.Reason != podview.CalledOffUnknown {
+		return ""
+	}
+	return gate.Reason
 }
 
 // mayTurnReadyUnseen reports whether the pod could turn Ready before the kubelet sees the open gate
@@ -55,7 +69,7 @@ func (c *chooser) followsUnseenDrain() bool {
 func (c *chooser) mayTurnReadyUnseen() bool {
 	closing := c.closeGate(outcome.Status{}).GateStatus
 	toldApart := c.echo() == corev1.ConditionTrue && closing == corev1.ConditionUnknown
-	noEcho := c.echo() == "" || c.echo() == closing || c.followsUnseenDrain() && !toldApart
+	noEcho := c.echo() == "" || c.echo() == closing || c.unseenDrain() != "" && !toldApart
 	return noEcho && condition.IsTrue(c.Pod, c.options.Gate) && c.Pod.Status.Phase == corev1.PodRunning
 }
 
