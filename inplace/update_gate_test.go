@@ -80,6 +80,36 @@ func TestALateAnswerToAnUnknownGateThatWasCalledOffRestartsNothing(t *testing.T)
 	r.finishesTruly()
 }
 
+func TestALateAnswerIsRememberedThroughTheDrainsThatAreCalledOffAfterIt(t *testing.T) {
+	for name, c := range map[string]struct{ observed, published int }{
+		"the Unknown is answered in the fourth drain":                          {observed: 2, published: 4},
+		"the first False is answered in the third drain, and nothing after it": {observed: 1, published: 3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := running(t)
+			for drain := 1; ; drain++ {
+				r.aim(a(image("2"))).expect(inplace.Waiting, inplace.ReasonDraining)
+				if drain == c.observed {
+					r.move(fake.Observe)
+				}
+				if drain == c.published {
+					r.move(fake.Publish)
+					require.False(t, r.ready())
+					require.NotEqual(t, inplace.ReasonRestarting, r.reconcile().Reason)
+				}
+				if drain == 4 {
+					break
+				}
+				r.aim().expect(inplace.Done, "")
+				if drain >= 2 {
+					require.Equal(t, "UnknownDrainCalledOff", condition.Get(r.pod(), inplace.DefaultGate).Reason)
+				}
+			}
+			r.finishesTruly()
+		})
+	}
+}
+
 // An agent needs the gate to be False both times, so the two answers look alike.
 func TestUnderAnAgentALateAnswerToADrainIsWaitedOut(t *testing.T) {
 	r := running(t)

@@ -11,7 +11,7 @@ import (
 // ClosedForUpdate is the reason that marks a readiness gate as closed by this library.
 const ClosedForUpdate = "InPlaceUpdate"
 
-// The reasons of a gate that was opened before the kubelet had shown it False, or Unknown.
+// The reasons of a gate that was opened while the kubelet had yet to show it False, or perhaps Unknown too.
 const (
 	CalledOff        = "DrainCalledOff"
 	CalledOffUnknown = "UnknownDrainCalledOff"

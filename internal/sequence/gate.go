@@ -46,12 +46,21 @@ func (c *chooser) echoLags() bool {
 // openReason tells the next drain which closed status the kubelet has yet to answer, if any.
 func (c *chooser) openReason() string {
 	switch {
-	case !c.gateIsClosed() || !c.echoLags():
+	case !c.gateIsClosed():
 		return ""
-	case podview.GateStatus(c.Pod, c.options.Gate) == corev1.ConditionUnknown:
+	case c.cutsUnsureDrainShort(), c.echoLags() && podview.GateStatus(c.Pod, c.options.Gate) == corev1.ConditionUnknown:
 		return podview.CalledOffUnknown
+	case c.echoLags():
+		return podview.CalledOff
 	}
-	return podview.CalledOff
+	return ""
+}
+
+// cutsUnsureDrainShort reports whether a drain ends before it has waited out the answers to earlier
+// ones, which may have been of either status.
+func (c *chooser) cutsUnsureDrainShort() bool {
+	drain := c.Record.Drain()
+	return drain != nil && drain.Unsure && (c.echoLags() || drain.Until != nil && c.Now.Before(*drain.Until))
 }
 
 // unseenDrain returns the reason of a gate that opened before the kubelet showed that it had closed. The
