@@ -122,6 +122,82 @@ func TestARollbackThatOvertakesTheKubelet(t *testing.T) {
 	})
 }
 
+// The label stays changed, so only a container from the very first spec would lack it.
+func TestARollbackOfTheImageAloneTrustsAContainerOnceTheKubeletHasMovedOn(t *testing.T) {
+	const lively = `livenessProbe: {exec: {command: ["true"]}}`
+	start := func(t *testing.T, gated bool, base ...string) *rig {
+		r := newRig(t, fake.Options{}).launch(gated, append(base, b(readsAppLabel))...)
+		r.options.StaleEnv = inplace.StaleEnvRestart
+		r.aim(b(image("2")), labels("app: x")).send()
+		r.move(fake.Observe)
+		return r
+	}
+	rollBack := func(r *rig) { r.aim(b(image("1")), labels("app: x")).send() }
+	endsAfter := func(r *rig, wantedRestarts int) {
+		r.finishesTruly()
+		require.Equal(r.t, "x", r.truth("b").Env["APP"])
+		require.EqualValues(r.t, wantedRestarts, r.truth("b").RestartCount)
+	}
+	t.Run("a container in between shows ahead of the rollback", func(t *testing.T) {
+		r := start(t, false)
+		r.aim(b(image("3")), labels("app: x")).reconcile()
+		r.move(fake.Act, fake.Act, fake.Observe, fake.Publish)
+		require.Equal(t, "hub/app:2", r.truth("b").Image)
+		rollBack(r)
+		endsAfter(r, 3)
+	})
+	t.Run("three images lie in between", func(t *testing.T) {
+		r := start(t, false)
+		r.aim(b(image("3")), labels("app: x")).reconcile()
+		r.aim(b(image("4")), labels("app: x")).reconcile()
+		rollBack(r)
+		endsAfter(r, 2)
+	})
+	t.Run("a probe might have stopped the one in between, but the gate has an echo", func(t *testing.T) {
+		r := start(t, true, b(lively))
+		r.aim(b(image("3")), labels("app: x")).reconcile()
+		r.move(fake.Act, fake.Act, fake.Publish)
+		rollBack(r)
+		r.move(fake.Observe, fake.Publish)
+		require.Equal(t, "hub/app:2", r.truth("b").Image)
+		endsAfter(r, 2)
+	})
+}
+
+func TestAContainerThatOutlivesARollbackHasTheValuesThatWentWithItsImage(t *testing.T) {
+	for label, restarts := range map[string]int{"x": 2, "db": 1} {
+		r := newRig(t, fake.Options{}).launch(false, b(readsAppLabel))
+		r.options.StaleEnv = inplace.StaleEnvRestart
+		r.aim(b(image("2")), labels("app: x")).send()
+		r.crash("b")
+		r.move(fake.Act, fake.Publish)
+		require.Equal(t, "db", r.truth("b").Env["APP"], "the kubelet has not seen the write")
+		r.aim(b(image("1")), labels("app: "+label)).finishesTruly()
+		require.Equal(t, label, r.truth("b").Env["APP"])
+		require.EqualValues(t, restarts, r.truth("b").RestartCount)
+	}
+}
+
+func TestALostSandboxAheadOfARollbackIsNoSignThatTheKubeletHasMovedOn(t *testing.T) {
+	r := newRig(t, fake.Options{}).launch(false, b(readsAppLabel))
+	r.options.StaleEnv = inplace.StaleEnvRestart
+	r.aim(b(image("2")), labels("app: x")).send()
+	r.aim(b(image("3")), labels("app: x")).reconcile()
+	r.crash("b")
+	r.move(fake.Act)
+	require.NoError(t, r.Kubelet().KillSandbox(r.key))
+	for range 5 {
+		r.clock.Step(time.Minute)
+		r.move(fake.Act)
+	}
+	r.move(fake.Publish)
+	require.EqualValues(t, 2, r.truth("b").RestartCount)
+	require.Equal(t, "db", r.truth("b").Env["APP"])
+	r.aim(b(image("1")), labels("app: x")).reconcile()
+	r.finishesTruly()
+	require.Equal(t, "x", r.truth("b").Env["APP"])
+}
+
 // Each step is a tag and a label. The kubelet acts on the spec of one step, and then only on the last.
 func TestARollbackToAnyUnfinishedTemplateLeavesTheRightValueAndNoSpareRestart(t *testing.T) {
 	for name, c := range map[string]struct {

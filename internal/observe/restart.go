@@ -85,7 +85,7 @@ func (o *observer) judgeRestart(c podview.Container, status *corev1.ContainerSta
 	case r.Agent:
 		return o.judgeAgent(c, status)
 	case o.startedSinceSync(c, status):
-		o.draft.Arrived(c.Name)
+		o.draft.StartedFromPresentSpec(c.Name)
 		return at(Arrived), outcome.Status{}
 	case isOld(c, status, r) && (!o.isOverdue() || !imageref.Same(status.Image, c.Image)):
 		// Past the deadline, one that has the new name after all gets the chance to prove itself.

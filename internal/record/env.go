@@ -206,6 +206,14 @@ func (d *Draft) FirstSpecLeft(container podview.Container) {
 	}
 }
 
+// StartedFromPresentSpec is [Draft.Arrived] for a container that has the present values too.
+func (d *Draft) StartedFromPresentSpec(name string) {
+	d.Arrived(name)
+	if env := d.container(name).Env; env != nil && env.Restarted {
+		env.Overtaken = false
+	}
+}
+
 // EnvLanded is for a container that has its new image, and may have yet to turn ready or to stay up.
 // What it started with is settled even so.
 func (d *Draft) EnvLanded(container podview.Container, containerID string) {
@@ -224,13 +232,14 @@ func (e *Env) afterRestart(containerID, image string, finished *Restart) *Env {
 	case e.ContainerID == containerID && !finished.Agent:
 		// A change that was undone in time leaves the old container running, with its old env.
 		return &Env{ContainerID: containerID, Values: cmp.Or(e.Values, earlier)}
-	case e.Overtaken && earlier != "":
+	case !e.Overtaken && containerID != finished.LastID:
+		// It has started since the last write, and from no earlier spec.
+		return nil
+	case earlier != "":
 		return &Env{ContainerID: containerID, Values: earlier, Overtaken: true}
-	case e.Overtaken && finished.HasReturnedOnce(image):
+	case finished.HasReturnedOnce(image):
 		return &Env{ContainerID: containerID, Values: e.Values, Overtaken: true}
-	case e.Overtaken:
-		// It may have started from a spec in between, whose values are not known.
-		return &Env{ContainerID: containerID}
 	}
-	return nil
+	// It may have started from a spec in between, whose values are not known.
+	return &Env{ContainerID: containerID}
 }

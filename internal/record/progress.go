@@ -116,8 +116,8 @@ type Evidence struct {
 	LastCount int32 `json:"lastCount,omitempty"`
 	// Unseen says that the second write came before the kubelet showed that it had seen the first.
 	Unseen bool `json:"unseen,omitempty"`
-	// PodIP is the pod's address at a rollback that overtook the first container's restart, if that
-	// container reads a value which has changed.
+	// PodIP is the pod's address at a rollback that overtook a restart, if the container reads a value
+	// which has changed.
 	PodIP string `json:"podIP,omitempty"`
 }
 

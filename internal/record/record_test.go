@@ -1,6 +1,7 @@
 package record
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -66,11 +67,20 @@ func TestNoSecondRestartIsAwaitedOfANewImageThatHasItsSize(t *testing.T) {
 }
 
 func TestAnImageThatHasReturnedTwiceMayHaveStartedInBetween(t *testing.T) {
-	var d Draft
-	for _, once := range []bool{true, false} {
-		d.AskImage(runningAs("old"), "", ImageChange{From: "app:1", To: "app:2"})
-		d.AskImage(runningAs("old"), "", ImageChange{From: "app:2", To: "app:1"})
-		assert.Equal(t, once, d.Container("a").Restart.HasReturnedOnce("app:1"))
+	for history, once := range map[string]bool{
+		"app:1 app:2 app:1":                    true,
+		"app:1 app:2 app:3 app:4 app:1":        true,
+		"app:1 app:2 app:3 app:2 app:1":        true,
+		"app:1 app:2 app:1 app:2 app:1":        false,
+		"app:1 app:2 app:1 app:3 app:4 app:1":  false,
+		"app:1 app:2 mirror/app:1 app:3 app:1": false,
+	} {
+		var d Draft
+		images := strings.Fields(history)
+		for i, to := range images[1:] {
+			d.AskImage(runningAs("old"), "", ImageChange{From: images[i], To: to})
+		}
+		assert.Equal(t, once, d.Container("a").Restart.HasReturnedOnce("app:1"), history)
 	}
 }
 

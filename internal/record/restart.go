@@ -37,7 +37,10 @@ func (r *Restart) MayReturnTo(image string) bool {
 // HasReturnedOnce reports whether image is the first one, and the spec cannot have had it in between.
 func (r *Restart) HasReturnedOnce(image string) bool {
 	const awayBackAwayBack = 4
-	return r.Writes < awayBackAwayBack && isSameName(image, r.FirstImage())
+	isImage := func(earlier string) bool { return isSameName(earlier, image) }
+	// An image is listed once, so the list has every spec only if it has grown with each write.
+	allListed := len(r.Earlier) > 0 && int(r.Writes) == len(r.Earlier)+1
+	return isImage(r.FirstImage()) && (r.Writes < awayBackAwayBack || allListed && !slices.ContainsFunc(r.Earlier[1:], isImage))
 }
 
 // isSameName allows for admission, which may have given an earlier image another registry.
@@ -90,7 +93,7 @@ func (d *Draft) AskImage(status *corev1.ContainerStatus, podIP string, image Ima
 	}
 	r.noteValuesAtImage(c.Env, image.Values)
 	c.Env.restartAsked(r.isOvertakenBy(image.To, status))
-	if c.Env != nil && c.Env.Overtaken && r.LastID == "" {
+	if c.Env != nil && c.Env.Overtaken {
 		r.PodIP = podIP
 	}
 }
