@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/podupdate/podupdate/fake"
@@ -162,6 +163,17 @@ func TestARollbackOfTheImageAloneTrustsAContainerOnceTheKubeletHasMovedOn(t *tes
 		require.Equal(t, "hub/app:2", r.truth("b").Image)
 		endsAfter(r, 2)
 	})
+	t.Run("the gate has an echo, and a witness speaks too", func(t *testing.T) {
+		r := start(t, true, b(lively))
+		r.options.Witness = func(pod *corev1.Pod, name string) bool {
+			return r.truth(name).Running && r.truth(name).Image == pod.Spec.Containers[1].Image
+		}
+		r.aim(b(image("3")), labels("app: x")).reconcile()
+		r.move(fake.Act, fake.Act, fake.Publish)
+		rollBack(r)
+		r.move(fake.Observe, fake.Publish)
+		endsAfter(r, 2)
+	})
 }
 
 func TestAContainerThatOutlivesARollbackHasTheValuesThatWentWithItsImage(t *testing.T) {
@@ -196,6 +208,68 @@ func TestALostSandboxAheadOfARollbackIsNoSignThatTheKubeletHasMovedOn(t *testing
 	r.aim(b(image("1")), labels("app: x")).reconcile()
 	r.finishesTruly()
 	require.Equal(t, "x", r.truth("b").Env["APP"])
+}
+
+// The kubelet sees no write until the container has exited twice, so every start has the first value.
+func TestExitsAroundARollbackAreNoSignThatTheKubeletHasMovedOn(t *testing.T) {
+	crash := func(r *rig) { r.crash("b") }
+	loseSandbox := func(r *rig) {
+		r.clock.Step(2 * time.Second)
+		require.NoError(r.t, r.Kubelet().KillSandbox(r.key))
+	}
+	type exits []func(*rig)
+	for name, c := range map[string]struct {
+		label         string
+		tags          []string
+		before, after exits
+	}{
+		"a crash on each side":                  {"x", list("2"), exits{crash}, exits{crash}},
+		"a crash, then a lost sandbox":          {"x", list("2"), exits{crash}, exits{loseSandbox}},
+		"a lost sandbox, then a crash":          {"x", list("2"), exits{loseSandbox}, exits{crash}},
+		"both before, and it is still down":     {"x", list("2", "3"), exits{crash, loseSandbox}, nil},
+		"both before, and the label comes last": {"db", list("2", "3"), exits{crash, loseSandbox}, nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, fake.Options{}).launch(true, b(readsAppLabel))
+			r.options.StaleEnv = inplace.StaleEnvRestart
+			r.aim(b(image(c.tags[0])), labels("app: "+c.label)).send()
+			for _, tag := range c.tags[1:] {
+				r.aim(b(image(tag)), labels("app: "+c.label)).reconcile()
+			}
+			for _, exit := range c.before {
+				exit(r)
+				r.move(fake.Act, fake.Publish)
+			}
+			r.aim(b(image("1")), labels("app: x")).reconcile()
+			for _, exit := range c.after {
+				exit(r)
+			}
+			for range 2 {
+				r.clock.Step(15 * time.Second)
+				r.move(fake.Act)
+			}
+			r.move(fake.Publish)
+			require.EqualValues(t, 2, r.truth("b").RestartCount)
+			require.Equal(t, "db", r.truth("b").Env["APP"])
+			r.finishesTruly()
+			require.Equal(t, "x", r.truth("b").Env["APP"])
+		})
+	}
+}
+
+// The priority gives the label time to reach the kubelet while b still has its first image.
+func TestARollbackDoubtsAContainerWhoseImageWentWithTwoValues(t *testing.T) {
+	r := newRig(t, fake.Options{}).launch(true, b(readsAppLabel))
+	r.options.StaleEnv = inplace.StaleEnvRestart
+	r.options.Priorities = map[string]int{"a": 1}
+	r.aim(a(image("2")), b(image("2")), labels("app: x")).send()
+	r.settle()
+	r.aim(a(image("2")), b(image("2")), labels("app: db")).send()
+	r.crash("b")
+	r.move(fake.Act, fake.Publish)
+	require.Equal(t, "x", r.truth("b").Env["APP"])
+	r.aim(a(image("2")), b(image("1")), labels("app: db")).finishesTruly()
+	require.Equal(t, "db", r.truth("b").Env["APP"])
 }
 
 // Each step is a tag and a label. The kubelet acts on the spec of one step, and then only on the last.

@@ -18,8 +18,8 @@ func TestNoTimeMakesAFrozenStatusBelievable(t *testing.T) {
 	}
 	now := time.Now()
 	var draft record.Draft
-	draft.AskImage(&status, "", record.ImageChange{From: "app:1", To: "app:2"})
-	draft.AskImage(&status, "", record.ImageChange{From: "app:2", To: "app:1"})
+	draft.AskImage(&corev1.Pod{}, &status, record.ImageChange{From: "app:1", To: "app:2"})
+	draft.AskImage(&corev1.Pod{}, &status, record.ImageChange{From: "app:2", To: "app:1"})
 	draft.BeginWait(now, time.Minute, time.Second)
 
 	for _, frozen := range []bool{false, true} {

@@ -80,13 +80,13 @@ func (o *observer) judgeRestart(c podview.Container, status *corev1.ContainerSta
 	switch {
 	case !podview.IsRunning(status):
 		return at(Pending), o.judgeDown(c, status)
+	case !r.Agent && o.startedSinceSync(c, status):
+		o.draft.StartedFromPresentSpec(c.Name)
+		return at(Arrived), outcome.Status{}
 	case r.Arrived, replaced && o.options.Witness != nil && !isOld(c, status, r) && o.options.Witness(o.pod, c.Name):
 		return at(Arrived), outcome.Status{}
 	case r.Agent:
 		return o.judgeAgent(c, status)
-	case o.startedSinceSync(c, status):
-		o.draft.StartedFromPresentSpec(c.Name)
-		return at(Arrived), outcome.Status{}
 	case isOld(c, status, r) && (!o.isOverdue() || !imageref.Same(status.Image, c.Image)):
 		// Past the deadline, one that has the new name after all gets the chance to prove itself.
 		return at(Pending), o.waiting(reason.Restarting, "the old container "+c.Name+" is still running")

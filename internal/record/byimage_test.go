@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/internal/podview"
 )
@@ -18,7 +19,7 @@ func withImage(image string) podview.Container {
 // writeBoth changes an image, and a label that had these values until then. Status shows the ID.
 func (d *Draft) writeBoth(id, from, to, values string) {
 	d.NoteEnv(withImage(from), id, values, Once)
-	d.AskImage(runningAs(id), "", ImageChange{From: from, To: to, Values: values})
+	d.AskImage(&corev1.Pod{}, runningAs(id), ImageChange{From: from, To: to, Values: values})
 }
 
 func TestAContainerThatOutlivesARollbackHasTheValuesOfItsImage(t *testing.T) {
@@ -53,6 +54,6 @@ func TestValuesThatCameBackUnderVersion1VouchForNoEarlierImage(t *testing.T) {
 	}}}}
 	d := stored.Edit()
 	d.NoteEnv(containerA(), "old", "first", Once)
-	d.AskImage(runningAs("old"), "", ImageChange{From: "app:3", To: "app:4", Values: "first"})
+	d.AskImage(&corev1.Pod{}, runningAs("old"), ImageChange{From: "app:3", To: "app:4", Values: "first"})
 	assert.Empty(t, d.Container("a").Restart.Values)
 }

@@ -233,11 +233,11 @@ func (e *Env) afterRestart(containerID, image string, finished *Restart) *Env {
 		// A change that was undone in time leaves the old container running, with its old env.
 		return &Env{ContainerID: containerID, Values: cmp.Or(e.Values, earlier)}
 	case !e.Overtaken && containerID != finished.LastID:
-		// It has started since the last write, and from no earlier spec.
+		// It has started since the last write, when the kubelet had left any earlier spec with this image.
 		return nil
 	case earlier != "":
 		return &Env{ContainerID: containerID, Values: earlier, Overtaken: true}
-	case finished.HasReturnedOnce(image):
+	case finished.HasReturnedOnce(image) && e.Changed != Repeatedly:
 		return &Env{ContainerID: containerID, Values: e.Values, Overtaken: true}
 	}
 	// It may have started from a spec in between, whose values are not known.

@@ -102,7 +102,7 @@ type Restart struct {
 }
 
 // Evidence is what is known of a restart that the pod's status will not go on showing. A new
-// image starts it anew.
+// image starts it anew, but for PodIP.
 type Evidence struct {
 	// Arrived says that the container has been proven to run the present spec.
 	Arrived bool `json:"arrived,omitempty"`
@@ -116,8 +116,8 @@ type Evidence struct {
 	LastCount int32 `json:"lastCount,omitempty"`
 	// Unseen says that the second write came before the kubelet showed that it had seen the first.
 	Unseen bool `json:"unseen,omitempty"`
-	// PodIP is the pod's address at a rollback that overtook a restart, if the container reads a value
-	// which has changed.
+	// PodIP is the pod's address as an image was written, if the container reads a value which has
+	// changed. A new sandbox mostly has another.
 	PodIP string `json:"podIP,omitempty"`
 }
 

@@ -41,7 +41,7 @@ func TestAContainerThatFollowsAnOvertakenRestartMayHaveEitherValues(t *testing.T
 
 func TestAFailedPullIsSavedAgainForAnotherContainerID(t *testing.T) {
 	var stored Draft
-	stored.AskImage(runningAs("old"), "", ImageChange{From: "app:1", To: "app:typo"})
+	stored.AskImage(&corev1.Pod{}, runningAs("old"), ImageChange{From: "app:1", To: "app:typo"})
 	stored.ImageUnpulled(runningAs("old"), "not found")
 	stored.progress.State = Disrupting
 
@@ -57,7 +57,7 @@ func TestNoSecondRestartIsAwaitedOfANewImageThatHasItsSize(t *testing.T) {
 	container, _ := podview.FindSized(&corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "a", Resources: size}}}}, "a")
 	for shown, awaited := range map[string]bool{"1": true, "2": false} {
 		var d Draft
-		d.AskImage(runningAs("old"), "", ImageChange{From: "app:1", To: "app:2"})
+		d.AskImage(&corev1.Pod{}, runningAs("old"), ImageChange{From: "app:1", To: "app:2"})
 		d.AwaitResize("a", true)
 		status := runningAs("new")
 		status.Resources = &corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(shown)}}
@@ -78,7 +78,7 @@ func TestAnImageThatHasReturnedTwiceMayHaveStartedInBetween(t *testing.T) {
 		var d Draft
 		images := strings.Fields(history)
 		for i, to := range images[1:] {
-			d.AskImage(runningAs("old"), "", ImageChange{From: images[i], To: to})
+			d.AskImage(&corev1.Pod{}, runningAs("old"), ImageChange{From: images[i], To: to})
 		}
 		assert.Equal(t, once, d.Container("a").Restart.HasReturnedOnce("app:1"), history)
 	}
@@ -90,5 +90,31 @@ func TestACountOfEnvChangesNeedsTheSecondVersion(t *testing.T) {
 		var d Draft
 		d.NoteEnv(containerA(), "old", "first", times)
 		assert.Equal(t, version, d.progress.leastVersion())
+	}
+}
+
+func TestAContainerThatCrashedUnderItsFirstImageIsNoSignThatAWriteWasSeen(t *testing.T) {
+	crash := corev1.ContainerStateTerminated{ExitCode: 1}
+	for name, c := range map[string]struct {
+		image, imageID string
+		exit           corev1.ContainerStateTerminated
+		overtaken      bool
+	}{
+		"shown by another name":         {"app:stable", "first", crash, true},
+		"the tag has moved":             {"app:1", "moved", crash, true},
+		"the new image has crashed":     {"app:2", "second", crash, false},
+		"stopped, for the same content": {"app:1", "first", corev1.ContainerStateTerminated{}, false},
+		"a child ran out of memory":     {"app:1", "first", corev1.ContainerStateTerminated{Reason: "OOMKilled"}, true},
+	} {
+		var d Draft
+		status := runningAs("old")
+		status.ImageID = "first"
+		d.NoteEnv(containerA(), "old", "values", Once)
+		d.AskImage(&corev1.Pod{}, status, ImageChange{From: "app:1", To: "app:2"})
+		status = runningAs("new")
+		status.Image, status.ImageID = c.image, c.imageID
+		status.LastTerminationState.Terminated = &c.exit
+		d.AskImage(&corev1.Pod{}, status, ImageChange{From: "app:2", To: "app:1"})
+		assert.Equal(t, c.overtaken, d.Container("a").Env.Overtaken, name)
 	}
 }

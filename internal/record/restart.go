@@ -79,11 +79,11 @@ func (d *Draft) AskRestart(status *corev1.ContainerStatus, byAgent bool) {
 }
 
 // AskImage is for a write of a new image.
-func (d *Draft) AskImage(status *corev1.ContainerStatus, podIP string, image ImageChange) {
+func (d *Draft) AskImage(pod *corev1.Pod, status *corev1.ContainerStatus, image ImageChange) {
 	afterFailedPull := d.Container(status.Name).Restart.IsUnpulled(status)
 	c := d.countWrite(status, false)
 	r := c.Restart
-	r.Evidence = Evidence{AfterFailedPull: afterFailedPull}
+	r.Evidence = Evidence{AfterFailedPull: afterFailedPull, PodIP: r.PodIP}
 	if r.Before != "" && !slices.Contains(r.Earlier, r.Before) && len(r.Earlier) < MaxEarlier {
 		r.Earlier = append(slices.Clip(r.Earlier), r.Before)
 	}
@@ -92,9 +92,10 @@ func (d *Draft) AskImage(status *corev1.ContainerStatus, podIP string, image Ima
 		r.LastID, r.LastCount = status.ContainerID, status.RestartCount
 	}
 	r.noteValuesAtImage(c.Env, image.Values)
-	c.Env.restartAsked(r.isOvertakenBy(image.To, status))
-	if c.Env != nil && c.Env.Overtaken {
-		r.PodIP = podIP
+	c.Env.restartAsked(r.isOvertakenBy(image.To, pod, status))
+	// A container in between that is down may have lost its sandbox, and the address is then new already.
+	if c.Env != nil && (r.LastID == "" || podview.IsRunning(status)) {
+		r.PodIP = pod.Status.PodIP
 	}
 }
 
@@ -108,16 +109,19 @@ func (d *Draft) countWrite(status *corev1.ContainerStatus, byAgent bool) *Contai
 		c.Restart.Writes++
 		c.Restart.Agent = byAgent && (c.Restart.Agent || c.Restart.Writes == 1)
 	}
-	c.Restart.Evidence = Evidence{PullFailure: c.Restart.PullFailure, UnpulledID: c.Restart.UnpulledID, LastCount: c.Restart.LastCount}
+	c.Restart.Arrived, c.Restart.AfterFailedPull, c.Restart.Unseen = false, false, false
 	c.Restart.Foreign, c.Settling = false, nil
 	return c
 }
 
 // isOvertakenBy reports whether image goes back to an earlier one before the kubelet has shown that
 // it saw those in between.
-func (r *Restart) isOvertakenBy(image string, status *corev1.ContainerStatus) bool {
+func (r *Restart) isOvertakenBy(image string, pod *corev1.Pod, status *corev1.ContainerStatus) bool {
+	hasFirstImage := status.ImageID == r.ImageID || isSameName(status.Image, r.FirstImage())
+	lostSandbox := r.PodIP != "" && r.PodIP != pod.Status.PodIP
+	onlyExited := hasFirstImage && (lostSandbox || podview.ExitedAbruptly(status) || podview.WasFoundDead(pod, status))
 	// A kubelet that fails to pull has seen the image that it fails on.
-	unseen := !r.AfterFailedPull && !podview.CannotPull(status) && (status.ContainerID == r.ContainerID || len(r.Earlier) > 1)
+	unseen := !r.AfterFailedPull && !podview.CannotPull(status) && (status.ContainerID == r.ContainerID || onlyExited || len(r.Earlier) > 1)
 	return unseen && slices.ContainsFunc(r.Earlier, func(earlier string) bool { return isSameName(earlier, image) })
 }
 

@@ -59,7 +59,7 @@ func (c *chooser) noteRestart(work *plan.Container) {
 	if work.NewImage == "" {
 		c.draft.AskRestart(work.Status, work.ByAgent)
 	} else {
-		c.draft.AskImage(work.Status, c.Pod.Status.PodIP, record.ImageChange{
+		c.draft.AskImage(c.Pod, work.Status, record.ImageChange{
 			From: work.Image, To: work.NewImage, Applied: work.Applied, Values: c.Work.PresentValues(work.Name),
 		})
 	}
