@@ -12,7 +12,7 @@ import (
 const ClosedForUpdate = "InPlaceUpdate"
 
 // The reasons of a gate that was opened while the kubelet had yet to show it False, or perhaps Unknown too.
-// After the second no echo is sure, so the next drain lasts at least the settle period.
+// After CalledOffUnknown, no echo is sure, so the next drain lasts at least the settle period.
 const (
 	CalledOff        = "DrainCalledOff"
 	CalledOffUnknown = "UnknownDrainCalledOff"
