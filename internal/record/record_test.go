@@ -112,7 +112,7 @@ func TestAContainerThatCrashedUnderItsFirstImageIsNoSignThatAWriteWasSeen(t *tes
 		d.NoteEnv(containerA(), "old", "values", Once)
 		d.AskImage(&corev1.Pod{}, status, ImageChange{From: "app:1", To: "app:2"})
 		status = runningAs("new")
-		status.Image, status.ImageID = c.image, c.imageID
+		status.Image, status.ImageID, status.RestartCount = c.image, c.imageID, 1
 		status.LastTerminationState.Terminated = &c.exit
 		d.AskImage(&corev1.Pod{}, status, ImageChange{From: "app:2", To: "app:1"})
 		assert.Equal(t, c.overtaken, d.Container("a").Env.Overtaken, name)

@@ -34,6 +34,7 @@ func TestRareSequences(t *testing.T) {
 		"a label changes under a new container that has yet to stay up":           12168,
 		"a mistyped tag keeps its reason beside doubt about an env value":         19001,
 		"a resize is undone just as a new image arrives":                          197629,
+		"another name for the same content crashes ahead of a rollback":           121689,
 	} {
 		t.Run(name, func(t *testing.T) { try(t, seed) })
 	}
