@@ -68,19 +68,21 @@ func TestABackOffProvesARaiseOnlyIfNothingElseCanHaveStoppedTheContainer(t *test
 func TestAKillIsTheKubeletsOnlyAtTheEndOfTheGracePeriod(t *testing.T) {
 	asked := time.Now()
 	for name, c := range map[string]struct {
-		code   int32
-		seen   time.Duration
-		proven bool
+		code      int32
+		ran, seen time.Duration
+		proven    bool
 	}{
-		"a kill that is seen early":     {137, 7 * time.Second, false},
-		"a kill after the grace period": {137, 29 * time.Second, true},
-		"an error in answer to a stop":  {1, 7 * time.Second, true},
-		"a clock that was ahead":        {137, -time.Hour, true},
+		"a kill that is seen early":     {137, time.Hour, 7 * time.Second, false},
+		"a kill after the grace period": {137, 29 * time.Second, 29 * time.Second, true},
+		"an error in answer to a stop":  {1, 8 * time.Second, 7 * time.Second, true},
+		"a clock that was ahead":        {137, time.Hour, -time.Hour, true},
+		"a short run that is seen late": {137, 8 * time.Second, time.Minute, false},
 	} {
 		pod, stored := stoppedAfterARaise(asked)
 		status := &pod.Status.ContainerStatuses[0]
 		status.ContainerID, status.State = "next", corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
 		status.Resources, exitOf(pod).ExitCode = &pod.Spec.Containers[0].Resources, c.code
+		exitOf(pod).StartedAt = metav1.NewTime(asked.Add(-c.ran))
 
 		facts := Pod(pod, stored, asked.Add(c.seen), Options{})
 		assert.Nil(t, facts.Record.Container("a").Resize, name)

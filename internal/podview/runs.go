@@ -173,7 +173,12 @@ func ExitedAbruptly(status *corev1.ContainerStatus) bool {
 func WasKilledWithin(pod *corev1.Pod, status *corev1.ContainerStatus, elapsed time.Duration) bool {
 	const rounding = 2 * time.Second
 	exit := status.LastTerminationState.Terminated
-	return exit != nil && exit.ExitCode == killed && elapsed >= 0 && elapsed < TerminationGrace(pod)-rounding
+	if exit == nil || exit.ExitCode != killed {
+		return false
+	}
+	// Nor can it have been told before it started, however late the kill is seen.
+	ran, early := exit.FinishedAt.Sub(exit.StartedAt.Time), TerminationGrace(pod)-rounding
+	return elapsed >= 0 && elapsed < early || ran < early
 }
 
 // HasPodLimit reports whether the pod's own cgroup has the limit, which it does if every container has.
