@@ -151,7 +151,7 @@ func isPlainlyNew(pod *corev1.Pod, c podview.Container, status *corev1.Container
 func mayBeMovedTag(pod *corev1.Pod, c podview.Container, status *corev1.ContainerStatus, r *record.Restart) bool {
 	pullsAgain := c.ImagePullPolicy == corev1.PullAlways && imageref.Parse(r.FirstImage()).Digest == ""
 	return imageref.Same(status.Image, r.FirstImage()) || r.HasCrashed(status) ||
-		pullsAgain && (podview.ExitedAbruptly(status) || podview.WasFoundDead(pod, status))
+		pullsAgain && podview.MayHaveCrashed(pod, status)
 }
 
 // doubtAbout allows for all that the kubelet may be doing behind a status that it has not renewed.
@@ -164,7 +164,7 @@ func (o *observer) doubtAbout(c podview.Container, status *corev1.ContainerStatu
 		}
 	}
 	outlivedRollback := r.Writes > 1 && (status.ContainerID == r.ContainerID || status.ContainerID == r.LastID)
-	disturbed := r.Writes > 1 || r.HasCrashed(status) || podview.WasFoundDead(pod, status) || podview.ExitedAbruptly(status)
+	disturbed := r.Writes > 1 || r.HasCrashed(status) || podview.MayHaveCrashed(pod, status)
 	mayBePulling := r.ChangesImage() && disturbed && !imageref.Same(status.Image, c.Image)
 	if outlivedRollback || mayBePulling {
 		d.withoutProof += pullAllowance

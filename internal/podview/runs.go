@@ -143,6 +143,11 @@ func WasFoundDead(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
 	return exit.Reason == oomKilled || failedAtOnce || shownDown || sandboxMovedSinceExit(pod, status)
 }
 
+// MayHaveCrashed reports whether there is any sign that the kubelet did not end the container's last run.
+func MayHaveCrashed(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
+	return ExitedAbruptly(status) || WasFoundDead(pod, status)
+}
+
 // WasStoppedForSpec reports whether the container's last run ended cleanly, and with no sign of another
 // cause than a change of its spec. podIP is the pod's address from before that.
 func WasStoppedForSpec(pod *corev1.Pod, c Container, status *corev1.ContainerStatus, podIP string) bool {

@@ -120,8 +120,7 @@ func (r *Restart) isOvertakenBy(image string, pod *corev1.Pod, status *corev1.Co
 	hasFirstImage := status.ImageID == r.ImageID || isSameName(status.Image, r.FirstImage())
 	lostSandbox := r.PodIP != "" && r.PodIP != pod.Status.PodIP
 	// From the second restart on, a crash loop under another name for that image is far more likely.
-	onlyExited := hasFirstImage && status.RestartCount == r.Count+1 &&
-		(lostSandbox || podview.ExitedAbruptly(status) || podview.WasFoundDead(pod, status))
+	onlyExited := hasFirstImage && status.RestartCount == r.Count+1 && (lostSandbox || podview.MayHaveCrashed(pod, status))
 	// A kubelet that fails to pull has seen the image that it fails on.
 	unseen := !r.AfterFailedPull && !podview.CannotPull(status) && (status.ContainerID == r.ContainerID || onlyExited || len(r.Earlier) > 1)
 	return unseen && slices.ContainsFunc(r.Earlier, func(earlier string) bool { return isSameName(earlier, image) })
