@@ -91,18 +91,27 @@ func TestADrainWhileTheKubeletIsPausedOnARealNode(t *testing.T) {
 func TestAKillThatThePausedKubeletFindsWithARaiseOnARealNode(t *testing.T) {
 	e := newEmergency(t)
 	e.needsResize()
-	p := e.start(oracle.Traits{Probed: true, RestartsFor: []corev1.ResourceName{corev1.ResourceMemory}})
-	p.Run(2*time.Second, nil)
-	resume := e.PauseKubelet(t)
-	require.True(t, p.Crash(0))
-	p.Aim(e.sized("v1", 300, 96))
-	p.Run(time.Second, nil)
-	resume()
-	e.Eventually("the next container", func() bool {
-		status := e.Read(p.Latest).Status.ContainerStatuses[0]
-		return status.RestartCount > 0 && status.Ready
-	})
-	e.ends(p, inplace.Stalled, inplace.ReasonLimitInDoubt)
+	// A resumed kubelet often handles the kill alone first. It then resizes the next container as usual,
+	// which is not the case under test, and nothing outside it can set the order.
+	for try := range 20 {
+		p := e.Start(t, fmt.Sprint("pod-", try), oracle.Traits{Probed: true, RestartsFor: []corev1.ResourceName{corev1.ResourceMemory}}, e.spec("v1"))
+		p.Run(2*time.Second, nil)
+		resume := e.PauseKubelet(t)
+		require.True(t, p.Crash(0))
+		p.Aim(e.sized("v1", 300, 96))
+		p.Run(time.Second, nil)
+		resume()
+		var status corev1.ContainerStatus
+		e.Eventually("a ready container of the new size", func() bool {
+			status = e.Read(p.Latest).Status.ContainerStatuses[0]
+			return status.RestartCount > 0 && status.Ready && status.Resources.Limits.Memory().Value() == 96<<20
+		})
+		if status.RestartCount == 1 {
+			e.ends(p, inplace.Stalled, inplace.ReasonLimitInDoubt)
+			return
+		}
+	}
+	t.Fatal("the kubelet never found the kill and the raise together")
 }
 
 // slow is how many seconds a slow container takes to stop.
