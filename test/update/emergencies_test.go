@@ -110,6 +110,10 @@ func TestAKillThatThePausedKubeletFindsWithARaiseOnARealNode(t *testing.T) {
 			e.ends(p, inplace.Stalled, inplace.ReasonLimitInDoubt)
 			return
 		}
+		// The oracle judges that order too.
+		if p.Finish() == "" {
+			t.FailNow()
+		}
 	}
 	t.Fatal("the kubelet never found the kill and the raise together")
 }
