@@ -257,6 +257,36 @@ func TestExitsAroundARollbackAreNoSignThatTheKubeletHasMovedOn(t *testing.T) {
 	}
 }
 
+// The crash leaves the resize's restart unfinished, so the image is not the first write of that restart.
+func TestExitsAroundARollbackCountFromTheImageAndNotFromAResizeBeforeIt(t *testing.T) {
+	for name, crashesBefore := range map[string]bool{"a crash on each side": true, "one crash after the rollback": false} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, fake.Options{}).launch(true, b(readsAppLabel), b(restartsForCPU), b(cpu("100m")))
+			r.options.StaleEnv = inplace.StaleEnvRestart
+			crash := func() {
+				r.crash("b")
+				for range 2 {
+					r.clock.Step(45 * time.Second)
+					r.move(fake.Act)
+				}
+				r.move(fake.Publish)
+			}
+			r.aim(b(cpu("200m"))).send()
+			r.settle()
+			crash()
+			r.aim(b(image("2")), b(cpu("200m")), labels("app: x")).send()
+			if crashesBefore {
+				crash()
+			}
+			r.aim(b(image("1")), b(cpu("200m")), labels("app: x")).reconcile()
+			crash()
+			require.Equal(t, "db", r.truth("b").Env["APP"])
+			r.finishesTruly()
+			require.Equal(t, "x", r.truth("b").Env["APP"])
+		})
+	}
+}
+
 // The priority gives the label time to reach the kubelet while b still has its first image.
 func TestARollbackDoubtsAContainerWhoseImageWentWithTwoValues(t *testing.T) {
 	r := newRig(t, fake.Options{}).launch(true, b(readsAppLabel))

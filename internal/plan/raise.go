@@ -64,7 +64,7 @@ func crashMayBeOld(c podview.Container, status *corev1.ContainerStatus, r *recor
 	neverStarted := status.ContainerID == r.IDAtLastWrite() || r.IsUnpulled(status)
 	// When the image was written, one start may have been unpublished and another under way.
 	const startsOfOldImage = 2
-	return neverStarted || !imageref.Same(status.Image, c.Image) && status.RestartCount-max(r.Count, r.LastCount) <= startsOfOldImage
+	return neverStarted || !imageref.Same(status.Image, c.Image) && r.RestartsSinceLastImage(status) <= startsOfOldImage
 }
 
 // needsHigherLimit reports whether a raise is still to be sent, or was sent and may have missed.

@@ -29,6 +29,11 @@ func (r *Restart) ChangesImage() bool { return r != nil && r.FirstImage() != "" 
 // IDAtLastWrite returns the ID that the container had ahead of the last write.
 func (r *Restart) IDAtLastWrite() string { return cmp.Or(r.LastID, r.ContainerID) }
 
+// RestartsSinceLastImage counts them from the last write of an image, which may have followed a resize.
+func (r *Restart) RestartsSinceLastImage(status *corev1.ContainerStatus) int32 {
+	return status.RestartCount - max(r.Count, r.LastCount)
+}
+
 // MayReturnTo reports whether the spec may have had this image before, within this restart.
 func (r *Restart) MayReturnTo(image string) bool {
 	return slices.Contains(r.Earlier, image) || len(r.Earlier) == MaxEarlier || r.Before == ""
@@ -83,6 +88,7 @@ func (d *Draft) AskImage(pod *corev1.Pod, status *corev1.ContainerStatus, image 
 	afterFailedPull := d.Container(status.Name).Restart.IsUnpulled(status)
 	c := d.countWrite(status, false)
 	r := c.Restart
+	unmoved := r.showsNoMove(pod, status)
 	r.Evidence = Evidence{AfterFailedPull: afterFailedPull, PodIP: r.PodIP}
 	if r.Before != "" && !slices.Contains(r.Earlier, r.Before) && len(r.Earlier) < MaxEarlier {
 		r.Earlier = append(slices.Clip(r.Earlier), r.Before)
@@ -92,7 +98,7 @@ func (d *Draft) AskImage(pod *corev1.Pod, status *corev1.ContainerStatus, image 
 		r.LastID, r.LastCount = status.ContainerID, status.RestartCount
 	}
 	r.noteValuesAtImage(c.Env, image.Values)
-	c.Env.restartAsked(r.isOvertakenBy(image.To, pod, status))
+	c.Env.restartAsked(r.isOvertakenBy(image.To, status, unmoved))
 	// A container in between that is down may have lost its sandbox, and the address is then new already.
 	if c.Env != nil && (r.LastID == "" || podview.IsRunning(status)) {
 		r.PodIP = pod.Status.PodIP
@@ -114,15 +120,21 @@ func (d *Draft) countWrite(status *corev1.ContainerStatus, byAgent bool) *Contai
 	return c
 }
 
-// isOvertakenBy reports whether image goes back to an earlier one before the kubelet has shown that
-// it saw those in between.
-func (r *Restart) isOvertakenBy(image string, pod *corev1.Pod, status *corev1.ContainerStatus) bool {
+// showsNoMove reports whether the container is the one from before the last image, or has only exited
+// and come back as it was.
+func (r *Restart) showsNoMove(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
 	hasFirstImage := status.ImageID == r.ImageID || isSameName(status.Image, r.FirstImage())
 	lostSandbox := r.PodIP != "" && r.PodIP != pod.Status.PodIP
 	// From the second restart on, a crash loop under another name for that image is far more likely.
-	onlyExited := hasFirstImage && status.RestartCount == r.Count+1 && (lostSandbox || podview.MayHaveCrashed(pod, status))
+	onlyExited := hasFirstImage && r.RestartsSinceLastImage(status) == 1 && (lostSandbox || podview.MayHaveCrashed(pod, status))
+	return status.ContainerID == r.IDAtLastWrite() || onlyExited
+}
+
+// isOvertakenBy reports whether image goes back to an earlier one before the kubelet has shown that
+// it saw those in between.
+func (r *Restart) isOvertakenBy(image string, status *corev1.ContainerStatus, unmoved bool) bool {
 	// A kubelet that fails to pull has seen the image that it fails on.
-	unseen := !r.AfterFailedPull && !podview.CannotPull(status) && (status.ContainerID == r.ContainerID || onlyExited || len(r.Earlier) > 1)
+	unseen := !r.AfterFailedPull && !podview.CannotPull(status) && (unmoved || len(r.Earlier) > 1)
 	return unseen && slices.ContainsFunc(r.Earlier, func(earlier string) bool { return isSameName(earlier, image) })
 }
 
