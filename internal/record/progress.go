@@ -84,7 +84,7 @@ type Restart struct {
 	Count       int32  `json:"count,omitempty"`
 	// Writes counts the writes; each causes at most one restart.
 	Writes int32 `json:"writes"`
-	// LastID is the container's ID before the last write, if that is not ContainerID.
+	// LastID is the container's ID before the last write of an image, if that is not ContainerID.
 	LastID string `json:"lastID,omitempty"`
 	// Before is the spec's image before the last change of it, and Applied the template's.
 	Before  string `json:"before,omitempty"`

@@ -118,3 +118,28 @@ func TestAContainerThatCrashedUnderItsFirstImageIsNoSignThatAWriteWasSeen(t *tes
 		assert.Equal(t, c.overtaken, d.Container("a").Env.Overtaken, name)
 	}
 }
+
+func TestARollbackAfterAResizeIsOvertakenWhereTheContainerInBetweenIsUnknown(t *testing.T) {
+	pod, there, back := &corev1.Pod{}, ImageChange{From: "app:1", To: "app:2"}, ImageChange{From: "app:2", To: "app:1"}
+	resized := func(id string, code int32) *corev1.ContainerStatus {
+		status := runningAs(id)
+		status.RestartCount, status.LastTerminationState.Terminated = 1, &corev1.ContainerStateTerminated{ExitCode: code}
+		return status
+	}
+	begin := func(status *corev1.ContainerStatus) (d Draft) {
+		d.AskRestart(runningAs("old"), false)
+		d.NoteEnv(containerA(), status.ContainerID, "values", Once)
+		d.AskImage(pod, status, there)
+		return d
+	}
+
+	d := begin(resized("", 137))
+	d.AskImage(pod, resized("new", 137), back)
+	assert.True(t, d.Container("a").Env.Overtaken, "status had no ID")
+
+	d = begin(resized("new", 0))
+	d.AskImage(pod, resized("new", 0), back)
+	d.ImageDropped(resized("new", 0))
+	d.AskImage(pod, resized("new", 0), back)
+	assert.True(t, d.Container("a").Env.Overtaken, "the first try was dropped")
+}

@@ -26,7 +26,7 @@ func (r *Restart) FirstImage() string {
 // ChangesImage tells a restart for an image from one for a resize or by an agent.
 func (r *Restart) ChangesImage() bool { return r != nil && r.FirstImage() != "" }
 
-// IDAtLastWrite returns the ID that the container had ahead of the last write.
+// IDAtLastWrite returns the ID that the container had ahead of the last write of an image, or else of the first write.
 func (r *Restart) IDAtLastWrite() string { return cmp.Or(r.LastID, r.ContainerID) }
 
 // RestartsSinceLastImage counts them from the last write of an image, which may have followed a resize.
@@ -126,8 +126,10 @@ func (r *Restart) showsNoMove(pod *corev1.Pod, status *corev1.ContainerStatus) b
 	hasFirstImage := status.ImageID == r.ImageID || isSameName(status.Image, r.FirstImage())
 	lostSandbox := r.PodIP != "" && r.PodIP != pod.Status.PodIP
 	// From the second restart on, a crash loop under another name for that image is far more likely.
-	onlyExited := hasFirstImage && r.RestartsSinceLastImage(status) == 1 && (lostSandbox || podview.MayHaveCrashed(pod, status))
-	return status.ContainerID == r.IDAtLastWrite() || onlyExited
+	onlyExited := hasFirstImage && r.RestartsSinceLastImage(status) <= 1 && (lostSandbox || podview.MayHaveCrashed(pod, status))
+	// A write that was dropped leaves no note of the container from before the image that stands.
+	unknown := hasFirstImage && r.Before == ""
+	return status.ContainerID == r.IDAtLastWrite() || onlyExited || unknown
 }
 
 // isOvertakenBy reports whether image goes back to an earlier one before the kubelet has shown that
