@@ -210,6 +210,16 @@ func TestALostSandboxAheadOfARollbackIsNoSignThatTheKubeletHasMovedOn(t *testing
 	require.Equal(t, "x", r.truth("b").Env["APP"])
 }
 
+// restartFromOldSpec lets the kubelet bring back what has exited, and publish that, without seeing any write.
+func (r *rig) restartFromOldSpec(backOff time.Duration) {
+	r.t.Helper()
+	for range 2 {
+		r.clock.Step(backOff)
+		r.move(fake.Act)
+	}
+	r.move(fake.Publish)
+}
+
 // The kubelet sees no write until the container has exited twice, so every start has the first value.
 func TestExitsAroundARollbackAreNoSignThatTheKubeletHasMovedOn(t *testing.T) {
 	crash := func(r *rig) { r.crash("b") }
@@ -244,11 +254,7 @@ func TestExitsAroundARollbackAreNoSignThatTheKubeletHasMovedOn(t *testing.T) {
 			for _, exit := range c.after {
 				exit(r)
 			}
-			for range 2 {
-				r.clock.Step(15 * time.Second)
-				r.move(fake.Act)
-			}
-			r.move(fake.Publish)
+			r.restartFromOldSpec(15 * time.Second)
 			require.EqualValues(t, 2, r.truth("b").RestartCount)
 			require.Equal(t, "db", r.truth("b").Env["APP"])
 			r.finishesTruly()
@@ -265,11 +271,7 @@ func TestExitsAroundARollbackCountFromTheImageAndNotFromAResizeBeforeIt(t *testi
 			r.options.StaleEnv = inplace.StaleEnvRestart
 			crash := func() {
 				r.crash("b")
-				for range 2 {
-					r.clock.Step(45 * time.Second)
-					r.move(fake.Act)
-				}
-				r.move(fake.Publish)
+				r.restartFromOldSpec(45 * time.Second)
 			}
 			r.aim(b(cpu("200m"))).send()
 			r.settle()
