@@ -119,7 +119,7 @@ func TestAContainerThatCrashedUnderItsFirstImageIsNoSignThatAWriteWasSeen(t *tes
 	}
 }
 
-func TestARollbackAfterAResizeIsOvertakenWhereTheContainerInBetweenIsUnknown(t *testing.T) {
+func TestARollbackAfterAResizeIsOvertakenWithNoSignThatTheImageWasSeen(t *testing.T) {
 	pod, there, back := &corev1.Pod{}, ImageChange{From: "app:1", To: "app:2"}, ImageChange{From: "app:2", To: "app:1"}
 	resized := func(id string, code int32) *corev1.ContainerStatus {
 		status := runningAs(id)
@@ -133,7 +133,11 @@ func TestARollbackAfterAResizeIsOvertakenWhereTheContainerInBetweenIsUnknown(t *
 		return d
 	}
 
-	d := begin(resized("", 137))
+	d := begin(resized("new", 0))
+	d.AskImage(pod, resized("new", 0), back)
+	assert.True(t, d.Container("a").Env.Overtaken, "the resized container still runs")
+
+	d = begin(resized("", 137))
 	d.AskImage(pod, resized("new", 137), back)
 	assert.True(t, d.Container("a").Env.Overtaken, "status had no ID")
 
