@@ -52,7 +52,7 @@ type blob struct {
 
 func newRealMachine(t *testing.T, s *server, node string) *realMachine {
 	m := &realMachine{t: t, server: s, node: node, served: map[string]blob{}}
-	if os.Getenv("REAL_NODE_DIR") == "" {
+	if os.Getenv("REAL_NODE_CGROUP") == "" {
 		t.Skip("this reaches into the node, so it runs only under hack/real-node")
 	}
 	host, name, _ := strings.Cut(strings.TrimSuffix(cluster.PullImage(""), ":"), "/")

@@ -24,7 +24,7 @@ import (
 
 func TestHashEqualsTheRuntimesAnnotation(t *testing.T) {
 	c := cluster.Connect(t)
-	if os.Getenv("REAL_NODE_DIR") == "" {
+	if os.Getenv("REAL_NODE_CGROUP") == "" {
 		t.Skip("reads the node's container runtime, which only hack/real-node exposes")
 	}
 	data, err := os.ReadFile("../../testdata/database.yaml")

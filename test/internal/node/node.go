@@ -22,8 +22,8 @@ type Node struct{ dir, cgroup string }
 // Local returns the node, or skips the test on any other cluster.
 func Local(t testing.TB) Node {
 	t.Helper()
-	n := Node{dir: os.Getenv("REAL_NODE_DIR"), cgroup: os.Getenv("REAL_NODE_CGROUP")}
-	if n.dir == "" {
+	n := Node{dir: os.Getenv("CLUSTER_DIR"), cgroup: os.Getenv("REAL_NODE_CGROUP")}
+	if n.cgroup == "" {
 		t.Skip("the test reads the node's processes and cgroups; run it under hack/real-node")
 	}
 	require.DirExists(t, filepath.Join("/sys/fs/cgroup/memory", n.cgroup, "kubepods"))
