@@ -20,6 +20,9 @@ type Image struct {
 	Unpullable bool
 	// PullTime is how long a pull takes.
 	PullTime time.Duration
+	// StartTime is how long a container takes to pass its startup probe, if it has one. From 1.35, one that
+	// replaces a running container is shown as started all the same, for one period of that probe.
+	StartTime time.Duration
 	// StopTime is how long a container takes to stop, up to the pod's grace period.
 	StopTime time.Duration
 	// Crashes makes every container exit with code 1, once it has run for CrashAfter.

@@ -19,7 +19,9 @@ type Container struct {
 	Image, Content string
 	// Running is false once the container has exited. Stopping is true from the signal until then.
 	Running, Stopping bool
-	RestartCount      int32
+	// Started is true once it has run for its image's StartTime.
+	Started      bool
+	RestartCount int32
 	// Resources are the container's own requests and limits, as they are applied to it.
 	Resources corev1.ResourceRequirements
 	// LimitsInForce are the CPU and memory limits that bind the container: its own, or the pod's

@@ -47,11 +47,15 @@ func (o *observer) believe(c podview.Container, status *corev1.ContainerStatus, 
 	if o.kubeletIsBehind() {
 		return o.waiting(reason.Settling, "the kubelet has not seen the latest spec"), false
 	}
-	since := o.draft.Since()
-	if !o.isFull() {
-		since = o.settle(c, status).Since
+	return o.settling(c, o.shownSince(c, status), o.settlePeriod()+extra)
+}
+
+// shownSince returns when a status was first seen or, with no room to record that, the time of the last write.
+func (o *observer) shownSince(c podview.Container, status *corev1.ContainerStatus) time.Time {
+	if o.isFull() {
+		return o.draft.Since()
 	}
-	return o.settling(c, since, o.settlePeriod()+extra)
+	return o.settle(c, status).Since
 }
 
 // prove is believe for a restart, with the gate's echo in place of the timer where there is one.
@@ -121,8 +125,12 @@ func (o *observer) settling(c podview.Container, since time.Time, length time.Du
 // kubeletIsBehind stops saying so at the deadline if the kubelet is evidently alive: one that was
 // downgraded leaves observedGeneration where it was.
 func (o *observer) kubeletIsBehind() bool {
-	alive := condition.IsTrue(o.pod, corev1.PodReady) || podview.Echo(o.pod, o.options.Gate) != ""
-	return podview.LagOf(o.pod) == podview.Behind && (!o.isOverdue() || !alive)
+	return podview.LagOf(o.pod) == podview.Behind && (!o.isOverdue() || !o.kubeletIsAlive())
+}
+
+// kubeletIsAlive goes by Ready, which Kubernetes overwrites for every pod of a node that falls silent.
+func (o *observer) kubeletIsAlive() bool {
+	return condition.IsTrue(o.pod, corev1.PodReady) || podview.Echo(o.pod, o.options.Gate) != ""
 }
 
 func (o *observer) isOverdue() bool { return o.draft.IsOverdue(o.now) }

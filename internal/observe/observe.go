@@ -22,6 +22,8 @@ type Options struct {
 	Gate corev1.PodConditionType
 	// Frozen says that the kubelet has stopped publishing the status, so that no time is long enough.
 	Frozen bool
+	// TrustStarted says that the kubelet shows no container as started ahead of its startup probe.
+	TrustStarted bool
 	// Witness is the caller's evidence that a container was started from the present spec.
 	Witness func(pod *corev1.Pod, container string) bool
 }

@@ -41,8 +41,12 @@ func (o *observer) observeResize(c podview.Container, status *corev1.ContainerSt
 			o.awaitStart(c)
 			return false
 		}
+	case report.State == "" && entry.Restart == nil && o.lacksOnlyCPULimit(c, status):
+		waiting, done = o.judgeCPULimit(c, status)
+		unanswered = !done && waiting.Phase != outcome.Stalled
+		o.facts.Parked = o.facts.Parked || waiting.Phase == outcome.Stalled
 	default:
-		waiting = o.waiting(reason.Resizing, outcome.Sentence(c.Noun()+" does not have its new size yet", report.Message))
+		waiting = o.resizing(c, report.Message)
 		o.facts.Parked = o.facts.Parked || waiting.Phase == outcome.Stalled
 		unanswered = !report.Failing && waiting.Phase != outcome.Stalled
 		// Before 1.33, a resize that fails just stays in progress.
@@ -50,6 +54,32 @@ func (o *observer) observeResize(c podview.Container, status *corev1.ContainerSt
 	}
 	o.endResize(c, status, done, waiting)
 	return unanswered
+}
+
+func (o *observer) resizing(c podview.Container, kubeletsWords string) outcome.Status {
+	return o.waiting(reason.Resizing, outcome.Sentence(c.Noun()+" does not have its new size yet", kubeletsWords))
+}
+
+func (o *observer) lacksOnlyCPULimit(c podview.Container, status *corev1.ContainerStatus) bool {
+	amounts := c.Amounts()
+	amounts[podview.CPULimit] = ""
+	return c.Shows(amounts, status)
+}
+
+// judgeCPULimit is for a status that keeps the old CPU limit and tells of no resize. A kubelet with
+// cpuCFSQuota off enforces no such limit, and never shows another. So once the kubelet has seen the
+// resize, or has evidently been at work for longer than a sync can take, that status is its last word.
+func (o *observer) judgeCPULimit(c podview.Container, status *corev1.ContainerStatus) (waiting outcome.Status, done bool) {
+	quiet := o.settlePeriod()
+	if podview.LagOf(o.pod) != podview.CaughtUp {
+		if quiet = LongestSync(o.pod, quiet); !o.kubeletIsAlive() || o.kubeletIsBehind() {
+			return o.resizing(c, ""), false
+		}
+	}
+	if timer, over := o.settling(c, o.draft.Since(), quiet); !over {
+		return o.resizing(c, "").Or(outcome.Status{RequeueAfter: timer.RequeueAfter}), false
+	}
+	return o.believe(c, status, 0)
 }
 
 // awaitsRestart reports whether the kubelet may still have to replace the container.

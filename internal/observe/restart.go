@@ -34,6 +34,8 @@ type Restart struct {
 	Stage Stage
 	// SyncsLeft is how many more changes of the gate the kubelet has to echo, if that can settle the doubt.
 	SyncsLeft int
+	// Starting says that the container's startup probe is in doubt, which keeps the gate closed at any stage.
+	Starting bool
 }
 
 // HasLanded reports whether the kubelet is done with the container, be it ready or not.
@@ -49,13 +51,17 @@ func (o *observer) observeRestart(c podview.Container, status *corev1.ContainerS
 	if restart.HasLanded() && o.stoppedOneInBetween(c, status) {
 		o.draft.FirstSpecLeft(c)
 	}
+	if restart.Stage != Pending && o.mayInheritStart(c, status) {
+		restart, waiting = o.awaitStartupProbe(c, status, restart, waiting)
+	}
 	crashed := o.entry(c).Restart.HasCrashed(status)
 	switch {
 	case restart.Stage != Pending && !status.Ready:
 		waiting = o.waiting(reason.ContainerNotReady, "container "+c.Name+" runs, but is not ready").Or(waiting)
 	case restart.Stage == Arrived && crashed:
 		// It has to stay up a little, or any moment of a crash loop would pass for done.
-		waiting, _ = o.believe(c, status, 0)
+		staysUp, _ := o.believe(c, status, 0)
+		waiting = waiting.Or(staysUp)
 	}
 	if waiting.Phase == "" {
 		o.draft.Restarted(c, status)

@@ -67,6 +67,7 @@ func (p *planner) compare() {
 func (p *planner) finish() {
 	p.compareWhole()
 	p.checkQoS()
+	p.checkRaises()
 	p.compareEnv()
 	if len(p.Containers) > 1 {
 		// The server refuses a patch that lists containers in another order than the pod's.

@@ -6,14 +6,32 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/internal/imageref"
+	"github.com/podupdate/podupdate/internal/kuberules"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/record"
 )
 
-// RaisedLimits returns the limits of c that rise in the pod's own cgroup too. Such a resize works only
-// on a container that runs: see [record.Raise].
-func (w *Work) RaisedLimits(c *Container) (limits []podview.Slot) {
+// checkRaises finds out whether the kubelet can lose a raise. One whose version is unknown is taken to.
+func (p *planner) checkRaises() {
+	raises := slices.ContainsFunc(p.Containers, func(c *Container) bool { return len(p.podLimitsRaisedBy(c)) > 0 })
+	if !raises || slices.ContainsFunc(p.Changes, func(c Change) bool { return c.Effect == EffectRecreate }) {
+		return
+	}
+	p.Wants.Kubelet = p.Wants.Kubelet || p.cluster.WantsKubelet(kuberules.MayKeepRaises)
+	p.keepsRaises = p.cluster.Kubelet != nil && kuberules.KeepsRaises(p.cluster.Kubelet)
+}
+
+// RaisedLimits returns the higher limits of c that the kubelet loses unless c runs: see [record.Raise].
+func (w *Work) RaisedLimits(c *Container) []podview.Slot {
+	if w.keepsRaises {
+		return nil
+	}
+	return w.podLimitsRaisedBy(c)
+}
+
+// podLimitsRaisedBy returns the limits of c that rise in the pod's own cgroup too.
+func (w *Work) podLimitsRaisedBy(c *Container) (limits []podview.Slot) {
 	for _, limit := range podview.Limits() {
 		// A limit in spec.resources sets that cgroup by itself, and an init container may never run again.
 		if w.wholeAfter().Has(limit) || c.RunsOnce() {

@@ -52,6 +52,8 @@ type Work struct {
 	wholeBefore podview.Amounts
 	// templateChanged tells the template's own changes from the labels that go along.
 	templateChanged bool
+	// keepsRaises says that a higher limit reaches the pod's cgroup whether or not its container runs.
+	keepsRaises bool
 	// unknown is a missing capability. It matters only if nothing else forces recreation.
 	unknown error
 }

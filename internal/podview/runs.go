@@ -1,6 +1,7 @@
 package podview
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -40,16 +41,32 @@ func failedFast(exit *corev1.ContainerStateTerminated) bool {
 
 // CannotStayUp reports whether the container is in a crash loop that leaves no time to resize it.
 func CannotStayUp(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
-	exit := status.LastTerminationState.Terminated
-	looping := WaitingReason(status) == CrashLoop || WaitingReason(status) == "RunContainerError"
-	if !looping || exit == nil {
+	exit := lastExit(status)
+	if exit == nil || !isHeldBack(status) {
 		return false
 	}
 	if exit.Reason == startError {
 		// The runtime also fails a start for passing causes, such as a lost sandbox.
 		return ExceedsPodCPU(status) || strings.Contains(exit.Message, "memory limit") || wasLongUnready(pod, exit)
 	}
-	return exit.Reason == oomKilled || failedByItself(exit)
+	// Under systemd, a kill for lack of memory can look like any other. But it comes again and again.
+	const killsInALoop = 3
+	return exit.Reason == oomKilled || failedByItself(exit) || failedFast(exit) && status.RestartCount >= killsInALoop
+}
+
+// lastExit is the end of the container's latest run that has one.
+func lastExit(status *corev1.ContainerStatus) *corev1.ContainerStateTerminated {
+	return cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
+}
+
+// isHeldBack reports whether the kubelet waits before it starts the container again. It does after any
+// exit within ten minutes of a restart, but status goes on showing that exit until the next sync.
+func isHeldBack(status *corev1.ContainerStatus) bool {
+	const backOffLapses = 10 * time.Minute
+	if exit, before := status.State.Terminated, status.LastTerminationState.Terminated; exit != nil && before != nil {
+		return exit.FinishedAt.Sub(before.FinishedAt.Time) < backOffLapses
+	}
+	return WaitingReason(status) == CrashLoop || WaitingReason(status) == "RunContainerError"
 }
 
 // wasLongUnready reports whether some container had been unready for [WarmUp] by the time of the exit.
@@ -100,7 +117,7 @@ func WarmUpLeft(pod *corev1.Pod, now time.Time) (left time.Duration) {
 // ExceedsPodCPU reports whether the container is down because its last start had a CPU limit above that
 // of the pod's cgroup. Only cgroup v1 refuses that, and only the runtime's message tells.
 func ExceedsPodCPU(status *corev1.ContainerStatus) bool {
-	exit := status.LastTerminationState.Terminated
+	exit := lastExit(status)
 	return !IsRunning(status) && exit != nil && exit.Reason == startError && strings.Contains(exit.Message, "cpu.cfs_quota_us")
 }
 

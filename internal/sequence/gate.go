@@ -160,7 +160,7 @@ func (c *chooser) mayOpen(restarts []observe.Restart) bool {
 	}
 	return !slices.ContainsFunc(restarts, func(r observe.Restart) bool {
 		lastQuestion := r.SyncsLeft == 1 && c.gateIsClosed() && !c.echoLags()
-		return r.Stage != observe.Arrived && r.Stage != observe.Opening && !lastQuestion
+		return r.Starting || r.Stage != observe.Arrived && r.Stage != observe.Opening && !lastQuestion
 	})
 }
 

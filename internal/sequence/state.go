@@ -94,6 +94,7 @@ func assess(in Input, stored record.Record) (*State, error) {
 	s, options := State{Input: in, Stamp: stamp, Stored: stored}, &in.Target.Options
 	s.Facts = observe.Pod(in.Pod, &s.Stored, in.Now, observe.Options{
 		SettlePeriod: options.SettlePeriod, Gate: options.Gate, Frozen: in.statusIsFrozen(), Witness: options.Witness,
+		TrustStarted: in.Cluster.Version != nil && !kuberules.InheritsStarted.In(in.Cluster.Version),
 	})
 	observed := s.withDroppedImages()
 	s.Work = plan.ForPod(in.Pod, in.Target, baseline, observed, in.Cluster, in.Now)

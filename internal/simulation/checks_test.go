@@ -81,6 +81,8 @@ func (w *world) checkContainerDone(pod *corev1.Pod, v revision, name string, cur
 	case w.stoppedByPlan(now):
 		// A stop for a lost sandbox is a crash, of which the status tells nothing at first.
 		w.failf("check 2: done, but an update has stopped %s, which is still stopping (%t) or down", name, now.Running)
+	case w.isStarting(name):
+		w.failf("check 2: done, but %s has not passed its startup probe", name)
 	case now.Running:
 		runs = append(runs, now)
 		if !sameResources(now.Resources, resources) {

@@ -20,8 +20,8 @@
 // needs more memory than its limit. A floor on the share of sequences that end Done keeps the
 // excuses of promise 3 from hiding an engine that gives up.
 //
-// A few sequences have a version after 1.34, another runtime, spec.resources, an init container that
-// is resized, a label mounted by subPath, or volumes whose order changes. Only Go types that show a
+// A few sequences have a version after 1.34, another runtime, startup probes, spec.resources, an init
+// container that is resized, a label mounted by subPath, or volumes whose order changes. Only Go types that show a
 // pod's status.resources let spec.resources be resized, so run it under "hack/with-deps newest" too.
 //
 // The kubelet lags at will. Unless it is paused, it does what it can before the clock moves, and

@@ -65,6 +65,9 @@ func (s setup) images() map[string]fake.Image {
 
 func (s setup) image(content string) fake.Image {
 	image := fake.Image{Content: content, StopTime: s.stopTime(content), Unpullable: content == "bad", Crashes: content == "crash"}
+	if s.startsSlowly {
+		image.StartTime = 2 * probePeriod
+	}
 	switch content {
 	case "far":
 		image.PullTime = slowPull

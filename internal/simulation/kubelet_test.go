@@ -19,6 +19,8 @@ type node struct {
 	// unseen says that there has been a write since the kubelet last looked. queued says that it
 	// looked in the middle of a sync, and so may take up a new version after any step.
 	unseen, queued bool
+	// planned has the containers whose latest start followed a stop for an update.
+	planned map[string]bool
 }
 
 // truth returns the latest run of a container, which is zero if it has had none.
@@ -98,7 +100,7 @@ func (w *world) takeEvents() {
 		w.logf("  kubelet: %s started=%t %s %s", e.Container, e.Started, e.Image, e.Cause)
 		switch c := w.truth(e.Container); {
 		case e.Started:
-			w.started[c.ID] = c
+			w.noteStart(c, e)
 		case c.PodUID == e.PodUID:
 			w.noteStop(c, e)
 		}
@@ -108,6 +110,21 @@ func (w *world) takeEvents() {
 		w.noteCrash(e)
 		w.checkEvent(e)
 	}
+}
+
+func (w *world) noteStart(c fake.Container, e fake.Event) {
+	w.started[c.ID] = c
+	if w.startsSlowly && c.Running {
+		w.wakeIn(probePeriod)
+		w.wakeIn(2 * probePeriod)
+	}
+	w.node.planned[e.Container] = e.Cause == fake.CauseSpecChange || e.Cause == fake.CauseResize
+}
+
+// isStarting reports whether an update has started a container that has yet to pass its startup probe.
+func (w *world) isStarting(name string) bool {
+	c := w.truth(name)
+	return w.node.planned[name] && c.Running && !c.Started
 }
 
 func (w *world) noteStop(c fake.Container, e fake.Event) {

@@ -162,6 +162,11 @@ func (v revision) container(s setup, name string) corev1.Container {
 	if s.probed {
 		c.ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"ready"}}}}
 	}
+	if s.startsSlowly {
+		c.StartupProbe = &corev1.Probe{
+			PeriodSeconds: int32(probePeriod.Seconds()), ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"started"}}},
+		}
+	}
 	if name == "a" && s.cpuRestarts {
 		c.ResizePolicy = append(c.ResizePolicy, corev1.ContainerResizePolicy{ResourceName: corev1.ResourceCPU, RestartPolicy: corev1.RestartContainer})
 	}

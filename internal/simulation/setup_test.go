@@ -33,8 +33,8 @@ type setup struct {
 	slowStops, slowPulls bool
 	// pauses lets the kubelet stand still, and shaky lets it restart and the sandbox die.
 	pauses, shaky bool
-	// probed gives containers a readiness probe.
-	probed bool
+	// probed gives containers a readiness probe, and startsSlowly a startup probe that passes at its second turn.
+	probed, startsSlowly bool
 	// With tagsMove every start pulls, and v1 changes its content. pinned names images by digest.
 	tagsMove, pinned bool
 	// capped gives every container of the owners limits, and with that the pod a cgroup that has some.

@@ -14,6 +14,7 @@ const (
 	slowStop     = 12 * time.Second
 	slowPull     = 20 * time.Second
 	longestPause = 20 * time.Second
+	probePeriod  = 8 * time.Second
 	// skew is so far beyond any wait that one which includes it stands out.
 	skew = 365 * 24 * time.Hour
 )

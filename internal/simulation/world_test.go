@@ -88,6 +88,7 @@ func newWorld(s setup) (*world, error) {
 		setup: s, ctx: context.Background(), clock: clocktesting.NewFakeClock(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)),
 		revisions: []revision{firstRevision()}, targets: map[revision]*inplace.Target{},
 		started: map[string]fake.Container{}, stopped: map[string]fake.Cause{}, named: map[string]bool{},
+		node: node{planned: map[string]bool{}},
 	}
 	if w.leader = (&skewedClock{PassiveClock: w.clock}); s.fastClock {
 		w.leader.ahead = skew

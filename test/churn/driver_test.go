@@ -46,6 +46,9 @@ func newDriver(t *testing.T, world *oracle.World, name string, random *rand.Rand
 		RestartsFor: pick[[]corev1.ResourceName](random, nil, nil, []corev1.ResourceName{"memory"}, []corev1.ResourceName{"cpu", "memory"}),
 		AlwaysPull:  d.chance(25), StaleReplica: d.chance(50),
 	}
+	if d.chance(35) {
+		traits.ProbeSeconds, traits.StartSeconds = pick(random, 2, 5, 10), pick(random, 1, 6, 12)
+	}
 	first := oracle.Container{Image: d.registry.Tag("v1", "v1"), Limits: node.Limits{CPU: 300, Memory: 64}}
 	d.good = oracle.Spec{Label: "0", Containers: slices.Repeat([]oracle.Container{first}, pick(random, 1, 1, 1, 2))}
 	if traits.AlwaysPull {

@@ -45,23 +45,41 @@ func raiseWhileDown(s *stage, limits string, others ...string) *actor {
 	return pod.setImage(s.image("v2", fake.Image{}))
 }
 
+// afterARaise is the memory limit in force once 32Mi has become 64Mi on a container that did not run.
+func (s *stage) afterARaise() int64 {
+	if s.server.keepsRaises() {
+		return 64 * mebibyte
+	}
+	return 32 * mebibyte
+}
+
 func oomLoop(t *testing.T, s *stage) {
 	pod := s.start("", s.image("hungry", fake.Image{MemoryBytes: 64 * mebibyte}), limited).await(`restarts=[12] (OOMKilled|CrashLoopBackOff)`)
-	pod.setLimits("memory: 160Mi").awaitLimit(corev1.ResourceMemory, "160Mi").await(`restarts=[3-9] (OOMKilled|CrashLoopBackOff)`)
+	pod.setLimits("memory: 160Mi").awaitLimit(corev1.ResourceMemory, "160Mi")
+	if s.server.keepsRaises() {
+		assert.Equal(t, 160*mebibyte, s.memoryLimit(pod.await(`Ready`).stays(`Ready`, slow).Pod))
+		return
+	}
+	pod.await(`restarts=[3-9] (OOMKilled|CrashLoopBackOff)`)
 	assert.EqualValues(t, 137, pod.lastExit().ExitCode)
 }
 
 func memoryRaisedWhileDown(t *testing.T, s *stage) {
 	pod := raiseWhileDown(s, "memory: 64Mi").await(`Ready restarts=1`).awaitLimit(corev1.ResourceMemory, "64Mi")
-	assert.Equal(t, 32*mebibyte, s.memoryLimit(pod.Pod))
+	assert.Equal(t, s.afterARaise(), s.memoryLimit(pod.Pod))
 	pod.setLimits("cpu: 600m").awaitLimit(corev1.ResourceCPU, "600m")
-	assert.Equal(t, 32*mebibyte, s.memoryLimit(pod.Pod))
+	assert.Equal(t, s.afterARaise(), s.memoryLimit(pod.Pod))
 	pod.setLimits("memory: 96Mi").awaitLimit(corev1.ResourceMemory, "96Mi")
 	assert.Equal(t, 96*mebibyte, s.memoryLimit(pod.Pod))
 }
 
 func cpuRaisedWhileDown(t *testing.T, s *stage) {
-	pod := raiseWhileDown(s, "cpu: 700m").await(`RunContainerError`)
+	pod := raiseWhileDown(s, "cpu: 700m")
+	if s.server.keepsRaises() {
+		pod.await(`Ready restarts=1`).awaitLimit(corev1.ResourceCPU, "700m")
+		return
+	}
+	pod.await(`RunContainerError`)
 	assert.Regexp(t, `failed to write "70000": write /sys/fs/cgroup/cpu.*/cpu.cfs_quota_us: invalid argument`, pod.app().State.Waiting.Message)
 	exit := pod.lastExit()
 	assert.Equal(t, []any{"StartError", int32(128)}, []any{exit.Reason, exit.ExitCode})
@@ -73,7 +91,7 @@ func raisedWithAnImage(t *testing.T, s *stage) {
 	pod := s.start("", s.image("v1", fake.Image{StopTime: slow}), limited).await(`Ready restarts=0`)
 	pod.setImage(s.image("v2", fake.Image{})).awaitSync()
 	pod.setLimits("memory: 64Mi").setImage(s.image("v3", fake.Image{})).await(`Ready.* restarts=2`).awaitLimit(corev1.ResourceMemory, "64Mi")
-	assert.Equal(t, 32*mebibyte, s.memoryLimit(pod.Pod))
+	assert.Equal(t, s.afterARaise(), s.memoryLimit(pod.Pod))
 }
 
 func raisedByARestart(t *testing.T, s *stage) {

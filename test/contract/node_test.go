@@ -39,6 +39,7 @@ type machine interface {
 
 	// These tell the truth about the running container "app".
 	content(pod *corev1.Pod) string
+	hasStarted(pod *corev1.Pod) bool
 	memoryLimit(pod *corev1.Pod) int64
 	env(pod *corev1.Pod, name string) string
 	file(pod *corev1.Pod, path string) string
@@ -252,6 +253,8 @@ func (m *fakeMachine) running(pod *corev1.Pod) fake.Container {
 }
 
 func (m *fakeMachine) content(pod *corev1.Pod) string { return m.running(pod).Content }
+
+func (m *fakeMachine) hasStarted(pod *corev1.Pod) bool { return m.running(pod).Started }
 
 func (m *fakeMachine) memoryLimit(pod *corev1.Pod) int64 {
 	limits := m.running(pod).LimitsInForce

@@ -126,7 +126,8 @@ func (m *realMachine) manifest(image fake.Image) []byte {
 	if image.MemoryBytes > 0 { // dd holds its buffer for as long as nobody reads the pipe.
 		work = fmt.Sprintf("busybox mkfifo /pipe; sleep 86400 </pipe & busybox dd if=/dev/zero bs=%d count=1 >/pipe", image.MemoryBytes)
 	}
-	script := fmt.Sprintf(`trap 'trap "" TERM; sleep %.0f; exit 0' TERM; %s & wait $!`, image.StopTime.Seconds(), work)
+	script := fmt.Sprintf(`trap 'trap "" TERM; sleep %.0f; exit 0' TERM; { sleep %.0f; : >/started; } & %s & wait $!`,
+		image.StopTime.Seconds(), image.StartTime.Seconds(), work)
 	// The author keeps the content apart from that of other scenarios on the node.
 	body := fmt.Appendf(nil, `{"author":%q,"architecture":%q,"os":"linux","rootfs":%s,"config":{"Env":["PATH=/bin",%q],"Cmd":["sh","-c",%q]}}`,
 		m.repository, config.Architecture, config.RootFS, "CONTENT="+image.Content, script)
@@ -174,6 +175,10 @@ func (m *realMachine) number(pod *corev1.Pod, script string) int64 {
 func (m *realMachine) env(pod *corev1.Pod, name string) string { return m.shell(pod, "echo $"+name) }
 
 func (m *realMachine) content(pod *corev1.Pod) string { return m.env(pod, "CONTENT") }
+
+func (m *realMachine) hasStarted(pod *corev1.Pod) bool {
+	return m.shell(pod, "! test -e /started || echo yes") == "yes"
+}
 
 func (m *realMachine) memoryLimit(pod *corev1.Pod) int64 {
 	// Under cgroup v2 a container sees only its own limit, and not the pod's.

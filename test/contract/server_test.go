@@ -56,6 +56,11 @@ type server struct {
 	real *cluster.Cluster
 }
 
+// keepsRaises reports whether the kubelet raises a pod's cgroup for a container that is down.
+func (s *server) keepsRaises() bool {
+	return s.minor >= 37 || s.real != nil && s.real.KeepsRaises()
+}
+
 func (s *server) pods() corev1client.PodInterface { return s.clientset.CoreV1().Pods(s.namespace) }
 
 func fakeServer(t *testing.T, r release) *server {

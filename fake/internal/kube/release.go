@@ -115,6 +115,15 @@ func (r Release) HasGeneration() bool { return r.Minor >= 33 }
 // HasObservedGeneration reports whether a pod's status tells which generation the kubelet has seen.
 func (r Release) HasObservedGeneration() bool { return r.Minor >= 34 }
 
+// CarriesStatusOver reports whether a kubelet takes started and ready from a container's last status,
+// for as long as no probe has a result.
+func (r Release) CarriesStatusOver() bool { return r.Minor >= 35 }
+
+// RaisesForStarts reports whether a kubelet resizes a pod's cgroup for a container that it starts.
+func (r Release) RaisesForStarts() bool {
+	return r.Minor >= 37 || r.Minor == 36 && r.patch >= 4 || r.Minor == 35 && r.patch >= 11
+}
+
 // HasPodLevelResources reports whether pods have spec.resources.
 func (r Release) HasPodLevelResources() bool { return r.Minor >= 34 }
 

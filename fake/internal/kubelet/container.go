@@ -37,6 +37,7 @@ type containerRun struct {
 	imageVolumes  map[string]string // content by mount path
 	env           map[string]string
 	startedAt     time.Time
+	startup       startup
 	ready         bool
 	pod           *livePod // the version that it was started from
 	stopping      bool
@@ -92,7 +93,8 @@ func (k *Kubelet) runProcess(p *podState, c *containerState) bool {
 		k.exit(c, 0, "Completed")
 	case c.run.stopping && c.run.graceBegan == nil && k.isDue(p, c.run.stopBegan.Add(image.StopTime)):
 		k.exit(c, 0, "Completed") // The kubelet that told it to stop has been restarted since.
-	case !c.run.ready && !image.NeverReady && !c.isPlainInit():
+	case k.probeStartup(p, c):
+	case !c.run.ready && !image.NeverReady && !c.isPlainInit() && c.run.startup != starting:
 		c.run.ready = true
 	default:
 		return false
@@ -175,5 +177,5 @@ func (p *podState) isInitialized() bool {
 }
 
 func (c *containerState) holdsUpInit() bool {
-	return (c.sidecar && !c.isRunning()) || (c.isPlainInit() && (c.rerun || !c.hasCompleted()))
+	return (c.sidecar && (!c.isRunning() || c.run.startup == starting)) || (c.isPlainInit() && (c.rerun || !c.hasCompleted()))
 }

@@ -18,6 +18,7 @@ type Image struct {
 	SideLoaded  bool
 	Unpullable  bool
 	PullTime    time.Duration
+	StartTime   time.Duration
 	StopTime    time.Duration
 	Crashes     bool
 	CrashAfter  time.Duration
@@ -31,7 +32,7 @@ func (k *Kubelet) SetImage(name string, image Image) error {
 	if !ok {
 		return fmt.Errorf("kubelet: %q is not a valid image name", name)
 	}
-	if image.PullTime < 0 || image.StopTime < 0 || image.CrashAfter < 0 {
+	if image.PullTime < 0 || image.StartTime < 0 || image.StopTime < 0 || image.CrashAfter < 0 {
 		return fmt.Errorf("kubelet: image %s has a negative duration", name)
 	}
 	if image.MemoryBytes < 0 {

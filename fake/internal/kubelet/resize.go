@@ -115,6 +115,10 @@ func (c *containerState) awaitsResize() bool {
 	return c.isRunning() && (!kube.SameResources(c.run.resources, c.allocated) || !kube.SameResources(c.run.cgroup, c.cgroup))
 }
 
+func (c *containerState) startsAtNewSize() bool {
+	return c.run != nil && !kube.SameResources(c.run.resources, c.allocated)
+}
+
 func (p *podState) awaitsResize() bool {
 	return p.podLevel.awaitsResize() || slices.ContainsFunc(p.containers, (*containerState).awaitsResize)
 }

@@ -151,6 +151,7 @@ func (k *Kubelet) start(p *podState, c *containerState, image Image) progress {
 		k.fail(p, c, "CreateContainerError", fmt.Sprintf("container create failed: executable file `%s` not found", c.spec.Command[0]), k.now().Add(k.opts.Backoff))
 		return finished
 	}
+	startup := k.firstStartup(p, c, image)
 	if c.run != nil {
 		c.previous = c.run.exit
 		c.previousExit = c.run.exitedAt
@@ -162,8 +163,8 @@ func (k *Kubelet) start(p *podState, c *containerState, image Image) progress {
 		id:        k.scheme() + strings.TrimPrefix(digestOf(fmt.Sprint(p.seen.UID, "/", k.serial)), "sha256:"),
 		imageName: c.spec.Image, image: image, pod: p.seen,
 		resources: resources, cgroup: p.podLevel.cgroupOf(resources), imageVolumes: p.imageVolumesOf(c),
-		env: k.environment(p, c), startedAt: k.now(),
-		ready: !image.NeverReady && !c.isPlainInit() && !c.isProbed(),
+		env: k.environment(p, c), startedAt: k.now(), startup: startup,
+		ready: !image.NeverReady && !c.isPlainInit() && (!c.isProbed() || startup == inherited && c.spec.ReadinessProbe == nil),
 	}
 	c.rerun, c.waiting, c.volumes = false, nil, nil
 	k.record(p, c, true)

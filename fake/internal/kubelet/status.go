@@ -226,7 +226,7 @@ func (k *Kubelet) containerStatus(p *podState, c *containerState) corev1.Contain
 	switch {
 	case c.isRunning():
 		s.State.Running = &corev1.ContainerStateRunning{StartedAt: kube.APITime(c.run.startedAt)}
-		s.Ready, s.Started = c.run.ready, ptr.To(true)
+		s.Ready, s.Started = c.run.ready, ptr.To(c.run.startup != starting)
 		resources = c.run.resources
 	case c.run != nil && (c.waiting == nil || kube.IsTerminal(p.phase())):
 		s.State.Terminated, s.Ready = c.run.exit, c.isPlainInit() && c.hasCompleted()

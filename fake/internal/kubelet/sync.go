@@ -83,16 +83,20 @@ func (k *Kubelet) plan(p *podState) []task {
 			restartsToResize = restartsToResize || cause == CauseResize
 		}
 	}
+	starts := k.planStarts(p, replaced)
+	if k.release.RaisesForStarts() {
+		restartsToResize = restartsToResize || slices.ContainsFunc(starts, func(t task) bool { return t.container.startsAtNewSize() })
+	}
 	// From 1.34 the kubelet goes by the usage before the stop. If that is too high it leaves the pod's
 	// cgroup alone, CPU included, and starts the containers all the same.
 	if restartsToResize && (k.release.Minor < 34 || !p.podShrinksTooFar()) {
 		tasks = append(tasks, task{do: (*Kubelet).resizePodCgroup})
 	}
-	return slices.Concat(tasks, k.planResize(p, replaced), k.planStarts(p, replaced))
+	return slices.Concat(tasks, k.planResize(p, replaced), starts)
 }
 
 // reasonToReplace returns "" for a container that may stay. A new image hides a resize that is
-// seen in the same sync, so the pod's cgroup does not follow that resize.
+// seen in the same sync, so on older kubelets the pod's cgroup does not follow that resize.
 func (k *Kubelet) reasonToReplace(p *podState, c *containerState) string {
 	followsImage := !c.sidecar || k.release.Minor >= 32
 	switch {

@@ -14,6 +14,7 @@ type Container struct {
 	ID                string
 	Image, Content    string
 	Running, Stopping bool
+	Started           bool
 	RestartCount      int32
 	Resources         corev1.ResourceRequirements
 	LimitsInForce     corev1.ResourceList
@@ -56,6 +57,7 @@ func (k *Kubelet) Container(pod types.NamespacedName, name string) (Container, b
 	return Container{
 		PodUID: p.seen.UID, ID: c.run.id, Image: c.run.imageName, Content: c.run.image.Content,
 		Running: c.isRunning(), Stopping: c.isRunning() && c.run.stopping, RestartCount: c.restarts,
+		Started:   c.isRunning() && !k.now().Before(c.run.startedAt.Add(c.run.image.StartTime)),
 		Resources: *c.run.resources.DeepCopy(), LimitsInForce: p.limitsInForce(c), PodLimits: p.podLimitsInForce(),
 		Env: maps.Clone(c.run.env), Files: p.downwardFiles(c), MemoryVolumes: p.memoryVolumesOf(c),
 	}, true

@@ -114,6 +114,12 @@ func (c *Cluster) Namespace(t testing.TB) string {
 	return ns.Name
 }
 
+// KeepsRaises reports whether a kubelet of the server's version raises a pod's cgroup for a container that is down.
+func (c *Cluster) KeepsRaises() bool {
+	firstPatch := map[int]uint{35: 11, 36: 4}
+	return c.Minor >= 35 && c.Version.Patch() >= firstPatch[c.Minor]
+}
+
 // HasResize reports whether discovery lists pods/resize.
 func (c *Cluster) HasResize(t testing.TB) bool {
 	t.Helper()

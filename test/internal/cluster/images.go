@@ -11,7 +11,7 @@ func Image(tag string) string {
 	return cmp.Or(os.Getenv("PODUPDATE_IMAGE"), "example.test/app") + ":" + tag
 }
 
-// PullImage names the same content as [Image] in a registry that the node pulls from.
+// PullImage names an image with the same files as [Image], in a registry that the node pulls from.
 func PullImage(tag string) string {
 	return cmp.Or(os.Getenv("PODUPDATE_PULL_IMAGE"), "localhost:5000/app") + ":" + tag
 }

@@ -46,6 +46,18 @@ func (n Node) SignalKubelet(t testing.TB, signal syscall.Signal) {
 	require.NoError(t, syscall.Kill(pid, signal))
 }
 
+// Reconfigure restarts the kubelet with one more line in its configuration, until the test ends.
+func (n Node) Reconfigure(t testing.TB, line string) {
+	t.Helper()
+	use := func(config string) {
+		require.NoError(t, os.WriteFile(filepath.Join(n.dir, "kubelet.yaml"), []byte(config), 0o600))
+		n.SignalKubelet(t, syscall.SIGKILL)
+	}
+	before := read(n.dir, "kubelet.yaml")
+	use(before + "\n" + line)
+	t.Cleanup(func() { use(before) })
+}
+
 // Limits are in millicores and MiB. One that is not set is larger than any that is.
 type Limits struct{ CPU, Memory int64 }
 
@@ -56,6 +68,8 @@ type Process struct {
 	PID int
 	// Content is the file /version of its image.
 	Content string
+	// Started says that it has made the file /started.
+	Started bool
 	Env     map[string]string
 	Limits  Limits
 }
@@ -104,6 +118,8 @@ func firstProcess(group string) (Process, bool) {
 			name, value, _ := strings.Cut(pair, "=")
 			p.Env[name] = value
 		}
+		_, err := os.Stat(filepath.Join("/proc", pid, "root/started"))
+		p.Started = err == nil
 		// This is read last: if it is there, the process lived through the reads above.
 		p.Content = read("/proc", pid, "root/version")
 		return p, p.Content != "" && p.Env["PATH"] != ""

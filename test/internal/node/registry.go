@@ -36,6 +36,9 @@ type Registry struct {
 	objects map[string]object
 	// contents has all that each image name has stood for.
 	contents map[string][]string
+	// password is asked of every request, unless it is empty.
+	password string
+	lookups  int
 }
 
 type original struct {
@@ -104,6 +107,28 @@ func (r *Registry) TwoDigests(content string) (names []string) {
 	return names
 }
 
+// Untag removes a tag.
+func (r *Registry) Untag(tag string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.objects, tag)
+}
+
+// Lock makes the registry private, and returns the Docker configuration that has its credentials.
+func (r *Registry) Lock() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.password = rand.String(12)
+	return fmt.Sprintf(`{"auths":{%q:{"username":"test","password":%q}}}`, path.Dir(r.repository), r.password)
+}
+
+// Lookups counts the requests for a manifest. Every pull makes one, even of layers that the node has.
+func (r *Registry) Lookups() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.lookups
+}
+
 // Contents returns all that an image name has stood for. It is empty if the name cannot be pulled.
 func (r *Registry) Contents(name string) []string {
 	r.mu.Lock()
@@ -137,10 +162,20 @@ func (r *Registry) put(name, content string, text []byte) string {
 func (r *Registry) handler(upstream http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, request *http.Request) {
 		folder, name := path.Split(request.URL.Path)
+		_, password, _ := request.BasicAuth()
+		isManifest := path.Base(folder) == "manifests"
 		r.mu.Lock()
 		o, ours := r.objects[name]
+		allowed := r.password == "" || r.password == password
+		if isManifest {
+			r.lookups++
+		}
 		r.mu.Unlock()
-		switch isManifest := path.Base(folder) == "manifests"; {
+		switch {
+		case !allowed:
+			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
+			w.WriteHeader(http.StatusUnauthorized)
+			return
 		case !ours && isManifest:
 			http.NotFound(w, request)
 			return

@@ -35,6 +35,8 @@ type life struct {
 	start
 	// told says that it was told to stop.
 	told bool
+	// planned says that it has taken the place of a process which an update stopped.
+	planned bool
 	// doomed says that its end is no doing of the library's: the test killed it or its sandbox,
 	// or it dies by itself.
 	doomed bool
@@ -84,7 +86,8 @@ func (p *Pod) hear(n notice) {
 	if n.verb == "start" {
 		_, sandboxed := p.truth().sandbox()
 		l.start, l.doomed = n.start, l.doomed || !sandboxed || n.content == "crash" || p.Needs > 0
-		p.newest[n.container] = l
+		before := p.newest[n.container]
+		p.newest[n.container], l.planned = l, before != nil && before.told && !before.doomed
 	} else if !l.told {
 		l.told = true
 		p.judgeStop(n, l)

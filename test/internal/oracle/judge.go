@@ -94,6 +94,21 @@ func (p *Pod) judgeReady() {
 			p.fault(ReadyWhileStopping, "the pod turned Ready while process %.6s was shutting down", process.ID)
 		}
 	}
+	// The server is asked first this time, since a process that has started stays so.
+	if p.ProbeSeconds == 0 || !p.world.isReady(p.Latest.Name) {
+		return
+	}
+	for _, process := range p.truth().Processes {
+		if p.isStarting(process) {
+			p.fault(ReadyWhileStarting, "the pod turned Ready before process %.6s had started", process.ID)
+		}
+	}
+}
+
+// isStarting leaves out a process that follows a crash or a lost sandbox, for which no update answers.
+func (p *Pod) isStarting(process node.Process) bool {
+	l := p.life(process.ID)
+	return p.ProbeSeconds > 0 && l.planned && !l.doomed && !process.Started
 }
 
 // judgeDone judges the first Done of a target, which was said of the given version of the pod.
@@ -166,6 +181,9 @@ func (p *Pod) compare(truth truth) {
 		}
 		if l := p.life(process.ID); l.told && !l.doomed {
 			p.fault(FalseDone, "process %.6s is shutting down", process.ID)
+		}
+		if p.isStarting(process) {
+			p.fault(FalseDone, "process %.6s has not started", process.ID)
 		}
 		if process.Limits != want.Limits {
 			p.fault(FalseDone, "process %.6s has the limits %+v, not %+v", process.ID, process.Limits, want.Limits)

@@ -172,7 +172,7 @@ func (p *Pod) see(pod *corev1.Pod) {
 // pass reconciles. Every other time the stale replica does so too, at once and from a version up to five behind.
 func (p *Pod) pass() {
 	reconcile := func(who string, pod *corev1.Pod, stale bool) (inplace.Result, error) {
-		updater := inplace.NewUpdater(p.writes.as(who, pod, stale), inplace.Options{Cluster: p.world.Capabilities})
+		updater := inplace.NewUpdater(p.writes.as(who, pod, stale), p.world.Options)
 		result, err := p.Reconcile(p.world.Ctx, updater, pod, p.target)
 		if err != nil {
 			p.world.count("errors from Reconcile")

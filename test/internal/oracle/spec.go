@@ -25,6 +25,8 @@ type Traits struct {
 	// Probed gives containers a readiness probe, which passes WarmupSeconds after they start.
 	Probed        bool
 	WarmupSeconds int
+	// ProbeSeconds, unless it is zero, is the period of a startup probe, which passes after StartSeconds.
+	ProbeSeconds, StartSeconds int
 	// RestartsFor lists the resources whose resize policy is RestartContainer.
 	RestartsFor []corev1.ResourceName
 	AlwaysPull  bool
@@ -75,6 +77,7 @@ trap 'echo stop $id >&3; sleep $STOP; exit 0' TERM
 echo start $id $CONTAINER $content $LABEL >&3
 test $content = crash && exit 1
 test $NEEDS = 0 || busybox dd if=/dev/zero of=/dev/null bs=${NEEDS}M count=1 || exit 137
+{ test $START = 0 || sleep $START; : >/started; } &
 test $PORT = 0 || { sleep $WARMUP; exec busybox httpd -f -p $PORT; } &
 sleep 86400 & wait $!`
 
@@ -113,6 +116,12 @@ func (t Traits) container(i int, want Container) corev1.Container {
 		port = 8000 + i
 		c.ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt(port)}}}
 	}
+	if t.ProbeSeconds > 0 {
+		c.StartupProbe = &corev1.Probe{
+			PeriodSeconds: int32(t.ProbeSeconds), TimeoutSeconds: 10, FailureThreshold: 100,
+			ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"test", "-e", "/started"}}},
+		}
+	}
 	if t.AlwaysPull {
 		c.ImagePullPolicy = corev1.PullAlways
 	}
@@ -121,7 +130,7 @@ func (t Traits) container(i int, want Container) corev1.Container {
 	}
 	c.Env = []corev1.EnvVar{
 		{Name: "CONTAINER", Value: c.Name}, {Name: "STOP", Value: fmt.Sprint(t.StopSeconds)}, {Name: "NEEDS", Value: fmt.Sprint(t.Needs)},
-		{Name: "PORT", Value: fmt.Sprint(port)}, {Name: "WARMUP", Value: fmt.Sprint(t.WarmupSeconds)},
+		{Name: "PORT", Value: fmt.Sprint(port)}, {Name: "WARMUP", Value: fmt.Sprint(t.WarmupSeconds)}, {Name: "START", Value: fmt.Sprint(t.StartSeconds)},
 	}
 	return c
 }

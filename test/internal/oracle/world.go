@@ -27,6 +27,8 @@ const (
 	StopWhileReady Fault = "stops while Ready"
 	// ReadyWhileStopping is a gated pod that turns Ready while a process of it is shutting down.
 	ReadyWhileStopping Fault = "Ready while stopping"
+	// ReadyWhileStarting is a gated pod that turns Ready before a process that an update brought has started.
+	ReadyWhileStarting Fault = "Ready while starting"
 	// NeedlessRestart is a stop beyond those that the targets since the last Done account for.
 	NeedlessRestart Fault = "needless restarts"
 	// FalseVerdict is a NeedsRecreate or an Ended that nothing accounts for.
@@ -104,7 +106,7 @@ func (w *World) Report() string {
 	defer w.mu.Unlock()
 	rest, text := maps.Clone(w.counts), fmt.Sprintf("%6d %s\n", w.counts[Judged], Judged)
 	delete(rest, Judged)
-	for _, fault := range []Fault{FalseDone, StopWhileReady, ReadyWhileStopping, NeedlessRestart, FalseVerdict, Stuck} {
+	for _, fault := range []Fault{FalseDone, StopWhileReady, ReadyWhileStopping, ReadyWhileStarting, NeedlessRestart, FalseVerdict, Stuck} {
 		text += fmt.Sprintf("%6d %s\n", rest[string(fault)], fault)
 		delete(rest, string(fault))
 	}

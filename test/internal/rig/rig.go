@@ -27,7 +27,9 @@ type Rig struct {
 	Pods         corev1client.PodInterface
 	Adapter      podadapter.AdapterWithPatch
 	Capabilities inplace.Cluster
-	// Updater has default options. A test may put another in its place.
+	// Options has the capabilities, and looks up the kubelet's version.
+	Options inplace.Options
+	// Updater has those options. A test may put another in its place.
 	Updater *inplace.Updater
 	t       testing.TB
 }
@@ -41,7 +43,11 @@ func New(t testing.TB) *Rig {
 	var err error
 	r.Capabilities, err = inplace.Discover(c.Clientset.Discovery())
 	require.NoError(t, err)
-	r.Updater = inplace.NewUpdater(r.Adapter, inplace.Options{Cluster: r.Capabilities})
+	r.Options = inplace.Options{Cluster: r.Capabilities, KubeletVersion: func(ctx context.Context, name string) (string, error) {
+		node, err := c.Clientset.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		return node.Status.NodeInfo.KubeletVersion, err
+	}}
+	r.Updater = inplace.NewUpdater(r.Adapter, r.Options)
 	return r
 }
 
