@@ -41,6 +41,12 @@ type KubeletOptions struct {
 	// against. Nil is what the kubelet's version declares: nothing before 1.36, and from then on
 	// InPlacePodLevelResourcesVerticalScaling and InPlacePodVerticalScalingInitContainers.
 	DeclaredFeatures []string
+	// Systemd is the cgroup driver of most nodes. The CPU limit in a pod's own status is then rounded up
+	// to 10m, and a kill for lack of memory has the reason Error, as it does there at times.
+	Systemd bool
+	// NoCPUQuota is the kubelet's setting "cpuCFSQuota: false". No CPU limit is in force, and a
+	// container's status keeps the one that it started with.
+	NoCPUQuota bool
 }
 
 // Runtime is a container runtime.
@@ -92,7 +98,7 @@ func NewKubelet(ctx context.Context, config *rest.Config, opts KubeletOptions) (
 	node, err := kubelet.New(ctx, config, kubelet.Options{
 		NodeName: opts.NodeName, Namespace: opts.Namespace, Version: opts.Version, ResizeGate: opts.ResizeGate,
 		Capacity: opts.Capacity, Images: images, ResizeTime: opts.ResizeTime, Backoff: opts.Backoff, Clock: opts.Clock,
-		Runtime: string(opts.Runtime), DeclaredFeatures: opts.DeclaredFeatures,
+		Runtime: string(opts.Runtime), DeclaredFeatures: opts.DeclaredFeatures, Systemd: opts.Systemd, NoCPUQuota: opts.NoCPUQuota,
 	})
 	if err != nil {
 		return nil, err

@@ -4,6 +4,7 @@
 
 hack=$(realpath "$(dirname "$0")")
 self=$(basename "$0")
+export CONTAINERD_SUPPRESS_DEPRECATION_WARNINGS=1
 gates=--feature-gates=${GATES:-}
 
 refuse() {

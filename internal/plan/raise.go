@@ -66,6 +66,9 @@ func (w *Work) downAtOldSize(r *record.Record) (obstacles []Change) {
 		entry := r.Container(c.Name)
 		if !crashMayBeOld(c, status, entry.Restart) && w.needsHigherLimit(c, entry) {
 			_, why := podview.WhyDown(status)
+			if w.Wants.Kubelet {
+				why += ". A kubelet that is known to be new enough does better: set Options.KubeletVersion"
+			}
 			obstacles = append(obstacles, obstacle(c.Path(".resources"), reason.DownAtOldSize,
 				"the container does not stay up, and a higher limit reaches only one that runs: "+why))
 		}

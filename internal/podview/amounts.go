@@ -156,7 +156,8 @@ func (a Amounts) areIn(status *corev1.ContainerStatus) bool {
 			continue
 		}
 		want, err := resource.ParseQuantity(a[s])
-		if shown, _ := s.In(*status.Resources); err != nil || !s.Shows(shown, want) {
+		shown, _ := s.In(*status.Resources)
+		if rounded := status.Name == WholeName && s.showsRounded(shown, want); err != nil || !s.Shows(shown, want) && !rounded {
 			return false
 		}
 	}

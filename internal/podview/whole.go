@@ -55,22 +55,43 @@ func WholeAmounts(spec *corev1.PodSpec) (amounts Amounts) {
 	return amounts
 }
 
+// statusOfWhole gives the pod's size in the terms of spec.resources, which leaves out the overhead of
+// its RuntimeClass.
 func statusOfWhole(pod *corev1.Pod) *corev1.ContainerStatus {
 	inForce, allocated := newer.ShownResources(&pod.Status)
-	status := &corev1.ContainerStatus{Name: WholeName, Resources: inForce}
+	status := &corev1.ContainerStatus{Name: WholeName, Resources: inForce.DeepCopy()}
 	if pod.Spec.NodeName != "" {
 		status.State.Running = &corev1.ContainerStateRunning{}
 	}
-	// A 1.36 kubelet reads the CPU request back from a cgroup weight, which is too coarse to hold it.
-	// What the node has allocated, and is no longer working on, stands in for it.
-	cpu, known := allocated[corev1.ResourceCPU]
-	if inForce != nil && inForce.Requests != nil && known && ResizeReportOf(pod).State != InProgress {
-		cpu = cpu.DeepCopy()
-		cpu.Sub(*pod.Spec.Overhead.Cpu())
-		status.Resources = inForce.DeepCopy()
-		status.Resources.Requests[corev1.ResourceCPU] = cpu
+	if inForce == nil {
+		return status
+	}
+	// No cgroup holds the requests exactly, and kubelets show them rounded, out of date or not at all.
+	// What the node has allocated, and is no longer working on, stands in for them.
+	if allocated != nil && ResizeReportOf(pod).State != InProgress {
+		status.Resources.Requests = allocated.DeepCopy()
+	}
+	for _, list := range [...]corev1.ResourceList{status.Resources.Requests, status.Resources.Limits} {
+		for name, amount := range list {
+			amount.Sub(pod.Spec.Overhead[name])
+			list[name] = amount
+		}
 	}
 	return status
+}
+
+// showsRounded reports whether a pod's status has a limit as its cgroup holds it: memory rounded down to
+// whole pages, or CPU that systemd has rounded up.
+func (s Slot) showsRounded(shown, spec resource.Quantity) bool {
+	const largestPage, systemdStep = 64 << 10, 10
+	switch excess := s.inCgroup(shown) - s.inCgroup(spec); {
+	case shown.IsZero():
+		return false
+	case s == MemoryLimit:
+		return -largestPage < excess && excess < 0
+	default:
+		return s == CPULimit && 0 < excess && excess < systemdStep
+	}
 }
 
 // RestartsForPodLimit reports whether c, with these amounts, inherits the pod's limit and restarts when that moves.

@@ -5,7 +5,6 @@ package cgroups
 import (
 	"context"
 	"encoding/json"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -29,6 +28,7 @@ const (
 	restartsForMemory = `, resizePolicy: [{resourceName: memory, restartPolicy: RestartContainer}]`
 )
 
+// size takes limits of over a core here. Under less, an emulated node takes minutes to start a container.
 func size(limits string) string {
 	return `resources: {requests: {cpu: 10m, memory: 16Mi}, limits: {` + limits + `}}`
 }
@@ -42,10 +42,6 @@ func newPod(t *testing.T) *pod {
 }
 
 func TestSizesAreInForceAtDone(t *testing.T) {
-	cluster.Connect(t)
-	// These mostly wait, and t.Parallel would run only as many as there are cores.
-	var running sync.WaitGroup
-	defer running.Wait()
 	for name, scenario := range map[string]func(*pod){
 		"amounts that a cgroup cannot hold":         oddAmounts,
 		"more memory by a restart":                  raisedByARestart,
@@ -55,40 +51,37 @@ func TestSizesAreInForceAtDone(t *testing.T) {
 		"a container that inherits the pod's limit": heir,
 		"a plain init container":                    initContainer,
 	} {
-		running.Add(1)
-		go func() {
-			defer running.Done()
-			t.Run(name, func(t *testing.T) { scenario(newPod(t)) })
-		}()
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			scenario(newPod(t))
+		})
 	}
 }
 
 func oddAmounts(p *pod) {
-	p.start("", size("cpu: 300m, memory: 64Mi"))
-	p.finish("", size("cpu: 333m, memory: 500M"), 0)
-	p.assertLimits(limits{333, pagesOf500M}, limits{333, pagesOf500M})
+	p.start("", size("cpu: 1300m, memory: 64Mi"))
+	p.finish("", size("cpu: 1333m, memory: 500M"), 0)
+	p.assertLimits(limits{1333, pagesOf500M}, limits{1333, pagesOf500M})
 }
 
 func raisedByARestart(p *pod) {
-	p.start("", size("cpu: 500m, memory: 64Mi")+restartsForMemory)
-	p.finish("", size("cpu: 500m, memory: 96Mi")+restartsForMemory, 1)
-	p.assertLimits(limits{500, 96 * mebibyte}, limits{500, 96 * mebibyte})
+	p.start("", size("cpu: 1500m, memory: 64Mi")+restartsForMemory)
+	p.finish("", size("cpu: 1500m, memory: 96Mi")+restartsForMemory, 1)
+	p.assertLimits(limits{1500, 96 * mebibyte}, limits{1500, 96 * mebibyte})
 }
 
 func outOfMemory(p *pod) {
 	const hungry = `, command: [sh, -c, "busybox dd if=/dev/zero of=/dev/null bs=100M count=1 && exec sleep 86400"]`
-	p.live = p.Create("pod", p.template("", size("cpu: 1, memory: 64Mi")+hungry), true)
+	p.live = p.Create("pod", p.template("", size("cpu: 2, memory: 64Mi")+hungry), true)
 	p.live = p.WaitForPod(p.t, p.live, "a second exit", func(pod *corev1.Pod) bool {
 		s := pod.Status.ContainerStatuses
 		return len(s) > 0 && s[0].State.Running == nil && s[0].RestartCount > 0
 	})
-	status, _ := json.Marshal(p.live.Status.ContainerStatuses[0])
-	p.t.Logf("the loop shows as %s", status)
 
 	var result inplace.Result
 	// The container's own failure is a stall, for as long as status shows it.
 	p.Eventually("a verdict", func() bool {
-		result = p.update("", size("cpu: 1, memory: 200Mi")+hungry)
+		result = p.update("", size("cpu: 2, memory: 200Mi")+hungry)
 		return result.Phase != inplace.Stalled
 	})
 	if !p.KeepsRaises() {
@@ -97,7 +90,7 @@ func outOfMemory(p *pod) {
 	}
 	require.Equal(p.t, inplace.Done, result.Phase, result.String())
 	p.WaitForPod(p.t, p.live, "Ready", rig.IsReady)
-	p.assertLimits(limits{1000, 200 * mebibyte}, limits{1000, 200 * mebibyte})
+	p.assertLimits(limits{2000, 200 * mebibyte}, limits{2000, 200 * mebibyte})
 }
 
 // needsNewerResizes has the updater go by the features that the real node declares.
@@ -120,9 +113,9 @@ func (p *pod) needsNewerResizes() {
 
 func wholePod(p *pod) {
 	p.needsNewerResizes()
-	p.start(size("cpu: 300m, memory: 64Mi")+",", "")
-	p.finish(`resources: {requests: {cpu: 33m, memory: 20M}, limits: {cpu: 333m, memory: 500M}},`, "", 0)
-	p.assertLimits(limits{333, pagesOf500M}, limits{333, pagesOf500M})
+	p.start(size("cpu: 1300m, memory: 64Mi")+",", "")
+	p.finish(`resources: {requests: {cpu: 33m, memory: 20M}, limits: {cpu: 1333m, memory: 500M}},`, "", 0)
+	p.assertLimits(limits{1333, pagesOf500M}, limits{1333, pagesOf500M})
 }
 
 func overhead(p *pod) {
@@ -133,16 +126,16 @@ func overhead(p *pod) {
 	require.NoError(p.t, p.Client.Create(p.Ctx, class))
 	p.t.Cleanup(func() { assert.NoError(p.t, p.Client.Delete(context.Background(), class)) })
 	named := `, runtimeClassName: ` + class.Name + `,`
-	p.start(size("cpu: 300m, memory: 64Mi")+named, "")
-	p.finish(`resources: {requests: {cpu: 50m, memory: 32Mi}, limits: {cpu: 400m, memory: 500M}}`+named, "", 0)
-	p.assertLimits(limits{400, pagesOf500M}, limits{425, pagesOf500M + 10*mebibyte})
+	p.start(size("cpu: 1300m, memory: 64Mi")+named, "")
+	p.finish(`resources: {requests: {cpu: 50m, memory: 32Mi}, limits: {cpu: 1400m, memory: 500M}}`+named, "", 0)
+	p.assertLimits(limits{1400, pagesOf500M}, limits{1425, pagesOf500M + 10*mebibyte})
 }
 
 func heir(p *pod) {
 	p.needsNewerResizes()
-	p.start(size("cpu: 500m, memory: 64Mi")+",", "workingDir: /"+restartsForMemory)
-	p.finish(size("cpu: 500m, memory: 96Mi")+",", "workingDir: /"+restartsForMemory, 1)
-	p.assertLimits(limits{500, 96 * mebibyte}, limits{500, 96 * mebibyte})
+	p.start(size("cpu: 1500m, memory: 64Mi")+",", "workingDir: /"+restartsForMemory)
+	p.finish(size("cpu: 1500m, memory: 96Mi")+",", "workingDir: /"+restartsForMemory, 1)
+	p.assertLimits(limits{1500, 96 * mebibyte}, limits{1500, 96 * mebibyte})
 }
 
 func initContainer(p *pod) {
@@ -150,8 +143,8 @@ func initContainer(p *pod) {
 	init := func(limits string) string {
 		return `initContainers: [{name: init, image: "` + cluster.Image("v1") + `", command: [sleep, "0"], ` + size(limits) + `}],`
 	}
-	p.start(init("cpu: 500m, memory: 64Mi"), size("cpu: 500m, memory: 64Mi"))
-	p.finish(init("cpu: 500m, memory: 96Mi"), size("cpu: 500m, memory: 64Mi"), 0)
+	p.start(init("cpu: 1500m, memory: 64Mi"), size("cpu: 1500m, memory: 64Mi"))
+	p.finish(init("cpu: 1500m, memory: 96Mi"), size("cpu: 1500m, memory: 64Mi"), 0)
 	status := p.live.Status.InitContainerStatuses[0]
 	assert.Equal(p.t, "96Mi", status.Resources.Limits.Memory().String())
 	assert.Zero(p.t, status.RestartCount)

@@ -31,14 +31,14 @@ func inheritedStartOfASidecar(t *testing.T, s *stage) {
 	side := func() corev1.ContainerStatus { return pod.Status.InitContainerStatuses[0] }
 	pod.patch(`spec: {initContainers: [{name: side, image: "`+s.image("v2", fake.Image{StartTime: slowToStart})+`"}]}`).
 		until("the new sidecar", func() bool { return side().RestartCount == 1 })
-	t.Log("inherited", *side().Started)
+	assert.Equal(t, s.server.minor >= 35, *side().Started)
 	pod.await(`^Running restarts=0`)
 	assert.False(t, *side().Started)
 	pod.await(`Ready restarts=0`)
 }
 
-func startAfterACrash(t *testing.T, s *stage) {
+func inheritedStartInANewSandbox(t *testing.T, s *stage) {
 	pod := s.start("", s.image("v1", fake.Image{StartTime: slow}), startupProbe).await(`Ready`)
 	s.killSandbox(pod.Pod)
-	t.Log("inherited", *pod.await(`restarts=1`).app().Started)
+	assert.Equal(t, s.server.minor >= 35, *pod.await(`restarts=1`).app().Started)
 }

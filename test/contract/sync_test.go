@@ -43,7 +43,7 @@ func TestKubeletsMisleadInTheSameWays(t *testing.T) {
 		"and a limit raised in the same sync as an image":              raisedWithAnImage,
 		"newer kubelets show a new container as started":               inheritedStart,
 		"and a new sidecar":                                            inheritedStartOfASidecar,
-		"but not one that follows a crash":                             startAfterACrash,
+		"and a container in a new sandbox":                             inheritedStartInANewSandbox,
 		"a limit raised by a restart is in force":                      raisedByARestart,
 		"a restart that lowers memory can lose a higher CPU limit":     loweredByARestart,
 		"a container with no limit leaves the pod with none":           noPodLimit,

@@ -33,6 +33,7 @@ type containerRun struct {
 	image         Image
 	reported      reportedImage
 	resources     corev1.ResourceRequirements
+	firstLimits   corev1.ResourceList
 	cgroup        corev1.ResourceRequirements
 	imageVolumes  map[string]string // content by mount path
 	env           map[string]string
@@ -108,6 +109,8 @@ func (k *Kubelet) crashIfDue(p *podState, c *containerState) bool {
 	switch {
 	case !p.isDoomed(c) || !k.isDue(p, c.run.startedAt.Add(c.run.image.CrashAfter)):
 		return false
+	case p.isOutOfMemory(c) && k.opts.Systemd:
+		k.crash(p, c, 137, "Error")
 	case p.isOutOfMemory(c):
 		k.crash(p, c, 137, "OOMKilled")
 	default:

@@ -39,6 +39,8 @@ type Options struct {
 	Clock            clock.PassiveClock
 	Runtime          string
 	DeclaredFeatures []string
+	Systemd          bool
+	NoCPUQuota       bool
 }
 
 // Kubelet simulates one node.

@@ -32,7 +32,7 @@ func (l podLevel) cgroupOf(own corev1.ResourceRequirements) corev1.ResourceRequi
 	return cgroup
 }
 
-// showPodLevel fills in the pod's own resources in its status.
+// showPodLevel fills in the pod's own resources in its status, as they read back from its cgroup.
 func (k *Kubelet) showPodLevel(p *podState, s *podStatus) {
 	if !k.declares(kube.FeaturePodLevelResize) {
 		return
@@ -43,8 +43,28 @@ func (k *Kubelet) showPodLevel(p *podState, s *podStatus) {
 		return
 	}
 	s.Resources = withCPUFloors(inForce)
-	if cpu, ok := s.Resources.Requests[corev1.ResourceCPU]; ok && k.release.Minor == 36 {
+	for _, list := range []corev1.ResourceList{s.Resources.Requests, s.Resources.Limits} {
+		for name, amount := range list {
+			amount.Add(p.seen.Spec.Overhead[name])
+			list[name] = amount
+		}
+	}
+	const page, systemdStep = 4096, 10
+	if memory := s.Resources.Limits.Memory().Value(); memory%page != 0 {
+		s.Resources.Limits[corev1.ResourceMemory] = bytesOf(memory - memory%page)
+	}
+	if cpu := s.Resources.Limits.Cpu().MilliValue(); k.opts.Systemd && cpu%systemdStep != 0 {
+		s.Resources.Limits[corev1.ResourceCPU] = *resource.NewMilliQuantity(cpu-cpu%systemdStep+systemdStep, resource.DecimalSI)
+	}
+	if cpu, ok := s.Resources.Requests[corev1.ResourceCPU]; ok {
 		s.Resources.Requests[corev1.ResourceCPU] = throughCPUWeight(cpu)
+	}
+	// The memory request is in no cgroup. 1.36 repeats the one that it showed last.
+	if memory, ok := inForce.Requests[corev1.ResourceMemory]; ok {
+		if last := p.published; k.release.Minor == 36 && last != nil && last.Resources != nil {
+			memory = *last.Resources.Requests.Memory()
+		}
+		s.Resources.Requests[corev1.ResourceMemory] = memory
 	}
 }
 

@@ -162,13 +162,13 @@ func (k *Kubelet) start(p *podState, c *containerState, image Image) progress {
 	c.run = &containerRun{
 		id:        k.scheme() + strings.TrimPrefix(digestOf(fmt.Sprint(p.seen.UID, "/", k.serial)), "sha256:"),
 		imageName: c.spec.Image, image: image, pod: p.seen,
-		resources: resources, cgroup: p.podLevel.cgroupOf(resources), imageVolumes: p.imageVolumesOf(c),
+		resources: resources, firstLimits: resources.Limits, cgroup: p.podLevel.cgroupOf(resources), imageVolumes: p.imageVolumesOf(c),
 		env: k.environment(p, c), startedAt: k.now(), startup: startup,
 		ready: !image.NeverReady && !c.isPlainInit() && (!c.isProbed() || startup == inherited && c.spec.ReadinessProbe == nil),
 	}
 	c.rerun, c.waiting, c.volumes = false, nil, nil
 	k.record(p, c, true)
-	switch problem := p.startProblem(c); {
+	switch problem := k.startProblem(p, c); {
 	case problem != "":
 		k.crash(p, c, 128, "StartError")
 		c.run.exit.StartedAt, c.run.exit.Message = metav1.Unix(0, 0), problem
@@ -187,14 +187,15 @@ func lacksCommand(c *containerState) bool {
 }
 
 // startProblem returns the runtime's message if it cannot start the container's process.
-func (p *podState) startProblem(c *containerState) string {
+func (k *Kubelet) startProblem(p *podState, c *containerState) string {
 	const prefix = "failed to create containerd task: failed to create shim task: OCI runtime create failed: " +
 		"runc create failed: unable to start container process: "
 	if lacksCommand(c) {
 		return prefix + fmt.Sprintf("exec: %q: not a directory", c.spec.Command[0])
 	}
 	// Only cgroup v1 refuses this, and a pod with limits of its own is taken to run under v2.
-	if limit := c.run.resources.Limits.Cpu(); len(p.podLevel.allocated.Limits) == 0 && exceeds(*limit, p.cgroup[corev1.ResourceCPU]) {
+	refuses := len(p.podLevel.allocated.Limits) == 0 && !k.opts.NoCPUQuota
+	if limit := c.run.resources.Limits.Cpu(); refuses && exceeds(*limit, p.cgroup[corev1.ResourceCPU]) {
 		return prefix + fmt.Sprintf("error during container init: error setting cgroup config for procHooks process: "+
 			`failed to write "%d": write /sys/fs/cgroup/cpu/kubepods/pod%s/%s/cpu.cfs_quota_us: invalid argument: unknown`,
 			limit.MilliValue()*100, p.seen.UID, path.Base(c.run.id))

@@ -227,7 +227,9 @@ func (k *Kubelet) containerStatus(p *podState, c *containerState) corev1.Contain
 	case c.isRunning():
 		s.State.Running = &corev1.ContainerStateRunning{StartedAt: kube.APITime(c.run.startedAt)}
 		s.Ready, s.Started = c.run.ready, ptr.To(c.run.startup != starting)
-		resources = c.run.resources
+		if resources = *c.run.resources.DeepCopy(); k.opts.NoCPUQuota && !resources.Limits.Cpu().IsZero() {
+			resources.Limits[corev1.ResourceCPU] = *c.run.firstLimits.Cpu()
+		}
 	case c.run != nil && (c.waiting == nil || kube.IsTerminal(p.phase())):
 		s.State.Terminated, s.Ready = c.run.exit, c.isPlainInit() && c.hasCompleted()
 	case c.waiting != nil:

@@ -54,11 +54,16 @@ func (k *Kubelet) Container(pod types.NamespacedName, name string) (Container, b
 	if c == nil || c.run == nil {
 		return Container{}, false
 	}
+	inForce, podLimits := p.limitsInForce(c), p.podLimitsInForce()
+	if k.opts.NoCPUQuota {
+		delete(inForce, corev1.ResourceCPU)
+		delete(podLimits, corev1.ResourceCPU)
+	}
 	return Container{
 		PodUID: p.seen.UID, ID: c.run.id, Image: c.run.imageName, Content: c.run.image.Content,
 		Running: c.isRunning(), Stopping: c.isRunning() && c.run.stopping, RestartCount: c.restarts,
 		Started:   c.isRunning() && !k.now().Before(c.run.startedAt.Add(c.run.image.StartTime)),
-		Resources: *c.run.resources.DeepCopy(), LimitsInForce: p.limitsInForce(c), PodLimits: p.podLimitsInForce(),
+		Resources: *c.run.resources.DeepCopy(), LimitsInForce: inForce, PodLimits: podLimits,
 		Env: maps.Clone(c.run.env), Files: p.downwardFiles(c), MemoryVolumes: p.memoryVolumesOf(c),
 	}, true
 }

@@ -134,10 +134,10 @@ func validatePodLevelList(path *field.Path, list corev1.ResourceList) field.Erro
 func validatePodLevelResize(old, next *corev1.ResourceRequirements) field.ErrorList {
 	path := specPath().Child("resources")
 	switch {
+	case old == nil && next != nil && isEmpty(next):
+		return field.ErrorList{field.Forbidden(specPath(), "only cpu and memory resources are mutable")}
 	case isEmpty(old) && isEmpty(next):
 		return nil
-	case next == nil:
-		return field.ErrorList{field.Forbidden(path, "pod-level resources cannot be removed")}
 	case old == nil:
 		old = &corev1.ResourceRequirements{}
 	}

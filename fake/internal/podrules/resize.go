@@ -36,7 +36,7 @@ func keepOnlyResize(rel kube.Release, old, next *stored.Object) error {
 	take(spec.Containers, next.Spec.Containers)
 	podLevel := next.PodLevel
 	next.PodLevel = old.PodLevel
-	if err := next.SetSpec(spec, old.Doc.Child("spec")); err != nil || !rel.ResizesWholePod() {
+	if err := next.SetSpec(spec, old.Doc.Child("spec")); err != nil || !rel.ResizesWholePod() || podLevel == nil {
 		return err
 	}
 	return next.SetPodLevel(podLevel)
@@ -113,7 +113,7 @@ func validateContainersResize(rel kube.Release, old, next *stored.Object) field.
 	for i := range spec.Containers {
 		before, after := &old.Spec.Containers[i], &spec.Containers[i]
 		problems = append(problems, validateContainerResize(rel, specPath().Child("containers").Index(i), before, after)...)
-		undoResize(before, after)
+		undoResize(rel, before, after)
 		if rel.Minor == 32 {
 			after.ResizePolicy = before.ResizePolicy
 		}
@@ -134,7 +134,7 @@ func validateInitResize(rel kube.Release, path *field.Path, old, next *corev1.Co
 			refusal = field.Forbidden(path, "only cpu and memory resources for init or sidecar containers are mutable")
 		}
 		problems = validateContainerResize(rel, path, old, next)
-		undoResize(old, next)
+		undoResize(rel, old, next)
 	}
 	if !equality.Semantic.DeepEqual(old, next) {
 		problems = append(problems, refusal)
@@ -210,9 +210,9 @@ func validateContainerResize(rel kube.Release, path *field.Path, old, next *core
 }
 
 // undoResize gives c the CPU and memory of old.
-func undoResize(old, c *corev1.Container) {
+func undoResize(rel kube.Release, old, c *corev1.Container) {
 	restore := func(now, was corev1.ResourceList) corev1.ResourceList {
-		if was == nil {
+		if was == nil && rel.Minor < 37 {
 			return nil // A real server has this gap too: any resource may enter an empty list.
 		}
 		for _, name := range kube.Resizable() {
@@ -228,7 +228,9 @@ func undoResize(old, c *corev1.Container) {
 	}
 	c.Resources.Requests = restore(c.Resources.Requests, old.Resources.Requests)
 	c.Resources.Limits = restore(c.Resources.Limits, old.Resources.Limits)
-	c.Resources.Claims = nil // A real server drops them too, and so refuses to resize a container with claims.
+	if rel.Minor < 35 {
+		c.Resources.Claims = nil // A real server drops them too, and so refuses to resize a container with claims.
+	}
 }
 
 func qosClass(rel kube.Release, pod *stored.Object) corev1.PodQOSClass {

@@ -49,7 +49,7 @@ func validatePodUpdate(rel kube.Release, old, next *stored.Object) field.ErrorLi
 			problems = append(problems, field.Invalid(field.NewPath("metadata"), class, "Pod QoS is immutable"))
 		}
 		for i := range spec.Containers {
-			undoResize(&old.Spec.Containers[i], &spec.Containers[i])
+			undoResize(rel, &old.Spec.Containers[i], &spec.Containers[i])
 		}
 	}
 	if !sameSpec(old, next, spec) {

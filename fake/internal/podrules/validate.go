@@ -163,11 +163,11 @@ func validateResizePolicy(path *field.Path, policies []corev1.ContainerResizePol
 
 func validateInitResizePolicy(rel kube.Release, path *field.Path, c *corev1.Container) field.ErrorList {
 	restarts := func(p corev1.ContainerResizePolicy) bool { return p.RestartPolicy == corev1.RestartContainer }
-	switch {
+	switch i := slices.IndexFunc(c.ResizePolicy, restarts); {
 	case rel.Minor <= 32 && len(c.ResizePolicy) > 0:
 		return field.ErrorList{field.Invalid(path, c.ResizePolicy, "must not be set for init containers")}
-	case rel.ResizesWholePod() && !kube.IsSidecar(c) && slices.ContainsFunc(c.ResizePolicy, restarts):
-		return field.ErrorList{field.Invalid(path, c.ResizePolicy, "must not be set to 'RestartContainer' for non-sidecar initContainers")}
+	case rel.ResizesWholePod() && !kube.IsSidecar(c) && i >= 0:
+		return field.ErrorList{field.Invalid(path.Index(i).Child("restartPolicy"), corev1.RestartContainer, "must not be set to 'RestartContainer' for non-sidecar initContainers")}
 	}
 	return nil
 }
