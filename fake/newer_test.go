@@ -80,7 +80,7 @@ func TestInjectedContainersCountTowardsThePodsRequestFrom137(t *testing.T) {
 }
 
 func TestAPodLevelResizeWaitsForRoomAndTakesTime(t *testing.T) {
-	for version, shown := range map[string]string{"1.36": "1999m", "1.37": "2"} {
+	for _, version := range []string{"1.36", "1.37"} {
 		opts := fourCPUs(version)
 		opts.Kubelet.ResizeTime = time.Second
 		w := newWorld(t, opts)
@@ -96,7 +96,7 @@ func TestAPodLevelResizeWaitsForRoomAndTakesTime(t *testing.T) {
 		w.settle()
 		assert.Equal(t, []string{"0 InProgress:", "2 2 2"}, []string{p.resizeState(), state()})
 		w.pass(time.Second)
-		assert.Equal(t, []string{"0", "2 3 3", shown}, []string{p.resizeState(), state(), p.field("status", "resources", "requests", "cpu")})
+		assert.Equal(t, []string{"0", "2 3 3", "1999m"}, []string{p.resizeState(), state(), p.field("status", "resources", "requests", "cpu")})
 	}
 }
 

@@ -18,9 +18,10 @@ const (
 	// MemoryLimitOnlyRises: a memory limit is lowered or added only under RestartContainer.
 	// This holds for the one release.
 	MemoryLimitOnlyRises Minor = 33
-	// ClaimsForbidResize: a pod whose containers have resource claims is not resized. This holds
-	// for the one release.
+	// ClaimsForbidResize: a pod whose containers have resource claims is not resized.
 	ClaimsForbidResize Minor = 34
+	// ResizeWithClaims: it is again.
+	ResizeWithClaims Minor = 37
 	// ResizeWithPodResources: a pod that has spec.resources can be resized, and so can those.
 	ResizeWithPodResources Minor = 36
 	// InitResizes: a plain init container can be resized.

@@ -147,8 +147,8 @@ func (p *planner) resizeObstacle(c podview.Container, s podview.Slot, from, to p
 		return reason.ResizeUnsupported, "the node does not declare " + string(kuberules.ResizesWholePod)
 	case c.RunsOnce() && p.nodeLacks(kuberules.ResizesInitContainers):
 		return reason.ResizeUnsupported, "the node does not declare " + string(kuberules.ResizesInitContainers)
-	case kuberules.ClaimsForbidResize.Is(server) && hasClaims(p.pod):
-		return reason.ResizeUnsupported, "1.34 cannot resize a pod whose containers have resource claims"
+	case kuberules.ClaimsForbidResize.In(server) && !kuberules.ResizeWithClaims.In(server) && hasClaims(p.pod):
+		return reason.ResizeUnsupported, "1.34 to 1.36 cannot resize a pod whose containers have resource claims"
 	case c.IsSidecar() && !kuberules.SidecarResizes.In(server):
 		return reason.ResizeUnsupported, "a sidecar cannot be resized before 1.33"
 	case c.IsSidecar() && !p.kubeletHas(kuberules.SidecarResizes):

@@ -98,7 +98,7 @@ func TestTheFakeSizesWholePodsAsARealServerDoes(t *testing.T) {
 	t.Logf("%s, seed %d: answers by status code: %v", genuine.release, *seed, codes)
 }
 
-// With no newer server at hand, this at least shows that the trials would put each rule to one.
+// The comparison above is worth only as much as the rules that its trials reach.
 func TestTheResizeTrialsReachEveryNewerRule(t *testing.T) {
 	for _, minor := range []int{36, 37} {
 		s := fakeServer(t, release{minor, true})
@@ -106,10 +106,14 @@ func TestTheResizeTrialsReachEveryNewerRule(t *testing.T) {
 		for _, trial := range s.resizeTrials(t, 1, 250) {
 			answers = append(answers, s.play(t, trial)[1:]...)
 		}
-		for _, want := range []string{
-			"generation 2", "NodeCapacity", "UnsupportedPlatform", "features=true", "403 [] features=false", "422 [spec]", "422 [spec.resources]",
+		wanted := []string{
+			"generation 2", "NodeCapacity", "UnsupportedPlatform", "features=true", "403 [] features=false", "422 [spec]",
 			"spec.resources.limits", "spec.resources.requests[", "spec.resources.containers[0]",
-		} {
+		}
+		if minor == 36 {
+			wanted = append(wanted, "422 [spec.resources]")
+		}
+		for _, want := range wanted {
 			assert.True(t, strings.Contains(strings.Join(answers, "\n"), want), "1.%d never answers %q", minor, want)
 		}
 	}

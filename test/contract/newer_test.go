@@ -3,6 +3,7 @@ package contract
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -93,7 +94,6 @@ func TestPodLevelResourcesAreResizedFrom136(t *testing.T) {
 		{"a filled-in request stays behind", `limits: {cpu: 1, memory: 1Gi}`, toApp(moreCPU), "spec.resources.requests[cpu]"},
 		{"both at once", `limits: {cpu: 1, memory: 1Gi}`, `spec: {resources: {requests: {cpu: 150m}}, containers: [{name: app, ` + moreCPU + `}]}`, "cpu=150m/1 memory=64Mi/1Gi"},
 		{"below a container's limit", roomy, toPod(`requests: {cpu: 100m}, limits: {cpu: 150m}`), "spec.resources.containers[0][cpu].limits"},
-		{"the block removed", roomy, `spec: {resources: null}`, "cpu=200m/1 memory=128Mi/1Gi"},
 		{"a request removed under a limit", roomy, toPod(`requests: {cpu: null}`), "cpu=100m/1 memory=128Mi/1Gi"},
 		{"the QoS class", roomy, toPod(`requests: {cpu: 1, memory: 1Gi}`), "spec"},
 		{"huge pages", roomy, toPod(`limits: {hugepages-2Mi: 2Mi}`), "spec"},
@@ -111,8 +111,11 @@ func TestPodLevelResourcesAreResizedFrom136(t *testing.T) {
 		}
 		since136 := func(before, after string) string { return map[bool]string{false: before, true: after}[s.minor >= 36] }
 		for _, test := range tests {
-			assert.Equal(t, since136("[]", test.want), outcome(shared(test.podLevel, sized), test.patch, "resize"), test.name)
+			// 1.35 gives other causes beside the one for the whole pod, which has no field.
+			assert.Regexp(t, since136(`^\[\]`, "^"+regexp.QuoteMeta(test.want)+"$"), outcome(shared(test.podLevel, sized), test.patch, "resize"), test.name)
 		}
+		assert.Equal(t, map[int]string{34: "[]", 35: "[]", 36: "spec.resources", 37: "cpu=200m/1 memory=128Mi/1Gi"}[s.minor],
+			outcome(shared(roomy, sized), `spec: {resources: null}`, "resize"), "the block removed")
 		assert.Equal(t, since136("[]", "spec.resources.limits"), outcome(shared(roomy, ``), toPod(`limits: {cpu: null}`), "resize"), "a limit removed")
 		assert.Equal(t, since136("", "cpu=200m/1 memory=128Mi/1Gi"), outcome(`containers: [{name: app, image: a, `+sized+`}]`, toPod(roomy), "resize"), "the block added")
 		assert.Empty(t, outcome(shared(``, sized), toApp(moreCPU), "resize"), "an empty block is no obstacle")

@@ -36,30 +36,30 @@ func TestResizeRulesOfEachVersion(t *testing.T) {
 	toInit := `spec: {initContainers: [{name: init, ` + moreCPU + `}]}`
 	tests := []struct {
 		name, spec, patch string
-		want              [5]int // up to 1.31, 1.32, 1.33, 1.34 and 1.35, from 1.36
+		want              [6]int // up to 1.31, 1.32, 1.33, 1.34, 1.35, from 1.36
 	}{
-		{"CPU request", app(sized), toApp(moreCPU), [5]int{200, 200, 200, 200, 200}},
-		{"request above its limit", app(sized), toApp(`resources: {requests: {cpu: 300m}}`), [5]int{422, 422, 422, 422, 422}},
-		{"negative request", app(sized), toApp(`resources: {requests: {cpu: "-1"}}`), [5]int{422, 422, 422, 422, 422}},
-		{"QoS class changes", app(sized), toApp(`resources: {requests: {cpu: 200m, memory: 128Mi}}`), [5]int{422, 422, 422, 422, 422}},
-		{"limit raised past its implied request", app(`resources: {limits: {cpu: 1, memory: 1Gi}}`), toApp(`resources: {limits: {cpu: 2}}`), [5]int{422, 422, 422, 422, 422}},
-		{"limit removed", app(sized), toApp(`resources: {limits: {cpu: null}}`), [5]int{200, 422, 422, 422, 422}},
-		{"request removed under a limit", app(sized), toApp(`resources: {requests: {cpu: null}}`), [5]int{200, 200, 200, 200, 200}},
-		{"request removed with no limit", app(`resources: {requests: {cpu: 1, memory: 1Gi}}`), toApp(`resources: {requests: {cpu: null}}`), [5]int{200, 422, 422, 422, 422}},
-		{"CPU limit added", app(`resources: {requests: {cpu: 1}}`), toApp(`resources: {limits: {cpu: 2}}`), [5]int{200, 200, 200, 200, 200}},
-		{"first CPU request", app(`resources: {requests: {memory: 1Gi}}`), toApp(moreCPU), [5]int{422, 200, 200, 200, 200}},
-		{"memory limit lowered", app(sized), toApp(`resources: {limits: {memory: 100Mi}}`), [5]int{200, 200, 422, 200, 200}},
-		{"memory limit added", app(`resources: {requests: {memory: 1Gi}}`), toApp(`resources: {limits: {memory: 2Gi}}`), [5]int{200, 200, 422, 200, 200}},
-		{"memory limit lowered with a restart", app(sized + "," + restarting), toApp(`resources: {limits: {memory: 100Mi}}`), [5]int{200, 200, 200, 200, 200}},
-		{"resize policy", app(sized), toApp(restarting), [5]int{422, 200, 422, 422, 422}},
-		{"ephemeral storage", app(sized), toApp(`resources: {requests: {ephemeral-storage: 1Gi}}`), [5]int{422, 422, 422, 422, 422}},
-		{"ephemeral storage as the first request", plainSpec, toApp(`resources: {requests: {ephemeral-storage: 1Gi}}`), [5]int{200, 200, 200, 200, 200}},
-		{"plain init container", withInit(sized), toInit, [5]int{422, ignored, 422, 422, 200}},
-		{"sidecar", withInit(sized + ", restartPolicy: Always"), toInit, [5]int{422, ignored, 200, 200, 200}},
-		{"Windows pod", `{os: {name: windows}, containers: [{name: app, image: "app:1", ` + sized + `}]}`, toApp(moreCPU), [5]int{200, 422, 422, 422, 422}},
-		{"image alone", app(sized), toApp(`image: "app:2"`), [5]int{200, ignored, ignored, ignored, ignored}},
-		{"labels alone", app(sized), `metadata: {labels: {a: b}}`, [5]int{200, ignored, ignored, ignored, ignored}},
-		{"a container that the pod lacks", app(sized), `spec: {containers: [{name: other, image: "app:1", ` + sized + `}]}`, [5]int{dropped, ignored, 422, 422, 422}},
+		{"CPU request", app(sized), toApp(moreCPU), [6]int{200, 200, 200, 200, 200, 200}},
+		{"request above its limit", app(sized), toApp(`resources: {requests: {cpu: 300m}}`), [6]int{422, 422, 422, 422, 422, 422}},
+		{"negative request", app(sized), toApp(`resources: {requests: {cpu: "-1"}}`), [6]int{422, 422, 422, 422, 422, 422}},
+		{"QoS class changes", app(sized), toApp(`resources: {requests: {cpu: 200m, memory: 128Mi}}`), [6]int{422, 422, 422, 422, 422, 422}},
+		{"limit raised past its implied request", app(`resources: {limits: {cpu: 1, memory: 1Gi}}`), toApp(`resources: {limits: {cpu: 2}}`), [6]int{422, 422, 422, 422, 422, 422}},
+		{"limit removed", app(sized), toApp(`resources: {limits: {cpu: null}}`), [6]int{200, 422, 422, 422, 422, 422}},
+		{"request removed under a limit", app(sized), toApp(`resources: {requests: {cpu: null}}`), [6]int{200, 200, 200, 200, 200, 200}},
+		{"request removed with no limit", app(`resources: {requests: {cpu: 1, memory: 1Gi}}`), toApp(`resources: {requests: {cpu: null}}`), [6]int{200, 422, 422, 422, 422, 422}},
+		{"CPU limit added", app(`resources: {requests: {cpu: 1}}`), toApp(`resources: {limits: {cpu: 2}}`), [6]int{200, 200, 200, 200, 200, 200}},
+		{"first CPU request", app(`resources: {requests: {memory: 1Gi}}`), toApp(moreCPU), [6]int{422, 200, 200, 200, 200, 200}},
+		{"memory limit lowered", app(sized), toApp(`resources: {limits: {memory: 100Mi}}`), [6]int{200, 200, 422, 200, 200, 200}},
+		{"memory limit added", app(`resources: {requests: {memory: 1Gi}}`), toApp(`resources: {limits: {memory: 2Gi}}`), [6]int{200, 200, 422, 200, 200, 200}},
+		{"memory limit lowered with a restart", app(sized + "," + restarting), toApp(`resources: {limits: {memory: 100Mi}}`), [6]int{200, 200, 200, 200, 200, 200}},
+		{"resize policy", app(sized), toApp(restarting), [6]int{422, 200, 422, 422, 422, 422}},
+		{"ephemeral storage", app(sized), toApp(`resources: {requests: {ephemeral-storage: 1Gi}}`), [6]int{422, 422, 422, 422, 422, 422}},
+		{"ephemeral storage as the first request", plainSpec, toApp(`resources: {requests: {ephemeral-storage: 1Gi}}`), [6]int{200, 200, 200, 200, 422, 422}},
+		{"plain init container", withInit(sized), toInit, [6]int{422, ignored, 422, 422, 422, 200}},
+		{"sidecar", withInit(sized + ", restartPolicy: Always"), toInit, [6]int{422, ignored, 200, 200, 200, 200}},
+		{"Windows pod", `{os: {name: windows}, containers: [{name: app, image: "app:1", ` + sized + `}]}`, toApp(moreCPU), [6]int{200, 422, 422, 422, 422, 422}},
+		{"image alone", app(sized), toApp(`image: "app:2"`), [6]int{200, ignored, ignored, ignored, ignored, ignored}},
+		{"labels alone", app(sized), `metadata: {labels: {a: b}}`, [6]int{200, ignored, ignored, ignored, ignored, ignored}},
+		{"a container that the pod lacks", app(sized), `spec: {containers: [{name: other, image: "app:1", ` + sized + `}]}`, [6]int{dropped, ignored, 422, 422, 422, 422}},
 	}
 	onEachServer(t, func(t *testing.T, s *server) {
 		if !s.gate {
@@ -67,7 +67,7 @@ func TestResizeRulesOfEachVersion(t *testing.T) {
 			assert.Equal(t, []string{"spec"}, causes(err))
 			return
 		}
-		column, _ := slices.BinarySearch([]int{31, 32, 33, 35}, s.minor)
+		column, _ := slices.BinarySearch([]int{31, 32, 33, 34, 35}, s.minor)
 		for _, test := range tests {
 			pod := s.create(t, test.spec)
 			resized, err := s.resize(t, pod, test.patch)
@@ -143,17 +143,14 @@ func TestStaticPodsAndPodLevelResourcesRuleOutAResize(t *testing.T) {
 	})
 }
 
-func TestAContainerWithAResourceClaimCannotBeResized(t *testing.T) {
+func TestAContainerWithAResourceClaimCannotBeResizedFrom134To136(t *testing.T) {
 	onEachServer(t, func(t *testing.T, s *server) {
 		pod := s.createRaw(t, `{metadata: {name: claiming}, spec: {schedulerName: none, resourceClaims: [{name: gpu, resourceClaimName: gpu}],
 			containers: [{name: app, image: "app:1", resources: {requests: {cpu: 100m}, claims: [{name: gpu}]}}]}}`)
 		_, err := s.resize(t, pod, toApp(moreCPU))
-		if s.minor > 34 && s.real != nil && err == nil {
-			t.Skip("this version has the fix, whose release is not known; the fake still refuses")
-		}
-		if s.minor >= 34 {
+		if s.minor >= 34 && s.minor <= 36 {
 			assert.ErrorContains(t, err, "only cpu and memory resources are mutable")
-		} else { // The field's gate is off, so the pod does not have it.
+		} else { // Before that, the field's gate is off, so the pod does not have it.
 			assert.Equal(t, s.gate, err == nil, err)
 		}
 	})

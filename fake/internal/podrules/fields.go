@@ -74,6 +74,10 @@ func handlersIn(container stored.Document) [5]stored.Document {
 }
 
 func dropDisabledContainerFields(rel kube.Release, container stored.Document) {
+	// A server that knows stopSignal drops the lifecycle along with it, if that has nothing else.
+	if lifecycle := container.Child("lifecycle"); rel.Minor >= 33 && len(lifecycle) == 1 && lifecycle["stopSignal"] != nil {
+		delete(container, "lifecycle")
+	}
 	dropGated(rel, container, []gatedField{
 		{"securityContext.appArmorProfile", 30},
 		{"lifecycle.postStart.sleep", 30},

@@ -131,13 +131,15 @@ func validatePodLevelList(path *field.Path, list corev1.ResourceList) field.Erro
 	return problems
 }
 
-func validatePodLevelResize(old, next *corev1.ResourceRequirements) field.ErrorList {
+func validatePodLevelResize(rel kube.Release, old, next *corev1.ResourceRequirements) field.ErrorList {
 	path := specPath().Child("resources")
 	switch {
-	case old == nil && next != nil && isEmpty(next):
+	case rel.Minor >= 37 && old == nil && next != nil && isEmpty(next) && next.Claims == nil:
 		return field.ErrorList{field.Forbidden(specPath(), "only cpu and memory resources are mutable")}
 	case isEmpty(old) && isEmpty(next):
 		return nil
+	case next == nil:
+		return field.ErrorList{field.Forbidden(path, "pod-level resources cannot be removed")}
 	case old == nil:
 		old = &corev1.ResourceRequirements{}
 	}

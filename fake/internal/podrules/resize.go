@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -36,7 +37,7 @@ func keepOnlyResize(rel kube.Release, old, next *stored.Object) error {
 	take(spec.Containers, next.Spec.Containers)
 	podLevel := next.PodLevel
 	next.PodLevel = old.PodLevel
-	if err := next.SetSpec(spec, old.Doc.Child("spec")); err != nil || !rel.ResizesWholePod() || podLevel == nil {
+	if err := next.SetSpec(spec, old.Doc.Child("spec")); err != nil || !rel.ResizesWholePod() || podLevel == nil && rel.Minor >= 37 {
 		return err
 	}
 	return next.SetPodLevel(podLevel)
@@ -83,8 +84,12 @@ func validateResize(rel kube.Release, old, next *stored.Object) (field.ErrorList
 	if !nodeReportsResources(old) {
 		problems = append(problems, field.Forbidden(specPath(), "Pod running on node without support for resize"))
 	}
+	if rel.Minor == 35 && (!isEmpty(old.PodLevel) || !isEmpty(next.PodLevel)) {
+		return append(problems, field.Forbidden(field.NewPath(""),
+			"resize of pods with pod-level resources is forbidden when InPlacePodLevelResourcesVerticalScalingEnabled feature gate is disabled")), nil
+	}
 	if rel.ResizesWholePod() {
-		problems = append(problems, validatePodLevelResize(old.PodLevel, next.PodLevel)...)
+		problems = append(problems, validatePodLevelResize(rel, old.PodLevel, next.PodLevel)...)
 		rest := *next
 		if err := rest.SetPodLevel(old.PodLevel); err != nil {
 			return nil, err
@@ -161,12 +166,10 @@ func whyUnresizable(rel kube.Release, pod *stored.Object) string {
 		return "static pods cannot be resized"
 	case isWindows(pod.Spec):
 		return "windows pods cannot be resized"
-	case isEmpty(pod.PodLevel), rel.ResizesWholePod():
-		return ""
-	case rel.Minor == 34:
+	case rel.Minor == 34 && !isEmpty(pod.PodLevel):
 		return "pods with pod-level resources cannot be resized"
 	}
-	return "resize of pods with pod-level resources is forbidden when InPlacePodLevelResourcesVerticalScalingEnabled feature gate is disabled"
+	return ""
 }
 
 func isWindows(spec *corev1.PodSpec) bool { return spec.OS != nil && spec.OS.Name == corev1.Windows }
@@ -212,7 +215,7 @@ func validateContainerResize(rel kube.Release, path *field.Path, old, next *core
 // undoResize gives c the CPU and memory of old.
 func undoResize(rel kube.Release, old, c *corev1.Container) {
 	restore := func(now, was corev1.ResourceList) corev1.ResourceList {
-		if was == nil && rel.Minor < 37 {
+		if was == nil && rel.Minor < 35 {
 			return nil // A real server has this gap too: any resource may enter an empty list.
 		}
 		for _, name := range kube.Resizable() {
@@ -228,7 +231,7 @@ func undoResize(rel kube.Release, old, c *corev1.Container) {
 	}
 	c.Resources.Requests = restore(c.Resources.Requests, old.Resources.Requests)
 	c.Resources.Limits = restore(c.Resources.Limits, old.Resources.Limits)
-	if rel.Minor < 35 {
+	if rel.Minor < 37 {
 		c.Resources.Claims = nil // A real server drops them too, and so refuses to resize a container with claims.
 	}
 }
@@ -242,12 +245,13 @@ func qosClass(rel kube.Release, pod *stored.Object) corev1.PodQOSClass {
 			all = append(all, c.Resources)
 		}
 	}
+	counts := func(q resource.Quantity) bool { return q.Sign() > 0 || q.Sign() < 0 && rel.Minor >= 37 }
 	guaranteed, bestEffort := true, true
 	for _, r := range all {
 		for _, name := range kube.Resizable() {
 			request, limit := r.Requests[name], r.Limits[name]
-			bestEffort = bestEffort && request.Sign() <= 0 && limit.Sign() <= 0
-			guaranteed = guaranteed && limit.Sign() > 0 && request.Equal(limit)
+			bestEffort = bestEffort && !counts(request) && !counts(limit)
+			guaranteed = guaranteed && counts(limit) && request.Equal(limit)
 		}
 	}
 	switch {

@@ -121,7 +121,7 @@ func (p *Pod) obstacles() (reasons []inplace.Reason) {
 }
 
 // needsNewPod reports whether the verdict NeedsRecreate is true. It is where a limit is raised
-// on a container that cannot run at its old size, and where 1.33 cannot lower a memory limit.
+// on a container that cannot run at its old size and the kubelet would lose that, and where 1.33 cannot lower a memory limit.
 func (p *Pod) needsNewPod() bool {
 	if p.Status.Phase != inplace.NeedsRecreate {
 		return false
@@ -135,7 +135,7 @@ func (p *Pod) needsNewPod() bool {
 				if lowered && !p.CanLowerMemory() {
 					return true
 				}
-			} else if raised && (crashes || old.Memory <= int64(p.Needs)) || p.diedAroundARaise() && p.cgroupIsLow() {
+			} else if !p.world.KeepsRaises() && raised && (crashes || old.Memory <= int64(p.Needs)) || p.diedAroundARaise() && p.cgroupIsLow() {
 				return true
 			}
 		}
@@ -144,7 +144,7 @@ func (p *Pod) needsNewPod() bool {
 }
 
 // diedAroundARaise reports whether, since the last Done, a limit was raised and a container could go
-// down without the kubelet meaning it to.
+// down without the kubelet meaning it to. That matters only where the kubelet may lose the raise.
 func (p *Pod) diedAroundARaise() bool {
 	raised, died := false, p.injured.After(p.lastDone.Add(-30*time.Second)) || p.world.restartedSince(p.lastDone)
 	for i, want := range p.Spec.Containers {
@@ -154,7 +154,7 @@ func (p *Pod) diedAroundARaise() bool {
 			died = died || slices.Contains(p.world.Registry.Contents(old.Image), "crash") || old.Memory <= int64(p.Needs)
 		}
 	}
-	return raised && died
+	return raised && died && !p.world.KeepsRaises()
 }
 
 func (p *Pod) cgroupIsLow() bool {
