@@ -1,15 +1,17 @@
 # `make test` needs only Go. CONTRIBUTING.md says what the other targets need.
 
-# Versions of the real API servers that `make test-apiservers` starts. g turns the resize gate on.
-APISERVERS ?= 1.29.4 1.29.4g 1.30.3 1.30.3g 1.31.4 1.31.4g 1.32.3 1.32.3g 1.33.4 1.34.3
-NODE ?= 1.34.3
+# A version is a line of hack/versions, or its first two numbers. A g after it turns the resize gate on.
+NODE ?= 1.37
+# DEPS is a set of hack/with-deps, for the targets that start a node.
+DEPS ?= newest
+APISERVERS ?= 1.29 1.29g 1.30 1.30g 1.31 1.31g 1.32 1.32g 1.33 1.34 1.35 1.36 1.37
 SUITES ?= ./test/...
 TESTFLAGS ?=
 
 gates = $(if $(findstring g,$1),GATES=InPlacePodVerticalScaling=true)
-real-test = go test -count=1 -p=1 -timeout=30m -skip='SimulatedKubelet|WithTheFake' $(TESTFLAGS)
+real-test = go test -count=1 -p=1 -timeout=30m -skip='SimulatedKubelet|WithTheFake|^Test/^fake_1' $(TESTFLAGS)
 
-.PHONY: test lint test-node churn test-cluster test-apiservers $(APISERVERS) simulate bench
+.PHONY: test lint test-node test-old-node test-vm churn test-cluster test-apiservers $(APISERVERS) test-versions simulate bench
 
 test:
 	go test $(TESTFLAGS) ./...
@@ -19,14 +21,20 @@ lint:
 	go vet ./...
 	golangci-lint run
 
-# The cluster has no network, so the modules are downloaded first.
 test-node:
-	go mod download
-	$(call gates,$(NODE)) hack/real-node $(NODE:g=) -- $(real-test) $(SUITES)
+	$(call gates,$(NODE)) hack/with-deps $(DEPS) hack/real-node $(NODE:g=) -- $(real-test) $(SUITES)
 
-# test-node has a short run of the same suite. DEPS is a set of hack/with-deps.
+# The tests that hold for every version.
+test-old-node:
+	$(MAKE) test-node DEPS=floor SUITES='./test/update ./test/hashes ./test/claims' TESTFLAGS="-run='Scenarios|Hash|Restart|Verdicts|Claim|Defaults'"
+
+test-vm:
+	hack/with-deps $(DEPS) go test -c -o bin/cgroups.test ./test/cgroups
+	hack/vm-node $(NODE) -- bin/cgroups.test -test.v -test.run=InForce
+
+# test-node has a short run of the same suite.
 churn:
-	hack/with-deps $(or $(DEPS),floor) go test -c -o bin/churn.test ./test/churn
+	hack/with-deps $(DEPS) go test -c -o bin/churn.test ./test/churn
 	$(call gates,$(NODE)) hack/real-node $(NODE:g=) -- bin/churn.test -test.v \
 		-seed=$(or $(SEED),1) -pods=$(or $(PODS),30) -duration=$(or $(DURATION),6m)
 
@@ -36,8 +44,12 @@ test-cluster:
 
 test-apiservers: $(APISERVERS)
 $(APISERVERS):
-	go mod download
-	$(call gates,$@) hack/real-apiserver $(@:g=) -- $(real-test) ./test/contract ./test/plans
+	$(call gates,$@) hack/with-deps floor hack/real-apiserver $(@:g=) -- $(real-test) ./test/contract ./test/plans
+
+test-versions: test-apiservers test-vm
+	for version in 1.29 1.30 1.31 1.32g 1.33; do $(MAKE) test-old-node NODE=$$version || exit; done
+	$(MAKE) test-node NODE=1.34 DEPS=floor
+	for version in 1.35 1.36 1.37; do $(MAKE) test-node NODE=$$version || exit; done
 
 simulate:
 	go test ./internal/simulation -v -timeout=0 -sequences=$(or $(SEQUENCES),2000)

@@ -6,8 +6,7 @@
 // controller-runtime clients, informers and managers work against its Config unchanged. A
 // controller's own kinds are served beside pods through [Options].Kinds.
 //
-// It can be Kubernetes 1.29 to 1.37. The rules up to 1.34 are tested against real clusters, and the
-// later ones are read from Kubernetes' sources.
+// It can be Kubernetes 1.29 to 1.37. Its rules are tested against real clusters of each.
 //
 // The [Kubelet] moves only when told to. [Kubelet.Settle] brings every pod up to date,
 // [Kubelet.Step] makes one small move, and [Kubelet.Run] keeps it going. [Image] makes an image

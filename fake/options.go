@@ -12,7 +12,6 @@ import (
 // served from memory, with a kubelet that moves only when it is stepped.
 type Options struct {
 	// Version is the Kubernetes version, from "1.29" to "1.37", with or without a patch number.
-	// The rules of 1.35 and later are read from Kubernetes' sources, not measured on a cluster.
 	Version string
 	// BinaryVersion makes the server a newer one that emulates Version, as in a two-step upgrade.
 	// Only /version shows it. It is 1.33 or later, and at most three minor versions ahead.

@@ -25,8 +25,8 @@ type Container struct {
 	// Resources are the container's own requests and limits, as they are applied to it.
 	Resources corev1.ResourceRequirements
 	// LimitsInForce are the CPU and memory limits that bind the container: its own, or the pod's
-	// where that is lower or it inherits one. The pod's cgroup misses a container's limit that is
-	// raised while the container is down, or in the same sync as a new image.
+	// where that is lower or it inherits one. Before 1.35.11 and 1.36.4, the pod's cgroup misses a
+	// container's limit that is raised while the container is down, or in the same sync as a new image.
 	LimitsInForce corev1.ResourceList
 	// PodLimits are the CPU and memory limits of the pod's cgroup, which its containers share: those
 	// of spec.resources, or else the containers' total.

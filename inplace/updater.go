@@ -24,7 +24,8 @@ type Options struct {
 	// Cluster is best taken from [Discover].
 	Cluster Cluster
 	// KubeletVersion returns a node's status.nodeInfo.kubeletVersion. It wins over Cluster.Kubelet.
-	// It is called only for a change to a sidecar or to memory that older kubelets treat otherwise.
+	// It is called only for a change that older kubelets treat otherwise: to a sidecar, to memory, or
+	// from 1.35 to a higher limit.
 	KubeletVersion func(ctx context.Context, node string) (string, error)
 	// NodeFeatures returns a node's status.declaredFeatures; read it as unstructured if your Go types
 	// lack that. It wins over Cluster.NodeFeatures. It is called only for a resize that needs a feature.
