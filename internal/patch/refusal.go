@@ -61,9 +61,11 @@ func classify(err error, r *Request, s *sequence.State) (reason.Code, string) {
 	case status.Code == http.StatusForbidden, status.Code == http.StatusBadRequest:
 		// A webhook that denies gives 400 by default.
 		return reason.WriteDenied, status.Message
-	case status.Code == http.StatusInternalServerError && (overdue || strings.Contains(status.Message, "webhook")):
-		// A webhook that is down gives 500. So does a passing fault of storage, after which the write may
-		// have landed: that reopens the gate only if it goes on.
+	case status.Code == http.StatusInternalServerError && strings.Contains(status.Message, "webhook"):
+		// A webhook that is down gives 500.
+		return reason.WriteDenied, status.Message
+	case overdue && (status.Code >= http.StatusInternalServerError || status.Code == http.StatusTooManyRequests):
+		// An overload or a fault of storage may pass, so it reopens the gate only if it goes on.
 		return reason.WriteDenied, status.Message
 	}
 	return "", ""
