@@ -107,7 +107,14 @@ func assess(in Input, stored record.Record) (*State, error) {
 		draft.LiftRefusal()
 	}
 	s.reviewPauses(&draft)
-	return s.with(draft.Record), nil
+	state := s.with(draft.Record)
+	if state.PlanErr == nil && state.Plan.Verdict != plan.UpToDate {
+		// Without every owner's record, a gate that we closed could never be opened again.
+		if _, err := observe.OthersDrain(in.Pod, in.Target.Keys.Progress, in.Now); err != nil {
+			state.Plan, state.PlanErr = plan.Plan{}, err
+		}
+	}
+	return state, nil
 }
 
 // withDroppedImages stalls on an image that the server did not change, even if its answer was
