@@ -36,7 +36,7 @@ func mayImport() map[string]string {
 		"podadapter/compat":  "podadapter podadapter/internal/patcher",
 		"condition":          "podadapter",
 		"hashing":            leaves,
-		"storage":            "internal/kuberules",
+		"storage":            "internal/kuberules internal/quantity",
 		"inplace":            "podadapter condition internal/",
 		"inplace/kruise":     view + "inplace podadapter hashing internal/record internal/target internal/patch",
 		"inplace/resize":     "inplace podadapter internal/",

@@ -18,8 +18,9 @@ const cacheSize = 1024
 // also one made in place. A target has the functions of the options that it was asked for with.
 // Errors are not kept.
 //
-// It keeps 1024 targets, and the least recently used goes first. Each distinct set of options counts.
-// A controller with more in use at once needs several caches, such as one for each namespace.
+// It keeps 1024 targets or 8 MiB of templates, whichever is less, and the least recently used goes first.
+// Each distinct set of options counts. A controller with more in use at once needs several caches, such
+// as one for each namespace.
 type TargetCache struct {
 	once  sync.Once
 	cache *target.Cache

@@ -43,7 +43,8 @@ func Check(pod *corev1.Pod, workload Workload, cluster Cluster) (Result, error) 
 	if pod == nil || pod.Name == "" {
 		return Result{}, errors.New("the pod is nil or has no name")
 	}
-	if err := validateNames(workload.Templates); err != nil {
+	templates, err := byName(workload.Templates)
+	if err != nil {
 		return Result{}, err
 	}
 	if workload.Naming == nil {
@@ -56,7 +57,7 @@ func Check(pod *corev1.Pod, workload Workload, cluster Cluster) (Result, error) 
 			return Result{}, fmt.Errorf("claim template %q: %w", template.Name, err)
 		}
 	}
-	findLeftOvers(&result, pod, workload)
+	findLeftOvers(&result, pod, workload, templates)
 
 	if pod.DeletionTimestamp != nil && result.Action != None {
 		result.Action = Wait
@@ -93,10 +94,10 @@ func checkTemplate(result *Result, pod *corev1.Pod, template *corev1.PersistentV
 }
 
 // findLeftOvers knows a former template's claim by its name. Any other claim may have been injected.
-func findLeftOvers(result *Result, pod *corev1.Pod, workload Workload) {
+func findLeftOvers(result *Result, pod *corev1.Pod, workload Workload, templates map[string]*corev1.PersistentVolumeClaim) {
 	for _, volume := range pod.Spec.Volumes {
 		source := volume.PersistentVolumeClaim
-		if source == nil || findTemplate(workload.Templates, volume.Name) != nil || findVolume(workload.Volumes, volume.Name) != nil {
+		if source == nil || templates[volume.Name] != nil || findVolume(workload.Volumes, volume.Name) != nil {
 			continue
 		}
 		if name, err := workload.Naming(volume.Name, pod.Name); err == nil && name == source.ClaimName {
@@ -105,25 +106,27 @@ func findLeftOvers(result *Result, pod *corev1.Pod, workload Workload) {
 	}
 }
 
-func validateNames(templates []corev1.PersistentVolumeClaim) error {
+// byName checks the templates, and indexes them.
+func byName(templates []corev1.PersistentVolumeClaim) (map[string]*corev1.PersistentVolumeClaim, error) {
+	named := make(map[string]*corev1.PersistentVolumeClaim, len(templates))
 	for i := range templates {
-		name := templates[i].Name
-		if name == "" {
-			return fmt.Errorf("claim template %d has no name", i)
+		template := &templates[i]
+		switch {
+		case template.Name == "":
+			return nil, fmt.Errorf("claim template %d has no name", i)
+		case named[template.Name] != nil:
+			return nil, fmt.Errorf("two claim templates are named %q", template.Name)
 		}
-		if findTemplate(templates[:i], name) != nil {
-			return fmt.Errorf("two claim templates are named %q", name)
+		if err := checkRange(template); err != nil {
+			return nil, err
 		}
+		named[template.Name] = template
 	}
-	return nil
+	return named, nil
 }
 
 func findVolume(volumes []corev1.Volume, name string) *corev1.Volume {
 	return find(volumes, func(v *corev1.Volume) bool { return v.Name == name })
-}
-
-func findTemplate(templates []corev1.PersistentVolumeClaim, name string) *corev1.PersistentVolumeClaim {
-	return find(templates, func(t *corev1.PersistentVolumeClaim) bool { return t.Name == name })
 }
 
 // find is slices.IndexFunc without a copy of each item, for lists of a thousand claims.

@@ -39,6 +39,9 @@ func checkClaim(r report, template, claim *corev1.PersistentVolumeClaim, workloa
 		r.addf(ClaimTerminating, "claim %s is being deleted, and stays until no pod uses it", r.claim)
 		return nil
 	}
+	if err := checkRange(claim); err != nil {
+		return err
+	}
 	compareImmutable(r, claim, template)
 
 	var patch claimPatch

@@ -12,16 +12,18 @@ import (
 // It does not use cluster.Claims, so it cannot know the default storage class: that is taken to be
 // expandable, and naming a class where there was none counts as a change.
 func Compare(from, to []corev1.PersistentVolumeClaim, cluster Cluster) (Result, error) {
-	if err := validateNames(from); err != nil {
+	before, err := byName(from)
+	if err != nil {
 		return Result{}, fmt.Errorf("old templates: %w", err)
 	}
-	if err := validateNames(to); err != nil {
+	after, err := byName(to)
+	if err != nil {
 		return Result{}, fmt.Errorf("new templates: %w", err)
 	}
 	result := Result{Action: None}
 	for i := range to {
 		r := report{result: &result, template: to[i].Name}
-		old := findTemplate(from, to[i].Name)
+		old := before[to[i].Name]
 		if old == nil {
 			r.addf(VolumeMissing, "the claim template is new, and a pod cannot gain a volume")
 		} else if err := compareTemplate(r, old, &to[i], cluster); err != nil {
@@ -29,7 +31,7 @@ func Compare(from, to []corev1.PersistentVolumeClaim, cluster Cluster) (Result, 
 		}
 	}
 	for i := range from {
-		if findTemplate(to, from[i].Name) == nil {
+		if after[from[i].Name] == nil {
 			report{result: &result, template: from[i].Name}.addf(LeftOver, "the claim template is gone, but its claims stay")
 		}
 	}

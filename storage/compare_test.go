@@ -58,3 +58,19 @@ func TestCompareNamesTheInvalidSide(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 }
+
+func TestAnAbsurdSizeIsRefusedWhereverItStands(t *testing.T) {
+	const absurd = "1e999999999"
+	_, oldErr := storage.Compare(data(size(absurd)), data(), storage.Cluster{})
+	_, newErr := storage.Compare(data(), data(size(absurd)), storage.Cluster{})
+	errs := []error{oldErr, newErr}
+	for _, c := range []struct{ template, claim edits }{
+		{template: edits{size(absurd)}}, {claim: edits{size(absurd)}}, {claim: edits{capacity(absurd)}}, {claim: edits{tried(absurd)}},
+	} {
+		_, err := storage.Check(podWith(mount("data", "data-db-0")), storage.Workload{Templates: data(c.template...)}, clusterWith(claim(c.claim...)))
+		errs = append(errs, err)
+	}
+	for _, err := range errs {
+		assert.ErrorContains(t, err, "out of range")
+	}
+}

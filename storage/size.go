@@ -2,13 +2,25 @@ package storage
 
 import (
 	"errors"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/podupdate/podupdate/internal/kuberules"
+	"github.com/podupdate/podupdate/internal/quantity"
 )
+
+// checkRange keeps absurd sizes away from comparisons, which would take minutes over them.
+func checkRange(claim *corev1.PersistentVolumeClaim) error {
+	for _, list := range []corev1.ResourceList{claim.Spec.Resources.Requests, claim.Status.Capacity, claim.Status.AllocatedResources} {
+		if err := quantity.Check(list[corev1.ResourceStorage]); err != nil {
+			return fmt.Errorf("the size of %s: %w", claim.Name, err)
+		}
+	}
+	return nil
+}
 
 func wantedSize(template *corev1.PersistentVolumeClaim) (*resource.Quantity, error) {
 	size := template.Spec.Resources.Requests.Storage()

@@ -22,6 +22,7 @@ type planner struct {
 	imagined bool
 	cluster  kuberules.Cluster
 	now      time.Time
+	readable readable
 }
 
 // ForPod plans for a live pod. The record is as the kubelet's progress has left it.

@@ -7,9 +7,11 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/podupdate/podupdate/internal/digest"
@@ -39,6 +41,37 @@ type read struct {
 
 func (r read) changes() bool { return r.live != r.want }
 
+// readable has what many reads of one plan share, each part worked out on first use.
+type readable struct {
+	volumes  map[string]*downwardVolume
+	metadata map[metadataKind]*metadataView
+}
+
+// A downwardVolume is a volume's files of the downward API.
+type downwardVolume struct {
+	files []corev1.DownwardAPIVolumeFile
+	// others says that it has files from other sources too.
+	others bool
+	// index has the first file of each path.
+	index map[string]int
+	// folders has the paths that files are under.
+	folders sets.Set[string]
+}
+
+type metadataKind struct{ labels, runsOnce bool }
+
+// A metadataView is the labels or the annotations, with the patch that a container would have to follow.
+type metadataView struct {
+	live  map[string]string
+	patch map[string]*string
+	// digests is of the whole map, before and after.
+	digests func() (live, want string)
+}
+
+// mostRepeats is how many reads a container may have before a volume that it mounts again adds no more.
+// The repeats tell nothing new, but records on pods hold digests that include them.
+const mostRepeats = 1000
+
 func (p *planner) readerOf(c podview.Container) Reader {
 	reader := Reader{Container: c}
 	for i := range c.Env {
@@ -52,10 +85,33 @@ func (p *planner) readerOf(c podview.Container) Reader {
 			}
 		}
 	}
+	var expander *strings.Replacer
+	whole := map[*downwardVolume]bool{}
 	for i := range c.VolumeMounts {
-		for _, file := range p.frozenFiles(c, &c.VolumeMounts[i]) {
+		mount := &c.VolumeMounts[i]
+		if mount.SubPath == "" && mount.SubPathExpr == "" {
+			continue
+		}
+		volume, subPath := p.downwardVolume(mount.Name), mount.SubPath
+		if volume == nil {
+			continue
+		}
+		if subPath == "" {
+			if expander == nil {
+				expander = expanderOf(c.Env)
+			}
+			subPath = expander.Replace(mount.SubPathExpr)
+		}
+		files := volume.frozenFiles(path.Clean(subPath))
+		if len(files) > 1 {
+			if len(reader.reads) > mostRepeats && whole[volume] {
+				continue
+			}
+			whole[volume] = true
+		}
+		for _, file := range files {
 			if one := p.read(c, file.FieldRef, file.ResourceFieldRef); one.source != "" {
-				one.field, one.mounted = ".volumeMounts["+c.VolumeMounts[i].MountPath+"]", true
+				one.field, one.mounted = ".volumeMounts["+mount.MountPath+"]", true
 				one.choice = p.target.Options.StaleEnvFor(c, target.SubPathMount)
 				reader.reads = append(reader.reads, one)
 			}
@@ -64,56 +120,67 @@ func (p *planner) readerOf(c podview.Container) Reader {
 	return reader
 }
 
-// frozenFiles returns the files of the downward API whose change the mount does not follow. The
-// kubelet writes a new directory for each change, and a subPath stays bound to the old one.
-func (p *planner) frozenFiles(c podview.Container, mount *corev1.VolumeMount) []corev1.DownwardAPIVolumeFile {
-	if mount.SubPath == "" && mount.SubPathExpr == "" {
-		return nil
-	}
-	files, others := downwardFiles(&p.pod.Spec, mount.Name)
-	if len(files) == 0 {
-		return nil
-	}
-	subPath := path.Clean(cmp.Or(mount.SubPath, expand(mount.SubPathExpr, c.Env)))
+// frozenFiles returns the files whose change a mount of subPath does not follow. The kubelet writes a
+// new directory for each change, and a subPath stays bound to the old one.
+func (v *downwardVolume) frozenFiles(subPath string) []corev1.DownwardAPIVolumeFile {
 	if subPath == "." {
 		return nil
 	}
-	if i := slices.IndexFunc(files, func(f corev1.DownwardAPIVolumeFile) bool { return path.Clean(f.Path) == subPath }); i >= 0 {
-		return files[i : i+1]
+	if i, found := v.index[subPath]; found {
+		return v.files[i : i+1]
 	}
 	// A mounted directory is emptied when any file of the volume changes. A path that we cannot
 	// expand is one of these files unless the volume has others.
-	if !others || slices.ContainsFunc(files, func(f corev1.DownwardAPIVolumeFile) bool { return strings.HasPrefix(f.Path, subPath+"/") }) {
-		return files
+	if !v.others || v.folders.Has(subPath) {
+		return v.files
 	}
 	return nil
 }
 
-// downwardFiles also reports whether the volume has files from other sources.
-func downwardFiles(spec *corev1.PodSpec, name string) (files []corev1.DownwardAPIVolumeFile, others bool) {
-	for i := range spec.Volumes {
-		switch volume := &spec.Volumes[i]; {
-		case volume.Name != name:
-		case volume.DownwardAPI != nil:
-			return volume.DownwardAPI.Items, false
-		case volume.Projected != nil:
-			for _, source := range volume.Projected.Sources {
-				if source.DownwardAPI == nil {
-					others = true
-				} else {
-					files = append(files, source.DownwardAPI.Items...)
-				}
+// downwardVolume returns nil for a volume that has no file of the downward API.
+func (p *planner) downwardVolume(name string) *downwardVolume {
+	if p.readable.volumes == nil {
+		p.readable.volumes = map[string]*downwardVolume{}
+		for i := range p.pod.Spec.Volumes {
+			if volume := downwardVolumeOf(&p.pod.Spec.Volumes[i]); volume != nil {
+				p.readable.volumes[p.pod.Spec.Volumes[i].Name] = volume
 			}
 		}
 	}
-	return files, others
+	return p.readable.volumes[name]
 }
 
-// expand fills in the env vars that are written out. Of two with one name, the last counts.
-func expand(expression string, env []corev1.EnvVar) string {
-	if expression == "" {
-		return ""
+func downwardVolumeOf(volume *corev1.Volume) *downwardVolume {
+	var files []corev1.DownwardAPIVolumeFile
+	others := false
+	if volume.DownwardAPI != nil {
+		files = volume.DownwardAPI.Items
+	} else if volume.Projected != nil {
+		for _, source := range volume.Projected.Sources {
+			if source.DownwardAPI == nil {
+				others = true
+			} else {
+				files = append(files, source.DownwardAPI.Items...)
+			}
+		}
 	}
+	if len(files) == 0 {
+		return nil
+	}
+	v := &downwardVolume{files: files, others: others, index: map[string]int{}, folders: sets.New[string]()}
+	for i, file := range slices.Backward(files) {
+		v.index[path.Clean(file.Path)] = i
+		for end, char := range file.Path {
+			if char == '/' {
+				v.folders.Insert(file.Path[:end])
+			}
+		}
+	}
+	return v
+}
+
+// expanderOf fills in the env vars that are written out. Of two with one name, the last counts.
+func expanderOf(env []corev1.EnvVar) *strings.Replacer {
 	var pairs []string
 	for _, v := range slices.Backward(env) {
 		reference := "$(" + v.Name + ")"
@@ -122,7 +189,7 @@ func expand(expression string, env []corev1.EnvVar) string {
 		}
 		pairs = append(pairs, reference, v.Value)
 	}
-	return strings.NewReplacer(pairs...).Replace(expression)
+	return strings.NewReplacer(pairs...)
 }
 
 // read has no source for a value that cannot change in place.
@@ -137,31 +204,40 @@ func (p *planner) read(c podview.Container, field *corev1.ObjectFieldSelector, s
 }
 
 func (p *planner) readMetadata(c podview.Container, fieldPath string) read {
-	var live map[string]string
-	var patch map[string]*string
 	kind, key, oneKey := strings.Cut(strings.TrimSuffix(fieldPath, "']"), "['")
-	switch {
-	case strings.HasPrefix(key, record.Prefix):
+	if strings.HasPrefix(key, record.Prefix) || kind != "metadata.annotations" && kind != "metadata.labels" {
 		return read{}
-	case kind == "metadata.annotations":
-		live, patch = p.pod.Annotations, p.Annotations
-	case kind != "metadata.labels":
-		return read{}
-	case c.RunsOnce():
-		// The caller's labels change with every update, and this container has run already.
-		live, patch = p.pod.Labels, maps.Clone(p.Labels)
-		maps.DeleteFunc(patch, func(key string, _ *string) bool { return p.isCallersLabel(key) })
-	default:
-		live, patch = p.pod.Labels, p.Labels
 	}
-	one := read{source: fieldPath, live: live[key], want: live[key]}
+	view := p.metadataView(metadataKind{labels: kind == "metadata.labels", runsOnce: c.RunsOnce()})
+	one := read{source: fieldPath, live: view.live[key], want: view.live[key]}
 	if !oneKey {
-		one.live, one.want = digestOfMap(live, nil), digestOfMap(live, patch)
-	} else if value, changes := patch[key]; changes {
+		one.live, one.want = view.digests()
+	} else if value, changes := view.patch[key]; changes {
 		one.want = ptr.Deref(value, "")
 	}
 	one.unrounded = one.want
 	return one
+}
+
+func (p *planner) metadataView(kind metadataKind) *metadataView {
+	if view := p.readable.metadata[kind]; view != nil {
+		return view
+	}
+	view := &metadataView{live: p.pod.Annotations, patch: p.Annotations}
+	if kind.labels {
+		view.live, view.patch = p.pod.Labels, p.Labels
+	}
+	if kind.labels && kind.runsOnce {
+		// The caller's labels change with every update, and this container has run already.
+		view.patch = maps.Clone(p.Labels)
+		maps.DeleteFunc(view.patch, func(key string, _ *string) bool { return p.isCallersLabel(key) })
+	}
+	view.digests = sync.OnceValues(func() (string, string) { return digestOfMap(view.live, nil), digestOfMap(view.live, view.patch) })
+	if p.readable.metadata == nil {
+		p.readable.metadata = map[metadataKind]*metadataView{}
+	}
+	p.readable.metadata[kind] = view
+	return view
 }
 
 // digestOfMap leaves out our own annotations, which every step of an update changes.

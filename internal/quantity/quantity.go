@@ -12,13 +12,19 @@ import (
 const (
 	maxDigits         = 64
 	maxExponentDigits = 2
+	// maxPlaces is above what those two let through.
+	maxPlaces = 200
 )
 
-// Check fails for a quantity that does not fit 64 bits.
+// Check fails for a quantity that does not fit 64 bits, or has an absurd number of decimal places.
 func Check(q resource.Quantity) error {
 	// The test is written so that NaN, which a huge exponent gives, fails it too.
-	if size := math.Abs(q.AsApproximateFloat64()); !(size < math.MaxInt64) {
+	size := math.Abs(q.AsApproximateFloat64())
+	if !(size < math.MaxInt64) {
 		return fmt.Errorf("quantity %g is out of range", size)
+	}
+	if size == 0 && q != (resource.Quantity{}) && q.AsDec().Scale() > maxPlaces {
+		return fmt.Errorf("a quantity with %d decimal places is out of range", q.AsDec().Scale())
 	}
 	return nil
 }

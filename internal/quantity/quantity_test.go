@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/podupdate/podupdate/internal/quantity"
 )
@@ -25,5 +26,16 @@ func TestAbsurdAmountsAreRefusedUnparsed(t *testing.T) {
 	for _, text := range []string{"1e-999999999", "1E+999999999", "1e99", strings.Repeat("9", 100), "lots"} {
 		_, err := quantity.Parse(text)
 		assert.Error(t, err, text)
+	}
+}
+
+func TestAQuantityThatWouldBeSlowToCompareIsRefused(t *testing.T) {
+	for _, value := range []int64{0, 1} {
+		for _, exponent := range []resource.Scale{999999999, -999999999} {
+			assert.Error(t, quantity.Check(*resource.NewScaledQuantity(value, exponent)), "%de%d", value, exponent)
+		}
+	}
+	for _, text := range []string{"0", "0m", "1n", "0e-99"} {
+		assert.NoError(t, quantity.Check(resource.MustParse(text)), text)
 	}
 }

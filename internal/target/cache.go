@@ -19,7 +19,14 @@ type Cache struct {
 	seed    maphash.Seed
 	entries *lru.Cache
 	keys    sync.Pool
+
+	// adding orders the changes to entries, and guards bytes, which is the length of all their keys.
+	adding sync.Mutex
+	bytes  int
 }
+
+// maxCacheBytes bounds the keys of a cache. A key spells out a template, so it is a measure of its target.
+const maxCacheBytes = 8 << 20
 
 type entry struct {
 	key    []byte
@@ -34,7 +41,9 @@ const (
 
 // NewCache returns a cache for size targets, which must be positive.
 func NewCache(size int) *Cache {
-	return &Cache{seed: maphash.MakeSeed(), entries: lru.New(size), keys: sync.Pool{New: func() any { return &key{} }}}
+	c := &Cache{seed: maphash.MakeSeed(), keys: sync.Pool{New: func() any { return &key{} }}}
+	c.entries = lru.NewWithEvictionFunc(size, func(_ lru.Key, gone any) { c.bytes -= len(gone.(*entry).key) })
+	return c
 }
 
 // New is like the function.
@@ -70,9 +79,20 @@ func (c *Cache) get(form byte, template reflect.Value, options Options, prepare 
 	}
 	t, err := prepare()
 	if err == nil {
-		c.entries.Add(hash, &entry{bytes.Clone(k.text), t})
+		c.add(hash, &entry{bytes.Clone(k.text), t})
 	}
 	return t, err
+}
+
+func (c *Cache) add(hash uint64, e *entry) {
+	c.adding.Lock()
+	defer c.adding.Unlock()
+	// Overwriting an entry would not tell of its end.
+	c.entries.Remove(hash)
+	c.entries.Add(hash, e)
+	for c.bytes += len(e.key); c.bytes > maxCacheBytes; {
+		c.entries.RemoveOldest()
+	}
 }
 
 // withOptions returns a copy of t with options that differ from its own at most in their functions.
