@@ -1,18 +1,23 @@
 // Package workloadtest stands in for the controllers of StatefulSets and DaemonSets on a cluster that
 // has none, such as package fake's.
 //
-// It does only what they do under the strategy OnDelete that bears on a rollout: it keeps revisions,
-// creates missing pods and writes the set's status. It creates all pods at once, as under the policy
-// Parallel, makes no claims, prunes no history, and gives a DaemonSet a pod on every node.
+// It does what they do under the strategy OnDelete that bears on a rollout: it keeps revisions, adopts
+// and releases pods, creates and deletes them in order, and writes the set's status. It makes no claims,
+// prunes no history, does not wait out minReadySeconds, and gives a DaemonSet a pod on every node that its
+// nodeSelector matches. A StatefulSet that names no podManagementPolicy counts as Parallel: a real server
+// would have filled in OrderedReady.
 package workloadtest
 
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"hash/fnv"
 	"reflect"
+	"slices"
 	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -35,6 +40,9 @@ func Kinds() []fake.Kind {
 
 // Sync makes one pass of the controller over a stored *StatefulSet or *DaemonSet, and leaves in set
 // what the server then has. c must have no cache.
+//
+// Like the controller, it fails on a pod that lacks the claim of one of a StatefulSet's claim templates,
+// since no pod can gain a volume. It then creates no pod of a later batch, but still writes the status.
 func Sync(ctx context.Context, c client.Client, set client.Object) error {
 	if v := reflect.ValueOf(set); !v.IsValid() || v.IsZero() {
 		return fmt.Errorf("the set is a nil %T", set)
@@ -50,12 +58,9 @@ func Sync(ctx context.Context, c client.Client, set client.Object) error {
 	case *appsv1.DaemonSet:
 		err = syncDaemonSet(ctx, c, set)
 	default:
-		err = fmt.Errorf("%s is a %T, and no StatefulSet or DaemonSet", set.GetName(), set)
+		return fmt.Errorf("%s is a %T, and no StatefulSet or DaemonSet", set.GetName(), set)
 	}
-	if err != nil {
-		return err
-	}
-	return c.Status().Patch(ctx, set, changes)
+	return errors.Join(err, c.Status().Patch(ctx, set, changes))
 }
 
 // changesTo returns a patch of what is done to object from now on. Unlike an update, it keeps the
@@ -64,55 +69,73 @@ func changesTo(object client.Object) client.Patch {
 	return client.MergeFromWithOptions(object.DeepCopyObject().(client.Object), client.MergeFromWithOptimisticLock{})
 }
 
-func syncStatefulSet(ctx context.Context, c client.Client, set *appsv1.StatefulSet) error {
-	owner := metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))
-	revision, err := keepRevision(ctx, c, set, owner, &set.Spec.Template, "controller.kubernetes.io/hash")
-	if err != nil {
-		return err
-	}
-	var pods []*corev1.Pod
-	for i := range ptr.Deref(set.Spec.Replicas, 1) {
-		pod := newPod(set, owner, &set.Spec.Template, fmt.Sprint(ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start+i), revision.Name)
-		pod.Labels[appsv1.StatefulSetPodNameLabel], pod.Spec.Hostname, pod.Spec.Subdomain = pod.Name, pod.Name, set.Spec.ServiceName
-		for _, claim := range set.Spec.VolumeClaimTemplates {
-			pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{
-				PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name + "-" + pod.Name},
-			}})
-		}
-		pods = append(pods, pod)
-	}
-	status := &set.Status
-	if status.ObservedGeneration, status.UpdateRevision = set.Generation, revision.Name; status.CurrentRevision == "" {
-		status.CurrentRevision = revision.Name
-	}
-	status.Replicas = int32(len(pods))
-	status.UpdatedReplicas, err = keepPods(ctx, c, set, pods)
-	return err
+// A controller makes one pass over one set.
+type controller struct {
+	client.Client
+	set      client.Object
+	owner    *metav1.OwnerReference
+	selector *metav1.LabelSelector
+	template *corev1.PodTemplateSpec
 }
 
-func syncDaemonSet(ctx context.Context, c client.Client, set *appsv1.DaemonSet) error {
-	owner := metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("DaemonSet"))
-	revision, err := keepRevision(ctx, c, set, owner, &set.Spec.Template, appsv1.DefaultDaemonSetUniqueLabelKey)
+func (c controller) isDeleting() bool { return c.set.GetDeletionTimestamp() != nil }
+
+// claim reports whether the set controls the object, after it has adopted an orphan that its selector
+// matches or released an object that it does not.
+func (c controller) claim(ctx context.Context, object client.Object) (bool, error) {
+	ours := metav1.IsControlledBy(object, c.set)
+	if c.selector == nil || c.isDeleting() {
+		return ours, nil
+	}
+	selector, err := metav1.LabelSelectorAsSelector(c.selector)
 	if err != nil {
-		return err
+		return false, err
 	}
-	var nodes corev1.NodeList
-	if err := c.List(ctx, &nodes); err != nil {
-		return err
+	matches, owners := selector.Matches(labels.Set(object.GetLabels())), slices.Clone(object.GetOwnerReferences())
+	switch {
+	case ours && !matches:
+		owners = slices.DeleteFunc(owners, func(o metav1.OwnerReference) bool { return o.UID == c.owner.UID })
+	case matches && metav1.GetControllerOfNoCopy(object) == nil && object.GetDeletionTimestamp() == nil:
+		owners = append(owners, *c.owner)
+	default:
+		return ours, nil
 	}
-	var pods []*corev1.Pod
-	for _, node := range nodes.Items {
-		pod := newPod(set, owner, &set.Spec.Template, node.Name, revision.Labels[appsv1.DefaultDaemonSetUniqueLabelKey])
-		pod.Spec.NodeName = node.Name
-		pods = append(pods, pod)
+	changes := changesTo(object)
+	object.SetOwnerReferences(owners)
+	return matches, c.Patch(ctx, object, changes)
+}
+
+// pods returns the set's own, by name.
+func (c controller) pods(ctx context.Context) (map[string]*corev1.Pod, error) {
+	var list corev1.PodList
+	if err := c.List(ctx, &list, client.InNamespace(c.set.GetNamespace())); err != nil {
+		return nil, err
 	}
-	set.Status.ObservedGeneration, set.Status.DesiredNumberScheduled = set.Generation, int32(len(pods))
-	set.Status.UpdatedNumberScheduled, err = keepPods(ctx, c, set, pods)
-	return err
+	pods := map[string]*corev1.Pod{}
+	for i := range list.Items {
+		if pod := &list.Items[i]; strings.HasPrefix(pod.Name, c.set.GetName()+"-") {
+			if ours, err := c.claim(ctx, pod); err != nil {
+				return nil, err
+			} else if ours {
+				pods[pod.Name] = pod
+			}
+		}
+	}
+	return pods, nil
+}
+
+// remove deletes a pod, unless that has been done.
+func (c controller) remove(ctx context.Context, pod *corev1.Pod) error {
+	if pod.DeletionTimestamp != nil {
+		return nil
+	}
+	pod.DeletionTimestamp = ptr.To(metav1.Now())
+	return client.IgnoreNotFound(c.Delete(ctx, pod))
 }
 
 // keepRevision returns the template's revision, which it creates or makes the newest.
-func keepRevision(ctx context.Context, c client.Client, set client.Object, owner *metav1.OwnerReference, template *corev1.PodTemplateSpec, hashKey string) (*appsv1.ControllerRevision, error) {
+func (c controller) keepRevision(ctx context.Context, hashKey string) (*appsv1.ControllerRevision, error) {
+	set, template := c.set, c.template
 	data, err := json.Marshal(map[string]any{"spec": map[string]any{"template": struct {
 		*corev1.PodTemplateSpec
 		Patch string `json:"$patch"`
@@ -125,7 +148,7 @@ func keepRevision(ctx context.Context, c client.Client, set client.Object, owner
 	hash := strconv.FormatUint(uint64(sum.Sum32()), 36)
 	revision := &appsv1.ControllerRevision{Data: runtime.RawExtension{Raw: data}, ObjectMeta: metav1.ObjectMeta{
 		Namespace: set.GetNamespace(), Name: set.GetName() + "-" + hash,
-		Labels: labels.Merge(template.Labels, labels.Set{hashKey: hash}), OwnerReferences: []metav1.OwnerReference{*owner},
+		Labels: labels.Merge(template.Labels, labels.Set{hashKey: hash}), OwnerReferences: []metav1.OwnerReference{*c.owner},
 	}}
 	var history appsv1.ControllerRevisionList
 	if err := c.List(ctx, &history, client.InNamespace(set.GetNamespace())); err != nil {
@@ -133,9 +156,13 @@ func keepRevision(ctx context.Context, c client.Client, set client.Object, owner
 	}
 	var newest int64
 	for i := range history.Items {
-		if old := &history.Items[i]; old.Name == revision.Name {
+		old := &history.Items[i]
+		switch ours, err := c.claim(ctx, old); {
+		case err != nil:
+			return nil, err
+		case old.Name == revision.Name:
 			revision = old
-		} else if metav1.IsControlledBy(old, set) {
+		case ours:
 			newest = max(newest, old.Revision)
 		}
 	}
@@ -149,44 +176,33 @@ func keepRevision(ctx context.Context, c client.Client, set client.Object, owner
 	return revision, c.Create(ctx, revision)
 }
 
-func newPod(set client.Object, owner *metav1.OwnerReference, template *corev1.PodTemplateSpec, suffix, revision string) *corev1.Pod {
-	return &corev1.Pod{Spec: *template.Spec.DeepCopy(), ObjectMeta: metav1.ObjectMeta{
-		Namespace: set.GetNamespace(), Name: set.GetName() + "-" + suffix, OwnerReferences: []metav1.OwnerReference{*owner},
-		Labels: labels.Merge(template.Labels, labels.Set{appsv1.ControllerRevisionHashLabelKey: revision}), Annotations: labels.Merge(template.Annotations, nil),
+func (c controller) newPod(suffix, revision string) *corev1.Pod {
+	prefix := c.set.GetName() + "-"
+	return &corev1.Pod{Spec: *c.template.Spec.DeepCopy(), ObjectMeta: metav1.ObjectMeta{
+		Namespace: c.set.GetNamespace(), GenerateName: prefix, Name: prefix + suffix, OwnerReferences: []metav1.OwnerReference{*c.owner},
+		Labels: labels.Merge(c.template.Labels, labels.Set{appsv1.ControllerRevisionHashLabelKey: revision}), Annotations: labels.Merge(c.template.Annotations, nil),
 	}}
 }
 
-// keepPods creates the wanted pods that are missing, deletes the set's others and those that have
-// failed, and counts the ones that have the wanted revision's label.
-func keepPods(ctx context.Context, c client.Client, set client.Object, wanted []*corev1.Pod) (updated int32, err error) {
-	var list corev1.PodList
-	if err := c.List(ctx, &list, client.InNamespace(set.GetNamespace())); err != nil {
-		return 0, err
-	}
-	owned := map[string]*corev1.Pod{}
-	for i := range list.Items {
-		if pod := &list.Items[i]; metav1.IsControlledBy(pod, set) {
-			owned[pod.Name] = pod
-		}
-	}
-	for _, want := range wanted {
-		pod := owned[want.Name]
-		if pod == nil {
-			if pod, err = want, c.Create(ctx, want); err != nil {
-				return 0, err
-			}
-		}
-		if pod.Status.Phase != corev1.PodFailed {
-			delete(owned, pod.Name)
-		}
-		if key := appsv1.ControllerRevisionHashLabelKey; pod.DeletionTimestamp == nil && pod.Labels[key] == want.Labels[key] {
+// count returns how many of the pods have the revision's label, and how many are ready.
+func count(pods map[string]*corev1.Pod, revision string) (updated, ready int32) {
+	for _, pod := range pods {
+		if pod.DeletionTimestamp == nil && pod.Labels[appsv1.ControllerRevisionHashLabelKey] == revision {
 			updated++
 		}
-	}
-	for _, pod := range owned {
-		if err := c.Delete(ctx, pod); client.IgnoreNotFound(err) != nil {
-			return 0, err
+		if isReady(pod) {
+			ready++
 		}
 	}
-	return updated, nil
+	return updated, ready
+}
+
+func isReady(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodRunning && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+func hasFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
 }
