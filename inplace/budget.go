@@ -56,13 +56,11 @@ type Budget struct {
 type BudgetOptions struct {
 	// Selection should list the workload's pods, and may list others. The default lists all.
 	Selection []client.ListOption
-	// DisruptionBudgets makes restarts and deletes wait until every PodDisruptionBudget that selects the
-	// pod would allow its eviction. They are listed once in each pass that has a pod to disrupt.
+	// DisruptionBudgets makes a delete, or the restart of a Ready pod, wait until every PodDisruptionBudget
+	// that selects the pod would allow its eviction. A restart is booked in their status, as an eviction
+	// is, so that nothing else can take the same place. The budget's reader writes the booking, and so has
+	// to be a [client.StatusClient] too, as a manager's GetAPIReader is.
 	DisruptionBudgets bool
-	// BookRestarts, if set, enters each restart in the status of those PodDisruptionBudgets, as an eviction
-	// does, so that no eviction and no other Budget can take the same place. Pass a manager's GetClient.
-	// It implies DisruptionBudgets.
-	BookRestarts client.StatusClient
 	// Clock is the real one by default.
 	Clock clock.PassiveClock
 }
@@ -73,10 +71,8 @@ func NewBudget(live client.Reader, options BudgetOptions) *Budget {
 	if options.Clock == nil {
 		options.Clock = clock.RealClock{}
 	}
-	return &Budget{
-		live: live, selection: options.Selection, clock: options.Clock,
-		guarded: options.DisruptionBudgets || options.BookRestarts != nil, booker: options.BookRestarts,
-	}
+	booker, _ := live.(client.StatusClient)
+	return &Budget{live: live, selection: options.Selection, clock: options.Clock, guarded: options.DisruptionBudgets, booker: booker}
 }
 
 // Reconcile is [Updater.Reconcile], unless that would restart a container and the budget has no
@@ -131,7 +127,7 @@ func (b *Budget) ReconcileGroup(ctx context.Context, updater *Updater, pods []*c
 	}
 	if planned && got.refusal == "" && len(due) > 0 {
 		var err error
-		got, err = b.reserve(ctx, restarting, b.booker != nil)
+		got, err = b.reserve(ctx, restarting, b.chargeAndBook)
 		errs = append(errs, err)
 	}
 	if got.accounts != nil {

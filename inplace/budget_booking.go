@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podupdate/podupdate/condition"
+	"github.com/podupdate/podupdate/internal/podview"
 )
 
 // A booking is an entry in a PodDisruptionBudget's status.disruptedPods, made as an eviction makes it:
@@ -25,8 +26,10 @@ import (
 // at least a minute to show in the pod's status.
 const renewBookingAfter = time.Minute
 
-// chargeAndBook is charge, and then books the pods that Kubernetes still takes for healthy.
+// chargeAndBook is charge for restarts, which it then books. It passes over a pod that is not Ready:
+// that serves nobody, and the restart may be what mends it.
 func (b *Budget) chargeAndBook(ctx context.Context, pods []*corev1.Pod) (refusal string, err error) {
+	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return isUnguarded(pod) || !condition.IsTrue(pod, corev1.PodReady) })
 	for conflicts := 0; ; conflicts++ {
 		if refusal, err = b.charge(ctx, pods); refusal != "" || err != nil {
 			return refusal, err
@@ -45,12 +48,13 @@ func (b *Budget) chargeAndBook(ctx context.Context, pods []*corev1.Pod) (refusal
 func (b *Budget) book(ctx context.Context, pods []*corev1.Pod) error {
 	due := map[*guard][]*corev1.Pod{}
 	for _, pod := range pods {
-		if isUnguarded(pod) || !condition.IsTrue(pod, corev1.PodReady) {
-			continue
-		}
 		for _, g := range b.guards[pod.Namespace] {
-			if g.selects(pod) && b.clock.Since(g.Status.DisruptedPods[pod.Name].Time) >= renewBookingAfter {
+			switch {
+			case !g.selects(pod):
+			case b.clock.Since(g.Status.DisruptedPods[pod.Name].Time) >= renewBookingAfter:
 				due[g] = append(due[g], pod)
+			default:
+				b.account(pod.UID).noteBooking(g)
 			}
 		}
 	}
@@ -60,16 +64,70 @@ func (b *Budget) book(ctx context.Context, pods []*corev1.Pod) error {
 			if entries[pod.Name] = (&metav1.Time{Time: b.clock.Now()}); !g.lists(pod) {
 				allowed = max(0, allowed-1)
 			}
-			// This comes first, as a write that fails may have landed.
-			if a := b.account(pod.UID); !slices.Contains(a.bookedIn, g.Name) {
-				a.bookedIn = append(a.bookedIn, g.Name)
+		}
+		err := b.patchEntries(ctx, g.PodDisruptionBudget, entries, &allowed)
+		if err == nil || mayStillLand(err) {
+			for _, pod := range pods {
+				b.account(pod.UID).noteBooking(g)
 			}
 		}
-		if err := b.patchEntries(ctx, g.PodDisruptionBudget, entries, &allowed); err != nil {
-			return fmt.Errorf("booking a restart in PodDisruptionBudget %s: %w", g.Name, err)
+		if err != nil {
+			return fmt.Errorf("booking a restart in PodDisruptionBudget %s, by a patch of poddisruptionbudgets/status: %w", g.Name, err)
 		}
 	}
 	return nil
+}
+
+func (a *account) noteBooking(g *guard) {
+	if !slices.Contains(a.bookedIn, g.Name) {
+		a.bookedIn = append(a.bookedIn, g.Name)
+	}
+}
+
+// noteFailedEviction takes over the entry that an eviction leaves if its delete fails: the server
+// charges the PodDisruptionBudget before it looks at the preconditions.
+func (b *Budget) noteFailedEviction(pods []*corev1.Pod) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, pod := range pods {
+		for _, g := range b.guards[pod.Namespace] {
+			if g.selects(pod) {
+				b.account(pod.UID).noteBooking(g)
+			}
+		}
+	}
+}
+
+// inherit takes over the entries that an earlier process has left. An entry does not say who made it.
+// It is no eviction's if the pod is being updated, or has been out of service since.
+func (b *Budget) inherit(ctx context.Context, pods []*corev1.Pod) error {
+	for _, pod := range pods {
+		a := b.pods[pod.UID]
+		if inDoubt := a.available && !a.trusted && !a.paused; !a.inherited || inDoubt {
+			continue
+		}
+		if err := b.readGuards(ctx, pod.Namespace); err != nil {
+			return err
+		}
+		a.inherited = false
+		for _, g := range b.guards[pod.Namespace] {
+			if g.lists(pod) && (a.updating || !a.available || !servesSince(pod).Before(g.Status.DisruptedPods[pod.Name].Time)) {
+				a.noteBooking(g)
+			}
+		}
+	}
+	return nil
+}
+
+// servesSince returns when a Ready pod last came back from a drain or a restart.
+func servesSince(pod *corev1.Pod) time.Time {
+	since := podview.ReadyAt(pod)
+	for _, gate := range pod.Spec.ReadinessGates {
+		if open := condition.Get(pod, gate.ConditionType); open != nil && open.LastTransitionTime.After(since) {
+			since = open.LastTransitionTime.Time
+		}
+	}
+	return since
 }
 
 // release ends the bookings of pods that serve again, which would otherwise hold the next pod back
@@ -78,6 +136,8 @@ func (b *Budget) release(ctx context.Context, pods []*corev1.Pod) error {
 	for _, pod := range pods {
 		a := b.pods[pod.UID]
 		for ; a.counts() && len(a.bookedIn) > 0; a.bookedIn = a.bookedIn[1:] {
+			// What has been read of the PodDisruptionBudgets is about to be out of date.
+			b.guards = nil
 			budget := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: a.bookedIn[0]}}
 			if err := b.patchEntries(ctx, budget, map[string]*metav1.Time{pod.Name: nil}, nil); client.IgnoreNotFound(err) != nil {
 				return fmt.Errorf("ending a booking in PodDisruptionBudget %s: %w", budget.Name, err)

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
@@ -132,9 +133,12 @@ func (b *Budget) charge(ctx context.Context, pods []*corev1.Pod) (refusal string
 // without returns the room that is left without the pod, by the rules of an eviction.
 func (g *guard) without(pod *corev1.Pod, a *account, round uint64, left room) (_ room, refusal string) {
 	ready, status := condition.IsTrue(pod, corev1.PodReady), &g.Status
+	verdict := ptr.Deref(meta.FindStatusCondition(status.Conditions, policyv1.DisruptionAllowedCondition), metav1.Condition{})
 	switch {
 	case !ready && ptr.Deref(g.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow:
 		return left, ""
+	case verdict.Reason == policyv1.SyncFailedReason && (ready || status.ObservedGeneration < g.Generation):
+		return left, "allows no disruption, because its status cannot be worked out (" + verdict.Reason + "): " + verdict.Message
 	case status.ObservedGeneration < g.Generation:
 		return left, "has changed, and its status is not up to date"
 	case !ready && status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy && left.spare >= 0:

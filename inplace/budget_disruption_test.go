@@ -2,6 +2,8 @@ package inplace_test
 
 import (
 	"errors"
+	"runtime"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
@@ -74,10 +77,6 @@ func (r *budgetRig) guard(name string, minAvailable int32, edits ...func(*policy
 	return budget
 }
 
-func (r *budgetRig) book() {
-	r.budget = inplace.NewBudget(r.Client(), inplace.BudgetOptions{BookRestarts: r.Client(), Clock: r.Clock})
-}
-
 // open begins a pass in which maxUnavailable holds nothing back.
 func (r *budgetRig) open() []*corev1.Pod {
 	pods := r.Pods()
@@ -107,22 +106,16 @@ func (r *budgetRig) setUnready(pod *corev1.Pod) {
 func TestBudgetRollsOutWithinEveryDisruptionBudget(t *testing.T) {
 	for name, c := range map[string]struct {
 		minAvailable []int32
-		books        bool
 		atOnce       int
 	}{
-		"one at a time":          {minAvailable: []int32{3}, atOnce: 1},
-		"two at a time":          {minAvailable: []int32{2}, atOnce: 2},
-		"the stricter of two":    {minAvailable: []int32{1, 3}, atOnce: 1},
-		"booked, two at a time":  {minAvailable: []int32{2}, books: true, atOnce: 2},
-		"booked in both budgets": {minAvailable: []int32{1, 3}, books: true, atOnce: 1},
+		"one at a time":       {minAvailable: []int32{3}, atOnce: 1},
+		"two at a time":       {minAvailable: []int32{2}, atOnce: 2},
+		"the stricter of two": {minAvailable: []int32{1, 3}, atOnce: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newBudgetRig(t)
 			for i, n := range c.minAvailable {
 				r.guard(list("first", "second")[i], n)
-			}
-			if c.books {
-				r.book()
 			}
 			target := r.target("v2", "100m")
 			assert.Equal(t, c.atOnce, r.started(target))
@@ -259,7 +252,6 @@ func TestABookedRestartAndAnEvictionNeverShareAPlace(t *testing.T) {
 	t.Run("the eviction comes between the read and the booking", func(t *testing.T) {
 		r := newBudgetRig(t)
 		r.guard("web", 3)
-		r.book()
 		pods, evicted := r.open(), false
 		r.Intercept(func(request fake.Request) error {
 			if request.Resource != "poddisruptionbudgets" || !request.IsWrite() || evicted {
@@ -274,7 +266,6 @@ func TestABookedRestartAndAnEvictionNeverShareAPlace(t *testing.T) {
 	t.Run("it comes during a long pause", func(t *testing.T) {
 		r := newBudgetRig(t)
 		r.guard("web", 3)
-		r.book()
 		target, err := inplace.NewTarget(&corev1.PodTemplateSpec{Spec: budgetSpec("v2", "100m")},
 			inplace.TargetOptions{Pauses: []inplace.PausePoint{inplace.PauseBeforeDrain}})
 		require.NoError(t, err)
@@ -288,4 +279,67 @@ func TestABookedRestartAndAnEvictionNeverShareAPlace(t *testing.T) {
 		r.open()
 		assert.NoError(t, r.evict(r.Pods()[1]))
 	})
+}
+
+func TestBudgetRestartsAPodThatIsNotReadyWhateverTheDisruptionBudgetSays(t *testing.T) {
+	r := newBudgetRig(t)
+	r.guard("web", budgetReplicas)
+	r.setUnready(r.Pods()[0])
+	r.setUnready(r.Pods()[1])
+	assert.Equal(t, 2, r.started(r.target("v2", "100m")))
+}
+
+func TestBudgetSaysWhyADeleteIsHeld(t *testing.T) {
+	r := newBudgetRig(t)
+	r.guard("quorum", budgetReplicas)
+	pods := r.open()
+	require.False(t, r.hasRoomFor(pods[0]))
+	assert.Contains(t, r.budget.WhyHeld(pods[0]), "PodDisruptionBudget quorum")
+	assert.Empty(t, r.budget.WhyHeld(pods[1]))
+	assert.Empty(t, r.budget.WhyHeld(nil))
+}
+
+func TestBudgetEndsTheEntryOfAnEvictionThatFailed(t *testing.T) {
+	r := newBudgetRig(t)
+	r.guard("web", 3)
+	pod := r.open()[0]
+	_, err := r.budget.Spend(pod, func() error {
+		return r.Client().SubResource("eviction").Create(r.Ctx, pod, &policyv1.Eviction{
+			ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, DeleteOptions: metav1.NewRVDeletionPrecondition("1"),
+		})
+	})
+	require.True(t, apierrors.IsConflict(err), err)
+	assert.NoError(t, r.evict(r.open()[1]))
+}
+
+func TestBudgetBooksThroughAManagersReaderAndRefusesOneThatCannotWrite(t *testing.T) {
+	r := newBudgetRig(t)
+	r.guard("web", 3)
+	options := inplace.BudgetOptions{DisruptionBudgets: true, Clock: r.Clock}
+	err := inplace.NewBudget(struct{ client.Reader }{r.Client()}, options).Refresh(r.Ctx, r.Pods(), budgetReplicas, 1)
+	require.ErrorContains(t, err, "cannot book restarts")
+
+	// A manager takes its readers from its cluster.
+	manager, err := cluster.New(r.Config())
+	require.NoError(t, err)
+	r.budget = inplace.NewBudget(manager.GetAPIReader(), options)
+	require.Equal(t, 1, r.started(r.target("v2", "100m")))
+	assert.True(t, apierrors.IsTooManyRequests(r.evict(r.Pods()[1])))
+}
+
+func TestBudgetKeepsNoOldListAlive(t *testing.T) {
+	r := newBudgetRig(t)
+	var freed atomic.Bool
+	func() {
+		list := new([budgetReplicas]corev1.Pod)
+		runtime.SetFinalizer(list, func(*[budgetReplicas]corev1.Pod) { freed.Store(true) })
+		pods := r.Pods()
+		for i, pod := range pods {
+			list[i], pods[i] = *pod, &list[i]
+		}
+		r.refresh(pods)
+	}()
+	r.refresh(r.Pods())
+	assert.Eventually(t, func() bool { runtime.GC(); return freed.Load() }, 10*time.Second, time.Millisecond)
+	runtime.KeepAlive(r.budget)
 }

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podupdate/podupdate/internal/observe"
+	"github.com/podupdate/podupdate/internal/record"
 )
 
 // An account is what a [Budget] knows of one pod.
@@ -29,10 +30,14 @@ type account struct {
 	behindAt string
 	// placed says that the last request to spend on the pod was granted.
 	placed bool
+	// refusal is why a PodDisruptionBudget did not grant it.
+	refusal string
 	// spentIn is the last round in which one was.
 	spentIn uint64
 	// bookedIn names the PodDisruptionBudgets that may have an entry of ours for the pod.
 	bookedIn []string
+	// inherited says that an earlier process may have updated the pod, and left such entries.
+	inherited bool
 	// writers counts the calls of Spend that are under way.
 	writers int
 	// lostUntil is when a write that got no answer can no longer land.
@@ -70,6 +75,8 @@ func (b *Budget) Refresh(ctx context.Context, pods []*corev1.Pod, replicas, maxU
 	switch {
 	case b.live == nil:
 		return errors.New("the budget has no reader: make it with NewBudget")
+	case b.guarded && b.booker == nil:
+		return fmt.Errorf("the budget's reader is a %T, which cannot book restarts in PodDisruptionBudgets: give NewBudget a whole client", b.live)
 	case replicas < 0 || maxUnavailable < 0:
 		return fmt.Errorf("replicas is %d and maxUnavailable is %d; neither may be negative", replicas, maxUnavailable)
 	}
@@ -87,8 +94,11 @@ func (b *Budget) Refresh(ctx context.Context, pods []*corev1.Pod, replicas, maxU
 		if a.round == b.round {
 			return b.refuse(fmt.Errorf("pod %s is listed twice", pod.Name))
 		}
+		if a.version == "" && b.guarded {
+			a.inherited = len(record.ProgressKeys(pod.Annotations)) > 0
+		}
 		a.show(pod, b.round, now)
-		if len(a.bookedIn) > 0 {
+		if len(a.bookedIn) > 0 || a.inherited {
 			booked = append(booked, pod)
 		}
 		if a.counts() {
@@ -103,6 +113,9 @@ func (b *Budget) Refresh(ctx context.Context, pods []*corev1.Pod, replicas, maxU
 	if err := b.confirm(ctx, doubtful, len(pods)); err != nil {
 		return fmt.Errorf("checking the cache against the server: %w", err)
 	}
+	if err := b.inherit(ctx, booked); err != nil {
+		return err
+	}
 	return b.release(ctx, booked)
 }
 
@@ -113,11 +126,12 @@ func (b *Budget) refuse(err error) error {
 }
 
 func (a *account) show(pod *corev1.Pod, round uint64, now time.Time) {
-	if a.round = round; a.version == pod.ResourceVersion {
+	// The pod may be an item of a list, all of which an older pointer would keep alive.
+	if a.round, a.pod = round, pod; a.version == pod.ResourceVersion {
 		return
 	}
 	progress, err := Progress(pod, now)
-	a.pod, a.version, a.available = pod, pod.ResourceVersion, !Unavailable(pod)
+	a.version, a.available = pod.ResourceVersion, !Unavailable(pod)
 	a.updating = err != nil || progress.Phase != Done
 	a.paused, _ = observe.Claims(pod)
 }
@@ -147,7 +161,8 @@ func (b *Budget) confirm(ctx context.Context, doubtful []*corev1.Pod, total int)
 			a.trusted = true
 			b.spare++
 		} else {
-			a.behindAt = pod.ResourceVersion
+			// The version that the cache lacks may be the first of an update.
+			a.behindAt, a.inherited = pod.ResourceVersion, a.inherited || b.guarded && b.round == 1
 		}
 	}
 	return nil

@@ -38,13 +38,27 @@ func (b *Budget) SpendGroup(pods []*corev1.Pod, disrupt func() error) (spent boo
 	ctx := b.pass
 	b.mu.Unlock()
 	// An eviction makes its own entry, and would find its place taken by ours.
-	got, err := b.reserve(ctx, pods, false)
+	got, err := b.reserve(ctx, pods, b.charge)
 	if got.accounts == nil {
 		return false, err
 	}
 	once := sync.OnceValue(disrupt)
 	b.use(got, func(int) error { return once() })
+	if err := once(); err != nil && !apierrors.IsTooManyRequests(err) {
+		b.noteFailedEviction(pods)
+	}
 	return true, once()
+}
+
+// WhyHeld names the PodDisruptionBudget that refused the last request to disrupt the pod, and gives
+// its reason. It is empty if none did.
+func (b *Budget) WhyHeld(pod *corev1.Pod) string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if pod == nil || b.pods[pod.UID] == nil {
+		return ""
+	}
+	return b.pods[pod.UID].refusal
 }
 
 // A grant has an account for each pod that was asked for, or none.
@@ -54,8 +68,8 @@ type grant struct {
 	refusal string
 }
 
-// reserve finds room for all of the pods, or for none.
-func (b *Budget) reserve(ctx context.Context, pods []*corev1.Pod, books bool) (got grant, err error) {
+// reserve finds room for all of the pods, or for none. charge asks the PodDisruptionBudgets.
+func (b *Budget) reserve(ctx context.Context, pods []*corev1.Pod, charge func(context.Context, []*corev1.Pod) (string, error)) (got grant, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	accounts, left, allDown, seen := make([]*account, len(pods)), b.spare, true, sets.New[types.UID]()
@@ -71,15 +85,11 @@ func (b *Budget) reserve(ctx context.Context, pods []*corev1.Pod, books bool) (g
 	}
 	fits := b.round > 0 && left >= 0 || allDown && (b.round > 0 || !b.guarded)
 	if fits && b.guarded {
-		charge := b.charge
-		if books {
-			charge = b.chargeAndBook
-		}
 		got.refusal, err = charge(ctx, pods)
 		fits = got.refusal == "" && err == nil
 	}
 	for _, a := range accounts {
-		if a.placed = fits; fits {
+		if a.placed, a.refusal = fits, got.refusal; fits {
 			a.trusted, a.behindAt, a.spentIn = false, "", b.round
 			a.writers++
 		}

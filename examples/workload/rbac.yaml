@@ -18,6 +18,8 @@ rules:
   - {apiGroups: [""], resources: [pods/status, pods/resize], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  # A restart takes its place in a PodDisruptionBudget as an eviction does.
+  - {apiGroups: [policy], resources: [poddisruptionbudgets/status], verbs: [patch]}
   # The kubelet's version decides whether a sidecar or memory can change in place.
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}

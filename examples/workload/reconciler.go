@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,6 +17,7 @@ import (
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/podupdate/podupdate/examples/internal/operator"
@@ -27,6 +30,8 @@ const (
 	inPlaceKey        = "podupdate.io/in-place"
 	maxUnavailableKey = "podupdate.io/max-unavailable"
 	partitionKey      = "podupdate.io/partition"
+	deadlineKey       = "podupdate.io/deadline"
+	ignoreBudgetsKey  = "podupdate.io/ignore-disruption-budgets"
 )
 
 // A reconciler serves the sets of one kind.
@@ -49,37 +54,53 @@ type news struct {
 // Reconcile makes one pass over a set.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	set := r.empty.DeepCopyObject().(client.Object)
+	set.SetNamespace(request.Namespace)
+	set.SetName(request.Name)
 	if err := r.client.Get(ctx, request.NamespacedName, set); err != nil && !apierrors.IsNotFound(err) {
 		return reconcile.Result{}, err
 	}
 	if set.GetAnnotations()[inPlaceKey] != "true" {
-		r.roller.Forget(request.NamespacedName)
+		// The set is gone or no longer ours, and may have left a pod drained.
 		delete(r.reported, request.NamespacedName)
-		return reconcile.Result{}, nil
+		after, err := r.roller.Release(ctx, set, inplace.TargetOptions{})
+		return requeue(ctx, after, err)
 	}
 	options, invalid := optionsOf(set)
 	result, err := r.roller.Reconcile(ctx, set, options)
 	err = cmp.Or(invalid, err)
 	r.report(set, result, err)
-	if err != nil {
-		return reconcile.Result{}, err
+	return requeue(ctx, result.RequeueAfter, err)
+}
+
+// requeue keeps the roller's own timing where it has one: the backoff after an error can grow to many
+// minutes, and a drained pod would wait that long.
+func requeue(ctx context.Context, after time.Duration, err error) (reconcile.Result, error) {
+	if err != nil && after > 0 {
+		log.FromContext(ctx).Error(err, "Cannot roll out")
+		err = nil
 	}
-	return reconcile.Result{RequeueAfter: result.RequeueAfter}, nil
+	return reconcile.Result{RequeueAfter: after}, err
 }
 
 // optionsOf returns options that the roller refuses if a value is bad. It then starts nothing, but
 // opens the gates of new pods.
 func optionsOf(set client.Object) (options workload.Options, err error) {
-	options = workload.Options{Evict: true}
-	if text, ok := set.GetAnnotations()[maxUnavailableKey]; ok {
+	annotations := set.GetAnnotations()
+	options = workload.Options{Evict: true, IgnoreDisruptionBudgets: annotations[ignoreBudgetsKey] == "true"}
+	if text, ok := annotations[maxUnavailableKey]; ok {
 		options.MaxUnavailable = ptr.To(intstr.Parse(text))
 	}
-	if text, ok := set.GetAnnotations()[partitionKey]; ok {
-		if options.Partition, err = strconv.Atoi(text); err != nil {
-			options.Partition, err = -1, fmt.Errorf("%w: %s is %q; it must be a number", workload.ErrInvalid, partitionKey, text)
-		}
+	refuse := func(key, want string) (workload.Options, error) {
+		options.Partition = -1
+		return options, fmt.Errorf("%w: %s is %q; it must be %s", workload.ErrInvalid, key, annotations[key], want)
 	}
-	return options, err
+	if options.Partition, err = strconv.Atoi(cmp.Or(annotations[partitionKey], "0")); err != nil {
+		return refuse(partitionKey, "a number")
+	}
+	if options.Target.Deadline, err = time.ParseDuration(cmp.Or(annotations[deadlineKey], "0")); err != nil {
+		return refuse(deadlineKey, "a duration, such as 10m")
+	}
+	return options, nil
 }
 
 func (r *reconciler) report(set client.Object, result workload.Result, err error) {
@@ -95,7 +116,7 @@ func (r *reconciler) report(set client.Object, result workload.Result, err error
 	case result.Phase == inplace.Done:
 		n.kind, n.reason = corev1.EventTypeNormal, "RolledOut"
 		n.message = fmt.Sprintf("%d of %d pods have revision %s", result.Updated, result.Pods, result.Revision)
-	case result.Reason == inplace.ReasonHeld:
+	case result.Phase == inplace.Waiting && result.Reason == inplace.ReasonHeld:
 		n.kind = corev1.EventTypeNormal
 	case result.Phase == inplace.Waiting, result.Phase == inplace.Ended:
 		return
@@ -108,11 +129,13 @@ func (r *reconciler) report(set client.Object, result workload.Result, err error
 
 // podChanged maps a pod to its set, and spares the roller a listing of the set's other pods.
 func (r *reconciler) podChanged(_ context.Context, pod client.Object) []reconcile.Request {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil || owner.Kind != r.kind {
+	// An orphan still has the name of the set that made it, and may be behind a closed gate.
+	set := types.NamespacedName{Namespace: pod.GetNamespace(), Name: strings.TrimSuffix(pod.GetGenerateName(), "-")}
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Kind != r.kind || set.Name == "" {
 		return nil
+	} else if owner != nil {
+		set.Name = owner.Name
 	}
-	set := types.NamespacedName{Namespace: pod.GetNamespace(), Name: owner.Name}
 	r.roller.Changed(set, pod.GetName())
 	return []reconcile.Request{{NamespacedName: set}}
 }

@@ -32,7 +32,7 @@ type Custom struct {
 	// Eager lets only the budget hold a pod back: a change that restarts nothing goes to all pods at
 	// once, and a pod that fails halts no other.
 	Eager bool
-	// IgnoreDisruptionBudgets is for a controller that may not read PodDisruptionBudgets.
+	// IgnoreDisruptionBudgets is as in [Options].
 	IgnoreDisruptionBudgets bool
 
 	// Check has its say on a pod before the update does. The phase [inplace.NeedsRecreate] asks for
@@ -51,29 +51,38 @@ func (r *Roller) ReconcileCustom(ctx context.Context, w Custom) (Result, error) 
 	switch {
 	case r == nil || r.cache == nil:
 		return Result{}, errNoClient
-	case w.Owner == nil || w.Selector == nil:
+	case isNil(w.Owner) || w.Selector == nil:
 		return Result{}, errors.New("the workload needs an Owner and a Selector")
 	case w.Target != nil && (w.Replicas < 0 || w.MaxUnavailable < 1):
 		return Result{}, fmt.Errorf("replicas is %d and maxUnavailable is %d; they must be at least 0 and 1", w.Replicas, w.MaxUnavailable)
 	}
-	return r.rolloutOf(w.Owner).run(ctx, spec{Custom: w, goal: func(ctx context.Context, pod *corev1.Pod) (g goal, err error) {
-		if g.target = w.Target; w.Check != nil && pod.DeletionTimestamp == nil {
-			g.verdict, err = w.Check(ctx, pod)
+	s := spec{Custom: w}
+	if w.Target != nil {
+		s.goal = func(ctx context.Context, pod *corev1.Pod) (g goal, err error) {
+			if g.target = w.Target; w.Check != nil && pod.DeletionTimestamp == nil {
+				g.verdict, err = w.Check(ctx, pod)
+			}
+			return g, err
 		}
-		return g, err
-	}})
+	}
+	return r.rolloutOf(w.Owner).run(ctx, s)
 }
 
 // A spec is what one pass is to bring about, for a workload of any kind.
 type spec struct {
 	Custom
+	// goal is asked for each pod that Owner controls. If it is nil, the pods are only counted.
 	goal func(context.Context, *corev1.Pod) (goal, error)
 	// options are those of Target, or zero if they are not known.
 	options inplace.TargetOptions
 	// behind says why Target may be out of date, if it may. No update starts then.
 	behind string
-	// books is [Options.BookRestarts].
-	books bool
+	// began is when Target was made, if that is known.
+	began time.Time
+	// replaces says that Delete may be used on a pod that the roller itself finds unfit for a write.
+	replaces bool
+	// sequence is nil unless a StatefulSet's controller makes the pods.
+	sequence *sequence
 	// minReady is how long a pod has to be ready before the rollout goes on.
 	minReady time.Duration
 	// rank is [Options.Rank].
@@ -88,7 +97,9 @@ type goal struct {
 	verdict inplace.Status
 	// forbids says that the verdict rules out an update in place, although it asks for no new pod.
 	forbids bool
-	role    role
+	// jams says that the set's controller fails on this pod, and so makes none of a higher ordinal.
+	jams bool
+	role role
 }
 
 type role int
@@ -100,6 +111,16 @@ const (
 	staying
 	// leaving pods are about to be deleted by the set's controller, so the budget cannot rely on them.
 	leaving
+	// stuck pods are leaving too, but the controller may be waiting for them to be ready first.
+	stuck
+	// stray pods have lost their owner in the middle of an update.
+	stray
 )
+
+// isReplica reports whether the workload still wants the pod.
+func (r role) isReplica() bool { return r == updating || r == staying }
+
+// getsTarget reports whether the pod is to be updated or replaced.
+func (r role) getsTarget() bool { return r == updating || r == stuck }
 
 func (g *goal) rulesOutUpdate() bool { return g.forbids || g.verdict.Phase == inplace.NeedsRecreate }

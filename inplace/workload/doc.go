@@ -3,7 +3,8 @@
 // Give the set the update strategy OnDelete, and its template the readiness gate
 // [inplace.DefaultGate]. Kubernetes then keeps the revisions and creates the pods, and leaves the
 // updates to you. Make one [Roller], and call [Roller.Reconcile] whenever the set, its pods or its
-// ControllerRevisions change, and after the result's RequeueAfter. docs/workloads.md has the rules.
+// ControllerRevisions change, and after the result's RequeueAfter. For a set that is gone, call
+// [Roller.Release]. docs/workloads.md has the rules.
 //
 // A controller that creates its own pods gets the same loop from [Roller.ReconcileCustom].
 // Package workloadtest stands in for Kubernetes' controllers in a test.

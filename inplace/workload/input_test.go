@@ -2,8 +2,11 @@ package workload_test
 
 import (
 	"context"
-	"errors"
+	"runtime"
+	"slices"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -15,7 +18,6 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/inplace/workload"
 	"github.com/podupdate/podupdate/inplace/workload/workloadtest"
@@ -56,6 +58,10 @@ func TestBadInputIsRefusedWithWhatToDo(t *testing.T) {
 	assert.ErrorContains(t, err, "NewRoller")
 	_, err = r.roller.ReconcileCustom(r.Ctx, workload.Custom{})
 	assert.ErrorContains(t, err, "Owner")
+	_, err = r.roller.ReconcileCustom(r.Ctx, workload.Custom{Owner: (*corev1.ConfigMap)(nil), Selector: labels.Everything()})
+	assert.ErrorContains(t, err, "Owner")
+	_, err = r.roller.Release(r.Ctx, &appsv1.StatefulSet{}, inplace.TargetOptions{})
+	assert.ErrorContains(t, err, "no namespace or no name")
 	assert.ErrorContains(t, workloadtest.Sync(r.Ctx, r.Client(), nil), "nil")
 	assert.ErrorContains(t, workloadtest.Sync(r.Ctx, r.Client(), r.pod("db-0")), "no StatefulSet")
 }
@@ -104,13 +110,15 @@ func TestAnotherOwnersUpdateEarnsAPodNoTurn(t *testing.T) {
 	assert.Equal(t, []string{"db-2", "db-1", "db-0"}, r.stops)
 }
 
-func TestAPodWhoseRevisionIsGoneServesAndIsLeftAlone(t *testing.T) {
+func TestAPodWhoseRevisionIsGoneServesAndIsLeftAloneUntilThatIsBack(t *testing.T) {
 	r := newRig(t)
 	r.options.Evict = true
 	r.stateful().Spec.Replicas = ptr.To[int32](4)
 	r.edit()
 	r.sync()
-	require.NoError(t, r.Client().Delete(r.Ctx, &appsv1.ControllerRevision{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: r.result.Revision}}))
+	var lost appsv1.ControllerRevision
+	require.NoError(t, r.Client().Get(r.Ctx, client.ObjectKey{Namespace: "default", Name: r.result.Revision}, &lost))
+	require.NoError(t, r.Client().Delete(r.Ctx, &lost))
 	r.edit(image("db:v2"))
 	r.rounds(10)
 	assert.Equal(t, workload.ReasonError, r.result.Reason)
@@ -118,20 +126,9 @@ func TestAPodWhoseRevisionIsGoneServesAndIsLeftAlone(t *testing.T) {
 	assert.Equal(t, 4, r.result.Available)
 	assert.Empty(t, r.stops)
 	assert.Empty(t, r.pod("db-3").Annotations)
-}
 
-func TestAFailedWriteHaltsUntilItGoesThrough(t *testing.T) {
-	r := newRig(t)
-	allow := r.Intercept(func(request fake.Request) error {
-		if request.Verb == "patch" && request.Name == "db-2" {
-			return errors.New("not now")
-		}
-		return nil
-	})
-	r.edit(cpu("20m"))
-	r.rounds(5)
-	assert.Equal(t, []any{inplace.Stalled, "db-2", 0}, []any{r.result.Phase, r.result.Pod, r.result.Updated})
-	allow()
+	lost.ResourceVersion = ""
+	require.NoError(t, r.Client().Create(r.Ctx, &lost))
 	r.until(inplace.Done, "")
 }
 
@@ -189,4 +186,32 @@ func TestACustomWorkloadIsCreatedCheckedAndDeleted(t *testing.T) {
 	assert.Equal(t, 2, settle().Updated)
 	assert.NotEqual(t, old, r.pod("db-0").UID)
 	assert.Equal(t, 3, created)
+}
+
+// A listCounter counts the lists of pods that it has returned and that are still in memory.
+type listCounter struct {
+	client.Client
+	alive *atomic.Int32
+}
+
+func (c listCounter) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
+	err := c.Client.List(ctx, list, options...)
+	if pods, ok := list.(*corev1.PodList); ok && err == nil {
+		items := (*[8]corev1.Pod)(slices.Clone(pods.Items))
+		pods.Items = items[:]
+		c.alive.Add(1)
+		runtime.SetFinalizer(items, func(*[8]corev1.Pod) { c.alive.Add(-1) })
+	}
+	return err
+}
+
+func TestTheRollerKeepsNoListOfPodsAlive(t *testing.T) {
+	r, alive := rigOf(t, 8, appsv1.ParallelPodManagement), new(atomic.Int32)
+	r.roller = workload.NewRoller(listCounter{r.cache, alive}, r.Client(), inplace.Options{Clock: r.Clock})
+	for _, pod := range r.Pods() {
+		r.patch(pod, `{"metadata":{"labels":{"touched":"yes"}}}`)
+		r.rounds(1)
+	}
+	assert.Eventually(t, func() bool { runtime.GC(); return alive.Load() == 0 }, 10*time.Second, 10*time.Millisecond)
+	runtime.KeepAlive(r.roller)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"time"
 
@@ -22,7 +21,7 @@ const defaultGracePeriod = time.Second
 
 // describe reads what differs between the kinds.
 func describe(object client.Object) (s *set, err error) {
-	if v := reflect.ValueOf(object); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
+	if isNil(object) {
 		return nil, errors.New("the set is nil")
 	}
 	s = &set{Object: object}
@@ -32,14 +31,18 @@ func describe(object client.Object) (s *set, err error) {
 	case *appsv1.StatefulSet:
 		s.stateful, s.template, s.minReadySeconds = o, &o.Spec.Template, o.Spec.MinReadySeconds
 		s.replicas = int(ptr.Deref(o.Spec.Replicas, 1))
+		s.wanted = s.replicas
+		s.sequence = &sequence{
+			start: int(ptr.Deref(o.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start), ordered: o.Spec.PodManagementPolicy != appsv1.ParallelPodManagement,
+		}
 		s.strategy, selector, observed = string(o.Spec.UpdateStrategy.Type), o.Spec.Selector, o.Status.ObservedGeneration
 	case *appsv1.DaemonSet:
 		s.template, s.minReadySeconds = &o.Spec.Template, o.Spec.MinReadySeconds
 		// A pod on a node that no longer wants one must not make room for another to go down.
-		s.replicas = int(o.Status.DesiredNumberScheduled + o.Status.NumberMisscheduled)
+		s.replicas, s.wanted = int(o.Status.DesiredNumberScheduled+o.Status.NumberMisscheduled), int(o.Status.DesiredNumberScheduled)
 		s.strategy, selector, observed = string(o.Spec.UpdateStrategy.Type), o.Spec.Selector, o.Status.ObservedGeneration
 		if own := o.Spec.UpdateStrategy.RollingUpdate; own != nil {
-			if _, err := scaled(own.MaxUnavailable, 1); err == nil {
+			if _, err := s.scaled(own.MaxUnavailable); err == nil {
 				s.ownLimit = own.MaxUnavailable
 			}
 		}
@@ -70,24 +73,26 @@ func (s *set) apply(options Options) (err error) {
 	}
 	switch {
 	case s.strategy != string(appsv1.OnDeleteStatefulSetStrategyType):
-		return fmt.Errorf("%s has the update strategy %s, under which Kubernetes replaces its pods; set spec.updateStrategy to {type: OnDelete}",
+		return fmt.Errorf("%s has the update strategy %s, under which Kubernetes replaces its pods; "+
+			"set spec.updateStrategy to {type: OnDelete}, with rollingUpdate: null in a patch",
 			s.GetName(), cmp.Or(s.strategy, "RollingUpdate"))
 	case options.Partition < 0 || options.Partition > 0 && s.stateful == nil:
 		return fmt.Errorf("the partition is %d; it cannot be negative, and only a StatefulSet has one", options.Partition)
 	case options.Target.Restart.ID != "":
 		return errors.New("a set's new pods do not say which Restart they are newer than; use kubectl rollout restart, which asks for new pods")
 	}
-	s.maxUnavailable, err = scaled(cmp.Or(options.MaxUnavailable, s.ownLimit), s.replicas)
+	s.maxUnavailable, err = s.scaled(cmp.Or(options.MaxUnavailable, s.ownLimit))
 	return err
 }
 
-func scaled(limit *intstr.IntOrString, replicas int) (int, error) {
+// scaled rounds a percentage as Kubernetes does: up for a DaemonSet, and down for a StatefulSet, but not below 1.
+func (s *set) scaled(limit *intstr.IntOrString) (int, error) {
 	if limit == nil {
 		return 1, nil
 	}
-	n, err := intstr.GetScaledValueFromIntOrPercent(limit, max(replicas, 1), true)
-	if err != nil || n < 1 {
+	if n, err := intstr.GetScaledValueFromIntOrPercent(limit, 1, true); err != nil || n < 1 {
 		return 0, fmt.Errorf("maxUnavailable is %s; it must be a positive number or percentage", limit)
 	}
-	return n, nil
+	n, err := intstr.GetScaledValueFromIntOrPercent(limit, s.wanted, s.stateful == nil)
+	return max(n, 1), err
 }

@@ -14,9 +14,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/podview"
 )
 
 // A rollout is what one pass over a workload leaves for the next, so that a pass plans only for the
@@ -29,14 +31,20 @@ type rollout struct {
 	// passing guards the rest.
 	passing sync.Mutex
 	budget  *inplace.Budget
-	// guards and booking are the options that the budget was made with.
-	guards, booking bool
-	revision        string
-	listed          bool
-	byName          map[string]*member
+	// guards says that the budget was made to honour PodDisruptionBudgets.
+	guards   bool
+	revision string
+	listed   bool
+	byName   map[string]*member
 	// members is in the order of updates, and pods is the list that the budget last got.
 	members []*member
 	pods    []*corev1.Pod
+
+	// last is the last pass's result, less its lists, and generation the workload's in that pass.
+	last       Result
+	generation int64
+	// waitingSince is when a wait began that has no deadline of its own.
+	waitingSince time.Time
 }
 
 // A member is one pod's name in a workload.
@@ -51,10 +59,15 @@ type member struct {
 	started bool
 	// updated says that the pod has the target, whatever its health.
 	updated bool
-	// failing says that the pod is down, and is not about to come up.
-	failing bool
+	// downBefore says that it was down when the target came, and has been since.
+	downBefore bool
+	// unconfirmed says that the cache may not show the last write to the pod, whose answer had the
+	// version answered.
+	unconfirmed bool
+	answered    string
 	// replace says that only a new pod will do.
 	replace       bool
+	queue         queue
 	rank, ordinal int
 	// pod is nil if the cache has none.
 	pod *corev1.Pod
@@ -80,18 +93,38 @@ type member struct {
 	deleted, resumed types.UID
 }
 
+// A queue says which other pod a held one waits for. The lower it is, the better the pod explains a wait.
+type queue uint8
+
+const (
+	first queue = iota
+	afterObstacle
+	afterTurn
+)
+
 func (m *member) held() bool { return m.status.Reason == inplace.ReasonHeld }
 
 // show takes on a version of the pod, which may be nil.
 func (m *member) show(pod *corev1.Pod) {
-	if pod == nil || m.pod == nil || pod.UID != m.pod.UID {
-		m.started, m.updated, m.replace, m.touched, m.askedAt = false, false, false, time.Time{}, time.Time{}
+	if !m.has(pod) {
+		m.started, m.updated, m.replace, m.downBefore, m.unconfirmed = false, false, false, false, false
+		m.touched, m.askedAt = time.Time{}, time.Time{}
+	} else if pod.ResourceVersion == m.answered {
+		m.unconfirmed = false
 	}
 	m.pod, m.changed, m.up = pod, true, !inplace.Unavailable(pod)
 	if m.up {
-		m.readyAt = readyAt(pod)
+		m.readyAt, m.downBefore = podview.ReadyAt(pod), false
 	}
 }
+
+// has reports whether the member has some version of this very pod.
+func (m *member) has(pod *corev1.Pod) bool {
+	return m != nil && m.pod != nil && pod != nil && pod.UID == m.pod.UID
+}
+
+// unfinished reports whether the pod may still need the roller in order to serve.
+func (m *member) unfinished() bool { return m.unconfirmed || inplace.NeedsReconcile(m.pod) }
 
 // changes collects the names given to [Roller.Changed], also during a pass.
 type changes struct {
@@ -118,7 +151,7 @@ func (c *changes) take() (names []string, told bool) {
 	return names, c.names != nil
 }
 
-// read brings the members up to date with the cache and the spec, and puts them in order.
+// read brings the members up to date with the cache and the spec.
 func (p *pass) read(ctx context.Context) error {
 	names, told := p.changes.take()
 	if !told || !p.listed {
@@ -127,17 +160,12 @@ func (p *pass) read(ctx context.Context) error {
 		}
 	}
 	for i, name := range names {
-		pod := &corev1.Pod{}
-		if err := p.cache.Get(ctx, types.NamespacedName{Namespace: p.Owner.GetNamespace(), Name: name}, pod); client.IgnoreNotFound(err) != nil {
+		if err := p.get(ctx, name); err != nil {
 			p.changes.add(names[i:]...)
 			return err
 		}
-		if !metav1.IsControlledBy(pod, p.Owner) {
-			pod = nil
-		}
-		p.member(name).show(pod)
 	}
-	if p.Target != nil && p.revision != "@"+p.Revision {
+	if p.goal != nil && p.revision != "@"+p.Revision {
 		p.revise()
 	}
 	p.members = slices.DeleteFunc(p.members, func(m *member) bool {
@@ -147,8 +175,30 @@ func (p *pass) read(ctx context.Context) error {
 		}
 		return gone
 	})
-	p.sort()
 	return nil
+}
+
+func (p *pass) get(ctx context.Context, name string) error {
+	pod := &corev1.Pod{}
+	if err := p.cache.Get(ctx, types.NamespacedName{Namespace: p.Owner.GetNamespace(), Name: name}, pod); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	if !p.keeps(pod) {
+		pod = nil
+	}
+	p.member(name).show(pod)
+	return nil
+}
+
+// keeps reports whether a pod is the workload's, or has lost its owner while it needs the roller.
+func (p *pass) keeps(pod *corev1.Pod) bool {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		return owner.UID == p.Owner.GetUID()
+	}
+	if m := p.byName[pod.Name]; m.has(pod) {
+		return m.unconfirmed || inplace.NeedsReconcile(pod)
+	}
+	return isMadeBy(p.Owner.GetName(), pod) && inplace.NeedsReconcile(pod)
 }
 
 // list shares the cache's pods: copying them all would be most of a pass's cost.
@@ -160,24 +210,62 @@ func (p *pass) list(ctx context.Context) error {
 	missing := maps.Clone(p.byName)
 	for i := range list.Items {
 		pod := &list.Items[i]
-		if !metav1.IsControlledBy(pod, p.Owner) {
+		if !p.keeps(pod) {
 			continue
 		}
 		delete(missing, pod.Name)
-		if m := p.member(pod.Name); m.pod != nil && m.pod.UID == pod.UID && m.pod.ResourceVersion == pod.ResourceVersion {
-			// The old pointer would keep the whole of the last list alive.
-			m.pod = pod
-		} else {
-			m.show(pod)
+		if m := p.member(pod.Name); !m.has(pod) || m.pod.ResourceVersion != pod.ResourceVersion {
+			// A pointer into the list would keep all of it alive.
+			m.show(ptr.To(*pod))
+			// An earlier process may have written to the pod.
+			m.unconfirmed = m.unconfirmed || !p.listed
 		}
 	}
 	for _, m := range missing {
-		if m.pod != nil {
+		switch {
+		case m.pod == nil:
+		case !m.unfinished():
 			m.show(nil)
+		default:
+			// It may only have lost the labels that the selector asks for.
+			if err := p.get(ctx, m.name); err != nil {
+				return err
+			}
 		}
 	}
 	p.listed = true
 	return nil
+}
+
+// confirm returns a member that the cache has at another version than the server, if there is one among
+// those that have been written to. Such a pod may look finished when it is not.
+func (p *pass) confirm(ctx context.Context) (behind *member, err error) {
+	const mostGets = 16
+	doubtful := slices.DeleteFunc(slices.Clone(p.members), func(m *member) bool { return !m.unconfirmed })
+	if len(doubtful) > min(mostGets, max(1, len(p.members)/2)) {
+		var live corev1.PodList
+		if err := p.live.List(ctx, &live, p.selection()...); err != nil {
+			return nil, err
+		}
+		for i := range live.Items {
+			if m := p.byName[live.Items[i].Name]; m.has(&live.Items[i]) && m.pod.ResourceVersion == live.Items[i].ResourceVersion {
+				m.unconfirmed = false
+			}
+		}
+	}
+	for _, m := range doubtful {
+		if !m.unconfirmed {
+			continue
+		}
+		var live corev1.Pod
+		if err := p.live.Get(ctx, client.ObjectKeyFromObject(m.pod), &live); client.IgnoreNotFound(err) != nil {
+			return nil, err
+		}
+		if m.unconfirmed = live.ResourceVersion != m.pod.ResourceVersion; m.unconfirmed {
+			return m, nil
+		}
+	}
+	return nil, nil
 }
 
 func (p *pass) selection() []client.ListOption {
@@ -193,6 +281,7 @@ func (p *pass) revise() {
 	for _, m := range p.members {
 		m.changed, m.resumed = true, ""
 	}
+	p.waitingSince = time.Time{}
 }
 
 // member returns the member of a name, which it adds if need be.
@@ -222,6 +311,15 @@ func (p *pass) sort() {
 		}
 	}
 	order := func(a, b *member) int {
+		// Pods that jam the set's controller have to go from the lowest ordinal up.
+		switch {
+		case a.goal.jams && b.goal.jams:
+			return cmp.Compare(a.ordinal, b.ordinal)
+		case a.goal.jams:
+			return -1
+		case b.goal.jams:
+			return 1
+		}
 		if c := cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(b.ordinal, a.ordinal)); c != 0 {
 			return c
 		}

@@ -3,7 +3,11 @@ package workload
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/internal/podview"
@@ -17,10 +21,16 @@ type pass struct {
 	spec
 	now    time.Time
 	result Result
+	// err is the first request that has failed.
+	err error
 
-	// halted says that a pod is stalled, and busy counts those that are on their way to the target.
+	// halted says that the target has stalled a pod.
 	halted bool
-	busy   int
+	// busy counts the pods that are on their way to the target, and missing those that the set's
+	// controller has yet to make.
+	busy, missing int
+	// obstacle returns the pod at which that controller stops, as of this pass.
+	obstacle func() obstacle
 	// blocked says that a pod waits for its turn, so that those after it do too.
 	blocked bool
 }
@@ -40,52 +50,89 @@ const (
 	serving
 )
 
+// brokenAfter is how long a pod has to be down before it gets a target that has broken another. One
+// that has merely crashed once is better off as it is.
+const brokenAfter = time.Minute
+
 func (ro *rollout) run(ctx context.Context, s spec) (Result, error) {
 	ro.passing.Lock()
 	defer ro.passing.Unlock()
 	p := &pass{rollout: ro, spec: s, now: ro.clock.Now()}
 	if err := p.read(ctx); err != nil {
-		return Result{}, fmt.Errorf("reading the pods: %w", err)
+		return p.asItWas(), fmt.Errorf("reading the pods: %w", err)
 	}
-	if p.Target == nil {
-		return p.summary(), nil
+	if p.goal != nil {
+		p.advance(ctx)
 	}
+	result := p.summary()
+	if result.Phase == inplace.Done {
+		p.doubt(ctx, &result)
+	}
+	p.timeWait(&result)
+	p.remember(result)
+	return result, p.err
+}
+
+// blind is run for a set whose revisions cannot be read. It calls drains off, and leaves the phase as it was.
+func (ro *rollout) blind(ctx context.Context, s spec, cause error) (Result, error) {
+	ro.passing.Lock()
+	defer ro.passing.Unlock()
+	p := &pass{rollout: ro, spec: s, now: ro.clock.Now()}
+	if ctx.Err() == nil && p.read(ctx) == nil {
+		p.advance(ctx)
+	}
+	return p.asItWas(), cause
+}
+
+func (p *pass) advance(ctx context.Context) {
+	p.missing, p.obstacle = p.Replicas, sync.OnceValue(p.findObstacle)
 	for _, m := range p.members {
 		if m.changed = m.changed || !m.wake.IsZero() && !p.now.Before(m.wake); m.changed {
 			p.assess(ctx, m)
 		}
+		if m.goal.role.isReplica() {
+			p.missing = max(0, p.missing-1)
+		}
 	}
+	p.sort()
 	// After an error the budget is still safe, and new pods need their gates opened all the same.
-	err := p.refreshBudget(ctx)
+	p.err = p.refreshBudget(ctx)
 	for stage := arrived; stage <= serving; stage++ {
 		p.sweep(ctx, stage)
 	}
-	return p.summary(), err
 }
 
 // assess finds a member's goal and stage. It writes nothing.
 func (p *pass) assess(ctx context.Context, m *member) {
-	m.stage, m.failing, m.goal, m.err = arrived, false, goal{}, nil
+	m.stage, m.goal, m.err = arrived, goal{}, nil
 	if m.pod == nil {
 		return
 	}
-	if m.goal, m.err = p.goal(ctx, m.pod); m.goal.role != updating || m.pod.DeletionTimestamp != nil {
+	if metav1.GetControllerOfNoCopy(m.pod) == nil {
+		m.goal.role = stray
+		return
+	}
+	if m.goal, m.err = p.goal(ctx, m.pod); m.goal.role != updating || m.pod.DeletionTimestamp != nil || m.pod.UID == m.deleted {
 		return
 	}
 	if m.err == nil && !m.goal.rulesOutUpdate() {
-		if podview.HasEnded(m.pod) {
+		if podview.HasEnded(m.pod) || m.goal.target == nil {
 			return
 		}
-		if plan, err := p.updater.Plan(ctx, m.pod, m.goal.target); err == nil && plan.Verdict == inplace.UpToDate {
+		// This asks no node, so that no read of one comes ahead of the gates that are to be opened.
+		if plan, err := inplace.PlanPod(m.pod, m.goal.target, p.cluster, p.now); err == nil && plan.Verdict == inplace.UpToDate {
 			return
 		}
 	}
-	m.failing = !m.up && p.whyDown(m, m.pod).Phase == inplace.Stalled
+	if m.err == nil && !m.up {
+		// A record that cannot be read makes a pod count as down, although it may well serve.
+		_, m.err = inplace.Progress(m.pod, p.now)
+	}
 	switch {
 	case m.started || p.hasBegun(m):
 		m.stage = underWay
 	case !m.up:
-		m.stage = down
+		m.stage, m.downBefore = down, true
 	default:
 		m.stage = serving
 	}
@@ -102,18 +149,18 @@ func (p *pass) hasBegun(m *member) bool {
 
 // refreshBudget asks for one more available pod for each that has not been ready for MinReady.
 func (p *pass) refreshBudget(ctx context.Context) error {
-	if guards := !p.IgnoreDisruptionBudgets; p.budget == nil || guards != p.guards || p.books != p.booking {
-		options := inplace.BudgetOptions{Selection: p.selection(), DisruptionBudgets: guards, Clock: p.clock}
-		if p.books {
-			options.BookRestarts = p.cache
-		}
-		p.budget, p.guards, p.booking = inplace.NewBudget(p.live, options), guards, p.books
+	if guards := !p.IgnoreDisruptionBudgets; p.budget == nil || guards != p.guards {
+		server := struct {
+			client.Reader
+			client.StatusClient
+		}{p.live, p.cache}
+		p.budget, p.guards = inplace.NewBudget(server, inplace.BudgetOptions{Selection: p.selection(), DisruptionBudgets: guards, Clock: p.clock}), guards
 	}
 	young := 0
 	clear(p.pods)
 	p.pods = p.pods[:0]
 	for _, m := range p.members {
-		if m.pod != nil && m.goal.role != leaving {
+		if m.pod != nil && m.goal.role.isReplica() {
 			p.pods = append(p.pods, m.pod)
 			if m.up && !p.available(m) {
 				young++
@@ -140,12 +187,13 @@ func (p *pass) sweep(ctx context.Context, stage stage) {
 			continue
 		}
 		waits := m.held() || m.replace || m.status.Phase == inplace.BlockedByPolicy && !p.Eager
-		p.halted = p.halted || m.status.Phase == inplace.Stalled
-		p.blocked = p.blocked || waits
+		p.halted = p.halted || p.blamesTarget(m)
+		// Pods that jam the set's controller keep their own order, and one that is down must not hold up a lower one.
+		p.blocked = p.blocked || waits && (!m.goal.jams || stage == serving)
 		if !waits && m.status.Phase != inplace.Done {
 			p.busy++
 		}
-		if m.started {
+		if m.started || m.pod != nil && m.pod.UID == m.deleted {
 			// A later pass has to count it before it starts another, whether or not the cache has caught up.
 			m.stage = min(m.stage, underWay)
 		}
@@ -155,16 +203,23 @@ func (p *pass) sweep(ctx context.Context, stage stage) {
 // hasTurn reports whether the pod's update may start or go on, if the budget has room.
 func (p *pass) hasTurn(m *member) bool {
 	switch {
+	case m.goal.role == leaving:
+		return false
+	case m.goal.role == stuck:
+		return p.behind == ""
 	case p.Eager, m.stage == arrived:
 		return true
 	case m.stage == underWay:
 		// The pod that halts the rollout has to be able to try again.
-		return !p.halted || m.failing || m.status.Phase == inplace.Stalled
+		return !p.halted || p.isFailing(m) || m.status.Phase == inplace.Stalled
 	case p.behind != "":
 		return false
-	case m.failing:
+	case p.isFailing(m):
 		// It has nothing to lose, and the target may be what mends it.
-		return true
+		return !p.halted || p.now.Sub(downSince(m.pod)) >= brokenAfter
+	case m.stage == down:
+		// The missing pods may be waiting for this one.
+		return !p.halted && p.busy < p.MaxUnavailable
 	}
-	return !p.halted && p.busy < p.MaxUnavailable && (m.stage == down || !p.blocked)
+	return !p.halted && !p.blocked && p.busy+p.missing < p.MaxUnavailable
 }

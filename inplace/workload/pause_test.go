@@ -63,8 +63,7 @@ func TestAPodThatHasToBeReplacedCanStillPassItsPauseBeforeOpen(t *testing.T) {
 	r.options.Target.Pauses = []inplace.PausePoint{inplace.PauseBeforeOpen}
 	r.edit(image("db:v2"))
 	r.until(inplace.Waiting, inplace.ReasonPaused)
-	r.stateful().Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}}}
-	r.edit()
+	r.remake(addClaim)
 	r.rounds(3)
 	require.Len(t, r.result.Paused, 1)
 	require.NoError(t, r.roller.Resume(r.Ctx, r.result.Paused[0]))

@@ -1,10 +1,8 @@
 package workload
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,21 +16,23 @@ const (
 	ReasonPodUnavailable inplace.Reason = "PodUnavailable"
 	// ReasonMinReady: the pod has not been ready for minReadySeconds.
 	ReasonMinReady inplace.Reason = "MinReady"
-	// ReasonCreating: a pod does not exist yet.
+	// ReasonCreating: a pod does not exist yet. It stalls at the deadline.
 	ReasonCreating inplace.Reason = "Creating"
+	// ReasonScalingDown: a pod that the set no longer wants is still there. It stalls at the deadline.
+	ReasonScalingDown inplace.Reason = "ScalingDown"
+	// ReasonImageRewritten: admission would change an image at any write to the pod, and so restart a
+	// container that serves.
+	ReasonImageRewritten inplace.Reason = "ImageRewritten"
 	// ReasonNoGate: a container has to restart, and the pod has no readiness gate to drain it by.
 	ReasonNoGate inplace.Reason = "NoGate"
 	// ReasonError: a request failed, or the pod cannot be planned for. It is tried again.
 	ReasonError inplace.Reason = "Error"
 )
 
-// heldPeriod is how often a held pod is tried again: a budget can gain room with no event.
-const heldPeriod = 5 * time.Second
-
 // A Result says where a rollout stands. Its pods may be a cache's own, and must not be modified.
 type Result struct {
-	// Status is Done when every pod that should have the target has it, and all are available.
-	// Otherwise it is that of Pod. RequeueAfter is for the whole rollout.
+	// Status is Done when every pod that should have the target has it, all are available, and no
+	// other is left. Otherwise it is that of Pod. RequeueAfter is for the whole rollout.
 	inplace.Status
 	// Pod names the pod that most holds the rollout up, if one does.
 	Pod string `json:"pod,omitempty"`
@@ -104,96 +104,7 @@ func (r *Roller) Resume(ctx context.Context, paused PodStatus) error {
 		m.resumed = paused.Pod.UID
 		return nil
 	}
+	m.unconfirmed, m.answered = true, ""
 	_, err := r.updater.Resume(ctx, paused.Pod, m.goal.target, m.pause.Point)
 	return err
-}
-
-func (p *pass) summary() Result {
-	result, requeue := p.result, time.Duration(0)
-	var worst *member
-	var most trouble
-	for _, m := range p.members {
-		if !m.wake.IsZero() {
-			requeue = sooner(requeue, max(m.wake.Sub(p.now), time.Millisecond))
-		}
-		if m.goal.role == leaving {
-			continue
-		}
-		result.count(p, m)
-		if m.held() {
-			requeue = sooner(requeue, heldPeriod)
-		}
-		if t := m.trouble(); t > most {
-			worst, most = m, t
-		}
-	}
-	switch {
-	case p.Target == nil || p.behind != "" && most <= held:
-		result.Status = inplace.Status{Phase: inplace.Waiting, Reason: inplace.ReasonPending, Message: cmp.Or(p.behind, "there is no target")}
-	case result.Pods < p.Replicas && most <= held:
-		result.Status = inplace.Status{Phase: inplace.Waiting, Reason: ReasonCreating, Message: fmt.Sprintf("%d of %d pods exist", result.Pods, p.Replicas)}
-	case most == none:
-		result.Status = inplace.Status{Phase: inplace.Done}
-	case worst.status.Phase == inplace.Done:
-		result.Pod, result.Status = worst.name, inplace.Status{Phase: inplace.Waiting, Reason: ReasonPodUnavailable, Message: "the pod is not available"}
-	case most == unavailable:
-		// It has yet to be updated, and that it is down is what takes the budget's room.
-		result.Pod, result.Status = worst.name, p.whyDown(worst, worst.pod)
-	default:
-		if result.Pod, result.Status = worst.name, worst.status; result.Phase == inplace.Ended {
-			// It is the pod that has ended. The rollout waits for the next one.
-			result.Phase = inplace.Waiting
-		}
-	}
-	if result.RequeueAfter = requeue; p.behind != "" {
-		result.RequeueAfter = sooner(requeue, time.Second)
-	}
-	return result
-}
-
-func (r *Result) count(p *pass, m *member) {
-	if m.pod == nil {
-		return
-	}
-	r.Pods++
-	if m.updated {
-		r.Updated++
-	}
-	if p.available(m) {
-		r.Available++
-	}
-	if m.replace {
-		r.NeedRecreate = append(r.NeedRecreate, PodStatus{Pod: m.pod, Status: m.goal.verdict})
-	}
-	if m.pausedAt != nil {
-		r.Paused = append(r.Paused, PodStatus{Pod: m.pausedAt, Status: m.status, Pause: m.pause, rollout: p.rollout})
-	}
-}
-
-// A trouble ranks pods by how well they explain an unfinished rollout.
-type trouble int
-
-const (
-	none trouble = iota
-	held
-	unavailable
-	needsRecreate
-	moving
-	stuck
-)
-
-func (m *member) trouble() trouble {
-	switch {
-	case m.status.Phase == inplace.Stalled || m.status.Phase == inplace.BlockedByPolicy:
-		return stuck
-	case m.status.Phase == inplace.NeedsRecreate:
-		return needsRecreate
-	case m.status.Phase != inplace.Done && !m.held():
-		return moving
-	case !m.up:
-		return unavailable
-	case m.held():
-		return held
-	}
-	return none
 }

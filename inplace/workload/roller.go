@@ -1,13 +1,16 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"reflect"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	utilcache "k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -22,6 +25,7 @@ type Roller struct {
 	cache   client.Client
 	live    client.Reader
 	clock   clock.PassiveClock
+	cluster inplace.Cluster
 	updater *inplace.Updater
 	targets inplace.TargetCache
 
@@ -43,21 +47,34 @@ func NewRoller(cache client.Client, live client.Reader, options inplace.Options)
 		options.Clock = clock.RealClock{}
 	}
 	if options.KubeletVersion == nil && options.Cluster.Kubelet == nil {
-		options.KubeletVersion = func(ctx context.Context, name string) (string, error) {
-			var node corev1.Node
-			err := live.Get(ctx, types.NamespacedName{Name: name}, &node)
-			return node.Status.NodeInfo.KubeletVersion, err
-		}
+		options.KubeletVersion = kubeletVersions(live, options.Clock)
 	}
 	return &Roller{
-		cache: cache, live: live, clock: options.Clock,
-		updater:  inplace.NewUpdater(podadapter.NewRuntimeWithReader(cache, live), options),
+		cache: cache, live: live, clock: options.Clock, cluster: options.Cluster,
+		updater:  inplace.NewUpdater(rehearser{podadapter.NewRuntimeWithReader(cache, live)}, options),
 		rollouts: map[types.NamespacedName]map[reflect.Type]*rollout{},
 	}
 }
 
+// kubeletVersions reads each node once for all of its pods, and again after a while in case it was upgraded.
+func kubeletVersions(live client.Reader, now clock.PassiveClock) func(context.Context, string) (string, error) {
+	const mostNodes, lifetime = 1 << 16, 10 * time.Minute
+	known := utilcache.NewLRUExpireCacheWithClock(mostNodes, now)
+	return func(ctx context.Context, name string) (string, error) {
+		if version, ok := known.Get(name); ok {
+			return version.(string), nil
+		}
+		var node corev1.Node
+		if err := live.Get(ctx, types.NamespacedName{Name: name}, &node); err != nil {
+			return "", err
+		}
+		known.Add(name, node.Status.NodeInfo.KubeletVersion, lifetime)
+		return node.Status.NodeInfo.KubeletVersion, nil
+	}
+}
+
 // Changed says that a workload's pod has changed in the cache, or needs another look. It is optional,
-// and spares a large workload the listing of all its pods in every call. Once told of one change, the
+// and saves only CPU: that of listing a large workload's pods in every call. Once told of one change, the
 // roller reads only the pods that it is told of: so call it for every event of a pod, from the handler
 // that queues the workload.
 func (r *Roller) Changed(workload types.NamespacedName, pod string) {
@@ -68,11 +85,29 @@ func (r *Roller) Changed(workload types.NamespacedName, pod string) {
 	}
 }
 
-// Forget frees what the roller remembers of a workload that is gone.
+// Forget frees what the roller remembers of a workload that is gone with its pods. If they may have
+// outlived it, call [Roller.Release] instead.
 func (r *Roller) Forget(workload types.NamespacedName) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.rollouts, workload)
+}
+
+// forget is Forget for one kind of workload.
+func (r *Roller) forget(owner client.Object) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	key := client.ObjectKeyFromObject(owner)
+	if delete(r.rollouts[key], reflect.TypeOf(owner)); len(r.rollouts[key]) == 0 {
+		delete(r.rollouts, key)
+	}
+}
+
+// remembered returns the last rollout of the owner's kind and name, or an empty one.
+func (r *Roller) remembered(owner client.Object) *rollout {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return cmp.Or(r.rollouts[client.ObjectKeyFromObject(owner)][reflect.TypeOf(owner)], &rollout{})
 }
 
 // rolloutOf starts afresh for a new workload of an old name.
@@ -87,4 +122,10 @@ func (r *Roller) rolloutOf(owner client.Object) *rollout {
 		r.rollouts[key][kind] = &rollout{Roller: r, uid: owner.GetUID(), byName: map[string]*member{}}
 	}
 	return r.rollouts[key][kind]
+}
+
+// isNil also holds for a nil pointer of some type.
+func isNil(object client.Object) bool {
+	v := reflect.ValueOf(object)
+	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
 }

@@ -10,7 +10,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -39,8 +38,8 @@ func TestAnEditEndsWithinTheBudget(t *testing.T) {
 		"an image goes from the highest ordinal down": {edits: []edit{image("db:v2")}, stops: all, fewest: 2, updated: 3},
 		"a resize stops nothing":                      {edits: []edit{cpu("20m")}, fewest: 3, updated: 3},
 		"a label stops nothing":                       {edits: []edit{func(t *corev1.PodTemplateSpec) { t.Labels["tier"] = "a" }}, fewest: 3, updated: 3},
-		"a percentage rounds up": {
-			edits: []edit{image("db:v2")}, options: workload.Options{MaxUnavailable: ptr.To(intstr.FromString("50%"))},
+		"two at a time": {
+			edits: []edit{image("db:v2")}, options: workload.Options{MaxUnavailable: ptr.To(intstr.FromString("67%"))},
 			stops: []string{"db-1", "db-2", "db-0"}, fewest: 1, updated: 3,
 		},
 		"a partition keeps the lowest": {edits: []edit{image("db:v2")}, options: workload.Options{Partition: 1}, stops: all[:2], fewest: 2, updated: 2},
@@ -87,10 +86,6 @@ func TestWhatNeedsANewPodIsNamedAndEvictedOnlyByOption(t *testing.T) {
 		"a checksum":    {edit: func(r *rig) { r.edit(checksum) }, reason: inplace.ReasonRecreateKey},
 		"an init image": {before: []edit{initImage("init:v1")}, edit: func(r *rig) { r.edit(initImage("init:v2")) }, reason: inplace.ReasonInitImageChanged},
 		"no gate":       {before: []edit{noGate}, edit: func(r *rig) { r.edit(image("db:v2")) }, reason: workload.ReasonNoGate},
-		"a claim template": {reason: "VolumeMissing", edit: func(r *rig) {
-			r.stateful().Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}}}
-			r.edit()
-		}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -189,20 +184,16 @@ func TestTheNextPodWaitsForMinReadySeconds(t *testing.T) {
 func TestAPodDisruptionBudgetThatAllowsNothingHoldsRestartsAndEvictions(t *testing.T) {
 	r := newRig(t)
 	r.options.Evict = true
-	budget := &policyv1.PodDisruptionBudget{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "all"},
-		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: r.stateful().Spec.Selector, MinAvailable: ptr.To(intstr.FromInt32(3))},
-	}
-	require.NoError(t, r.Client().Create(r.Ctx, budget))
+	r.guard(atLeast(3))
 	r.edit(image("db:v2"))
 	r.rounds(10)
 	assert.Equal(t, inplace.ReasonHeld, r.result.Reason)
-	assert.Contains(t, r.result.Message, "PodDisruptionBudget all")
+	assert.Contains(t, r.result.Message, "PodDisruptionBudget quorum")
 	assert.Positive(t, r.result.RequeueAfter)
 	r.edit(checksum)
 	r.rounds(10)
 	assert.Equal(t, 3, r.fewest)
-	require.NoError(t, r.Client().Delete(r.Ctx, budget))
+	require.NoError(t, r.Client().DeleteAllOf(r.Ctx, &policyv1.PodDisruptionBudget{}, client.InNamespace("default")))
 	r.until(inplace.Done, "")
 }
 
@@ -221,21 +212,6 @@ func TestMovesTellEachStatusOfAPodOnce(t *testing.T) {
 		assert.NotEqual(t, []any{move.From.Phase, move.From.Reason}, []any{move.To.Phase, move.To.Reason})
 	}
 	assert.Equal(t, inplace.Done, moves[len(moves)-1].To.Phase)
-}
-
-func TestARestartIsBookedByOption(t *testing.T) {
-	r := newRig(t)
-	r.options.BookRestarts = true
-	budget := &policyv1.PodDisruptionBudget{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "one"},
-		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: r.stateful().Spec.Selector, MinAvailable: ptr.To(intstr.FromInt32(2))},
-	}
-	require.NoError(t, r.Client().Create(r.Ctx, budget))
-	r.edit(image("db:v2"))
-	r.rounds(1)
-	require.NoError(t, r.Client().Get(r.Ctx, client.ObjectKeyFromObject(budget), budget))
-	assert.Contains(t, budget.Status.DisruptedPods, "db-2")
-	r.until(inplace.Done, "")
 }
 
 func TestAnEvictionPausesAsADrainDoes(t *testing.T) {
@@ -290,12 +266,8 @@ func TestPodsThatAreAboutToBeScaledAwayMakeNoRoom(t *testing.T) {
 
 func TestADaemonSetIsRolledOutAndUndone(t *testing.T) {
 	r := emptyRig(t)
-	spec := newStatefulSet(1).Spec
-	set := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "db"}, Spec: appsv1.DaemonSetSpec{
-		Selector: spec.Selector, Template: spec.Template, UpdateStrategy: appsv1.DaemonSetUpdateStrategy{
-			Type: appsv1.OnDeleteDaemonSetStrategyType, RollingUpdate: &appsv1.RollingUpdateDaemonSet{MaxUnavailable: ptr.To(intstr.FromString("10%"))},
-		},
-	}}
+	set := newDaemonSet()
+	set.Spec.UpdateStrategy.RollingUpdate = &appsv1.RollingUpdateDaemonSet{MaxUnavailable: ptr.To(intstr.FromString("10%"))}
 	r.start(set, &set.Spec.Template)
 	r.edit(image("db:v2"))
 	r.sync()

@@ -11,21 +11,20 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podupdate/podupdate/inplace"
-	"github.com/podupdate/podupdate/internal/podview"
-	"github.com/podupdate/podupdate/internal/record"
-	"github.com/podupdate/podupdate/storage"
 )
 
 // Options say how one set is rolled out. The zero value is the safe choice.
 type Options struct {
-	// MaxUnavailable is a number, or a percentage of the replicas rounded up. The default is a
-	// DaemonSet's rollingUpdate.maxUnavailable if that is positive, and otherwise 1.
+	// MaxUnavailable is a number, or a percentage of the replicas. That is rounded as Kubernetes does: up for
+	// a DaemonSet, and down to at least 1 for a StatefulSet. The default is a DaemonSet's
+	// rollingUpdate.maxUnavailable if that is positive, and otherwise 1.
 	MaxUnavailable *intstr.IntOrString
 	// Partition is how many of a StatefulSet's lowest ordinals keep the revision that they have.
 	Partition int
@@ -35,9 +34,9 @@ type Options struct {
 
 	// Evict has the pods of [Result.NeedRecreate] evicted, under the same budget as restarts.
 	Evict bool
-	// BookRestarts is [inplace.BudgetOptions.BookRestarts]: no eviction can then take a restart's place in a
-	// PodDisruptionBudget. It needs the right to patch their status.
-	BookRestarts bool
+	// IgnoreDisruptionBudgets restarts containers whatever a PodDisruptionBudget says, as Kubernetes' own
+	// rolling update does, and needs no right to read one. The server still applies them to evictions.
+	IgnoreDisruptionBudgets bool
 	// AllowUngated restarts containers in place although their pod has no readiness gate. Its
 	// endpoints then stay ready while they stop.
 	AllowUngated bool
@@ -56,7 +55,8 @@ var ErrInvalid = errors.New("cannot roll out in place")
 // Reconcile does what can be done now to bring the pods of an apps/v1 StatefulSet or DaemonSet to
 // its template. The set may come from a cache, and one that is settled costs no request.
 //
-// What goes wrong with one pod is in the result, and is no error.
+// A pod that cannot be updated is in the result, and is no error. A request that fails is an error, but
+// the other pods are seen to, and the result holds all the same.
 func (r *Roller) Reconcile(ctx context.Context, set client.Object, options Options) (Result, error) {
 	if r == nil || r.cache == nil {
 		return Result{}, errNoClient
@@ -65,28 +65,25 @@ func (r *Roller) Reconcile(ctx context.Context, set client.Object, options Optio
 	if err != nil {
 		return Result{}, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	if s.Roller = r; set.GetDeletionTimestamp() != nil {
-		return Result{Status: inplace.Status{Phase: inplace.Ended, Reason: inplace.ReasonPodTerminating, Message: "the set is being deleted"}}, nil
+	s.Roller = r
+	invalid := s.apply(options)
+	if set.GetDeletionTimestamp() != nil {
+		return s.end(ctx)
 	}
-	if err := s.apply(options); err != nil {
+	if invalid != nil {
 		// Nothing starts, but a pod whose gate nobody opens would never serve.
-		s.behind, s.maxUnavailable, s.options.Evict = err.Error(), 1, false
-		_, _ = s.rollOut(ctx) // The first error is the one to tell.
-		return Result{}, fmt.Errorf("%w: %w", ErrInvalid, err)
+		s.behind, s.maxUnavailable, s.options.Evict = invalid.Error(), 1, false
 	}
-	return s.rollOut(ctx)
-}
-
-func (s *set) rollOut(ctx context.Context) (Result, error) {
 	if err := s.findRevisions(ctx); err != nil {
-		return Result{}, err
+		return r.rolloutOf(set).blind(ctx, s.idle(err.Error()), err)
 	}
 	spec, err := s.spec()
-	if err != nil {
-		s.openGates(ctx)
-		return Result{}, fmt.Errorf("%w: %w", ErrInvalid, err)
+	invalid = cmp.Or(invalid, err)
+	result, err := r.rolloutOf(set).run(ctx, spec)
+	if invalid != nil {
+		// The first error is the one to tell.
+		return Result{Status: inplace.Status{RequeueAfter: result.RequeueAfter}}, fmt.Errorf("%w: %w", ErrInvalid, invalid)
 	}
-	result, err := s.rolloutOf(s.Object).run(ctx, spec)
 	if s.update != nil {
 		result.Revision = s.update.Name
 	}
@@ -96,34 +93,14 @@ func (s *set) rollOut(ctx context.Context) (Result, error) {
 	return result, err
 }
 
-// openGates lets new and drained pods serve while the set has no valid target. It drops its errors:
-// the target's is the one to tell, and brings another call.
-func (s *set) openGates(ctx context.Context) {
-	ro := s.rolloutOf(s.Object)
-	ro.passing.Lock()
-	defer ro.passing.Unlock()
-	// The next pass has to look at every pod again.
-	ro.revision = ""
-
-	given := &s.options.Target
-	options := inplace.TargetOptions{
-		Owner: given.Owner, Gate: given.Gate, NoDrain: given.NoDrain,
-		Deadline: max(given.Deadline, 0), ResizeDeadline: max(given.ResizeDeadline, 0),
-		SettlePeriod: max(given.SettlePeriod, 0), PauseDeadline: max(given.PauseDeadline, 0),
+// end lets the pods of a set that is being deleted serve, since they may outlive it.
+func (s *set) end(ctx context.Context) (Result, error) {
+	s.options.Target.Pauses = nil
+	result, err := s.rolloutOf(s.Object).run(ctx, s.idle(""))
+	result.Pod, result.Status = "", inplace.Status{
+		Phase: inplace.Ended, Reason: inplace.ReasonPodTerminating, Message: "the set is being deleted", RequeueAfter: result.RequeueAfter,
 	}
-	if slices.Contains(given.Pauses, inplace.PauseBeforeOpen) {
-		// A restarted pod may not serve before the caller's work is done.
-		options.Pauses = []inplace.PausePoint{inplace.PauseBeforeOpen}
-	}
-	var pods corev1.PodList
-	if s.cache.List(ctx, &pods, client.InNamespace(s.GetNamespace()), client.MatchingLabelsSelector{Selector: s.selector}, client.UnsafeDisableDeepCopy) != nil {
-		return
-	}
-	for i := range pods.Items {
-		if pod := &pods.Items[i]; metav1.IsControlledBy(pod, s.Object) {
-			_, _ = s.updater.Finish(ctx, pod, options)
-		}
-	}
+	return result, err
 }
 
 // A set is a StatefulSet or a DaemonSet, in the terms that the two have in common.
@@ -132,6 +109,7 @@ type set struct {
 	client.Object
 	// stateful is nil for a DaemonSet.
 	stateful *appsv1.StatefulSet
+	sequence *sequence
 	options  Options
 
 	strategy string
@@ -140,7 +118,9 @@ type set struct {
 	template                 *corev1.PodTemplateSpec
 	selector                 labels.Selector
 	replicas, maxUnavailable int
-	minReadySeconds          int32
+	// wanted is what a percentage is taken of.
+	wanted          int
+	minReadySeconds int32
 
 	// revisions is by the value that a pod's label has, and update is the one to roll out.
 	revisions map[string]*appsv1.ControllerRevision
@@ -149,95 +129,54 @@ type set struct {
 	behind string
 }
 
+// spec is an idle one if the set has no valid target.
 func (s *set) spec() (spec, error) {
-	o := &s.options
-	spec := spec{
-		Custom: Custom{Owner: s.Object, Selector: s.selector, Replicas: s.replicas, MaxUnavailable: s.maxUnavailable},
-		behind: s.behind, books: o.BookRestarts, options: o.Target,
-		rank: o.Rank, minReady: time.Duration(s.minReadySeconds) * time.Second,
-	}
-	if o.Evict {
-		spec.Delete = s.evict
-	}
 	if s.update == nil {
-		return spec, nil
+		return s.idle(s.behind), nil
 	}
 	target, err := s.targetOf(s.update)
+	if err != nil {
+		return s.idle(""), err
+	}
+	o, spec := &s.options, s.idle(s.behind)
 	spec.Target, spec.goal = target, func(ctx context.Context, pod *corev1.Pod) (goal, error) { return s.goalOf(ctx, pod, target) }
-	spec.Revision = fmt.Sprintf("%d %s %d %t %t %#v", s.GetGeneration(), s.update.Name, o.Partition, o.Evict, o.AllowUngated, o.Target)
-	return spec, err
+	// An older revision can turn up late, as when a set that is made anew adopts them one by one.
+	spec.Revision = fmt.Sprintf("%d %s %d %d %t %t %#v", s.GetGeneration(), s.update.Name, len(s.revisions), o.Partition, o.Evict, o.AllowUngated, o.Target)
+	spec.options, spec.began = o.Target, s.update.CreationTimestamp.Time
+	if o.Evict {
+		spec.Delete, spec.replaces = s.evict, o.Target.Policy != inplace.InPlaceOnly
+	}
+	return spec, nil
 }
 
-func (s *set) goalOf(ctx context.Context, pod *corev1.Pod, update *inplace.Target) (goal, error) {
-	g := goal{target: update, role: s.roleOf(pod)}
-	label := pod.Labels[appsv1.ControllerRevisionHashLabelKey]
-	if g.role == staying && s.revisions[label] == s.update {
-		g.role = updating
+// idle is a spec with no target. Under it, new and drained pods get to serve, and nothing else happens.
+func (s *set) idle(why string) spec {
+	options := finishing(s.options.Target)
+	if slices.Contains(s.options.Target.Pauses, inplace.PauseBeforeOpen) {
+		// A restarted pod may not serve before the caller's work is done.
+		options.Pauses = []inplace.PausePoint{inplace.PauseBeforeOpen}
 	}
-	// The set's controller creates pods with no stamp, so their revision has to stand in for one.
-	own, err := s.targetOf(s.revisions[label])
-	switch {
-	case err == nil && g.role == updating:
-		g.target = update.From(own)
-	case err == nil && g.role == staying:
-		g.target = own.From(own)
-	case g.role != updating:
-		return goal{role: g.role}, nil
-	case pod.Annotations[record.KeysOf(s.options.Target.Owner).Stamp] == "":
-		return goal{}, fmt.Errorf("its revision %q: %w", label, err)
+	return spec{
+		Custom: Custom{
+			Owner: s.Object, Selector: s.selector, Revision: fmt.Sprintf("%d %#v", s.GetGeneration(), options),
+			Replicas: s.replicas, MaxUnavailable: s.maxUnavailable, IgnoreDisruptionBudgets: s.options.IgnoreDisruptionBudgets,
+		},
+		goal:   func(_ context.Context, pod *corev1.Pod) (goal, error) { return goal{role: s.roleOf(pod)}, nil },
+		behind: why, options: options, sequence: s.sequence,
+		rank: s.options.Rank, minReady: time.Duration(s.minReadySeconds) * time.Second,
 	}
-	if g.role != updating || podview.HasEnded(pod) {
-		return g, nil
-	}
-	if g.verdict, err = s.obstacle(ctx, pod, g.target); g.verdict.Phase != "" && s.options.Target.Policy == inplace.InPlaceOnly {
-		g.verdict.Phase, g.forbids = inplace.BlockedByPolicy, true
-	}
-	return g, err
 }
 
-func (s *set) roleOf(pod *corev1.Pod) role {
-	if s.stateful == nil {
-		return updating
-	}
-	index := ordinalOf(s.GetName(), pod.Name)
-	if ordinals := s.stateful.Spec.Ordinals; ordinals != nil {
-		index -= int(ordinals.Start)
-	}
-	switch {
-	case index < 0 || index >= s.replicas:
-		return leaving
-	case index < s.options.Partition:
-		return staying
-	}
-	return updating
-}
-
-// obstacle finds the reasons for a new pod that the templates do not show.
-func (s *set) obstacle(ctx context.Context, pod *corev1.Pod, target *inplace.Target) (inplace.Status, error) {
-	if s.stateful != nil {
-		claims, err := storage.CheckStatefulSet(pod, s.stateful, storage.Cluster{})
-		if err != nil {
-			return inplace.Status{}, err
-		}
-		for _, mismatch := range claims.Mismatches {
-			if mismatch.Action == storage.RecreatePod {
-				return inplace.Status{Phase: inplace.NeedsRecreate, Reason: inplace.Reason(mismatch.Reason), Message: mismatch.Message}, nil
-			}
-		}
-	}
-	gate := cmp.Or(s.options.Target.Gate, inplace.DefaultGate)
-	if s.options.AllowUngated || podview.HasGate(pod, gate) {
-		return inplace.Status{}, nil
-	}
-	plan, err := s.updater.Plan(ctx, pod, target)
-	if err != nil || len(plan.Restarts) == 0 {
-		return inplace.Status{}, err
-	}
-	return inplace.Status{Phase: inplace.NeedsRecreate, Reason: ReasonNoGate, Message: fmt.Sprintf(
-		"container %s would stop while the pod is ready; add the readiness gate %s to the template", plan.Restarts[0], gate)}, nil
-}
-
+// evict reads the pod first: the server charges a PodDisruptionBudget even for an eviction whose
+// preconditions then fail.
 func (s *set) evict(ctx context.Context, pod *corev1.Pod) error {
+	var live corev1.Pod
+	if err := s.live.Get(ctx, client.ObjectKeyFromObject(pod), &live); err != nil {
+		return err
+	}
+	if live.ResourceVersion != pod.ResourceVersion {
+		return apierrors.NewConflict(corev1.Resource("pods"), pod.Name, errors.New("it has changed since it was read"))
+	}
 	named := metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}
 	return s.cache.SubResource("eviction").Create(ctx, &corev1.Pod{ObjectMeta: named}, &policyv1.Eviction{
 		ObjectMeta:    named,

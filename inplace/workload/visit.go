@@ -3,11 +3,13 @@ package workload
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/podupdate/podupdate/inplace"
@@ -17,9 +19,12 @@ import (
 // createPeriod is how long the cache may take to show a pod that was created.
 const createPeriod = 10 * time.Second
 
-// visit does what can be done for one pod, and notes the outcome. An error stays with its pod.
+// visit does what can be done for one pod, and notes the outcome. An error holds up no other pod.
 func (p *pass) visit(ctx context.Context, m *member, turn bool) {
-	m.replace, m.pause, m.pausedAt, m.pausesEviction = false, nil, nil, false
+	m.replace, m.queue, m.pause, m.pausedAt, m.pausesEviction = false, first, nil, nil, false
+	if !turn {
+		m.queue = afterTurn
+	}
 	result, err := p.work(ctx, m, turn)
 	// What the caller has prepared for an eviction may be undone by the next visit.
 	m.resumed = ""
@@ -30,19 +35,27 @@ func (p *pass) visit(ctx context.Context, m *member, turn bool) {
 			m.pause, m.pausedAt = result.Pause, result.Pod
 		}
 	}
-	if m.started || result.Pod != nil && result.Pod.ResourceVersion != m.pod.ResourceVersion {
+	if wrote := result.Pod != nil && result.Pod.ResourceVersion != m.pod.ResourceVersion; wrote {
+		m.touched, m.unconfirmed, m.answered = p.now, true, result.Pod.ResourceVersion
+	} else if m.started {
 		m.touched = p.now
 	}
 	if err != nil {
-		result.Status = m.failure(ctx, result.Status, err)
+		// A write that got no answer may have landed.
+		m.unconfirmed, m.answered = m.pod != nil, ""
+		result.Status = p.failure(ctx, m, result.Status, err)
 	} else {
 		m.backoff = 0
 	}
 	if m.replace || result.Phase == inplace.Done || result.Phase == inplace.Ended || result.Reason == inplace.ReasonHeld {
 		m.started = false
 	}
-	if m.updated = result.Phase == inplace.Done && m.goal.role == updating; result.Phase == inplace.Done && !p.Eager && m.goal.role != leaving {
+	m.updated = result.Phase == inplace.Done && m.goal.role == updating && m.goal.target != nil
+	switch {
+	case result.Phase == inplace.Done && !p.Eager && m.goal.role.isReplica():
 		result.Status = p.health(m, result.Pod)
+	case result.Phase == inplace.Ended && m.pod.DeletionTimestamp != nil:
+		result.Status = p.terminating(m.pod)
 	}
 	p.note(m, result)
 }
@@ -51,8 +64,13 @@ func (p *pass) work(ctx context.Context, m *member, turn bool) (inplace.Result, 
 	switch {
 	case m.pod == nil:
 		return p.create(ctx, m)
+	case m.goal.role == stray:
+		return p.updater.Finish(ctx, m.pod, finishing(p.options))
 	case m.goal.target == nil:
 		result, err := p.updater.Finish(ctx, m.pod, p.options)
+		if m.goal.forbids && result.Phase != inplace.Ended {
+			result.Status = withRequeue(m.goal.verdict, result.RequeueAfter)
+		}
 		return result, cmp.Or(m.err, err)
 	case m.pod.DeletionTimestamp != nil:
 		// Hold writes nothing to a terminating pod, but ends its pre-pull.
@@ -68,9 +86,12 @@ func (p *pass) work(ctx context.Context, m *member, turn bool) (inplace.Result, 
 		return p.remove(ctx, m, m.pod, m.goal.verdict, turn)
 	}
 	result, err := p.update(ctx, m, turn)
+	var rewrite *rewriteError
 	switch {
+	case errors.As(err, &rewrite) && p.replaces && m.goal.role == updating:
+		return p.remove(ctx, m, result.Pod, rewrite.status(inplace.NeedsRecreate), turn)
 	case err != nil, result.Pause != nil:
-	case result.Phase == inplace.NeedsRecreate && m.goal.role == updating:
+	case result.Phase == inplace.NeedsRecreate && m.goal.role.getsTarget():
 		return p.remove(ctx, m, result.Pod, result.Status, turn)
 	case m.goal.verdict.Phase != "" && (result.Phase == inplace.Done || result.Phase == inplace.Ended):
 		result.Status = m.goal.verdict
@@ -106,6 +127,10 @@ func (p *pass) remove(ctx context.Context, m *member, pod *corev1.Pod, why inpla
 	if !turn {
 		return p.hold(ctx, m, pod, waiting)
 	}
+	if obstacle := p.obstacle(); m.goal.role.isReplica() && obstacle.ordinal < m.ordinal {
+		m.queue, waiting.Message = afterObstacle, waiting.Message+"; the set's controller would make no new one while "+obstacle.why
+		return p.hold(ctx, m, pod, waiting)
+	}
 	// The pause takes the pod's place in the budget too: a switchover needs the other pods.
 	pauses := slices.Contains(p.options.Pauses, inplace.PauseBeforeDrain) && m.resumed != pod.UID
 	spent, err := p.budget.Spend(pod, func() error {
@@ -117,9 +142,10 @@ func (p *pass) remove(ctx context.Context, m *member, pod *corev1.Pod, why inpla
 	if spent && pauses {
 		return p.hold(ctx, m, pod, p.pauseEviction(m, pod, waiting))
 	}
-	if apierrors.IsTooManyRequests(err) {
-		// This is how a PodDisruptionBudget refuses an eviction.
-		waiting.Message, spent, err = waiting.Message+"; "+err.Error(), false, nil
+	if cause, refused := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause); refused {
+		waiting.Message, spent, err = waiting.Message+"; "+cause.Message, false, nil
+	} else if refusal := p.budget.WhyHeld(pod); refusal != "" {
+		waiting.Message += "; " + refusal
 	}
 	if !spent || err != nil {
 		result, holdErr := p.hold(ctx, m, pod, waiting)
@@ -150,23 +176,54 @@ func (p *pass) pauseEviction(m *member, pod *corev1.Pod, waiting inplace.Status)
 // hold looks after the gate of a pod that cannot go on, so that it serves meanwhile.
 func (p *pass) hold(ctx context.Context, m *member, pod *corev1.Pod, why inplace.Status) (inplace.Result, error) {
 	result, err := p.updater.Hold(ctx, pod, m.goal.target)
-	why.RequeueAfter = sooner(why.RequeueAfter, result.RequeueAfter)
-	result.Status = why
+	result.Status = withRequeue(why, result.RequeueAfter)
 	return result, err
 }
 
-// failure is the status of a visit that ended in an error.
-func (m *member) failure(ctx context.Context, known inplace.Status, err error) inplace.Status {
+func withRequeue(status inplace.Status, after time.Duration) inplace.Status {
+	status.RequeueAfter = sooner(status.RequeueAfter, after)
+	return status
+}
+
+// failure is the status of a visit that ended in an error. known is the status that it had found by then.
+func (p *pass) failure(ctx context.Context, m *member, known inplace.Status, err error) inplace.Status {
 	if apierrors.IsConflict(err) || podadapter.IsPodMissing(err) || podadapter.IsPodReplaced(err) {
-		return inplace.Status{Phase: inplace.Waiting, Reason: inplace.ReasonPending, Message: "the cache is behind", RequeueAfter: time.Second}
+		return cacheIsBehind()
 	}
-	logr.FromContextOrDiscard(ctx).Error(err, "Cannot sync pod", "pod", m.name)
-	m.backoff = min(2*m.backoff+time.Second, time.Minute)
-	if known.Phase != inplace.Stalled {
-		known.Phase, known.Reason = inplace.Stalled, ReasonError
+	longest := time.Minute
+	if m.started {
+		// The pod may be drained, and gets to serve again only through a try that comes after its deadline.
+		longest = heldPeriod
+	}
+	m.backoff = min(2*m.backoff+time.Second, longest)
+	var rewrite *rewriteError
+	if errors.As(err, &rewrite) {
+		return withRequeue(rewrite.status(inplace.Stalled), m.backoff)
+	}
+	// A refused update is a verdict, and is in the result alone.
+	if p.err == nil && known.Reason != inplace.ReasonWriteDenied {
+		p.err = err
+	} else {
+		logr.FromContextOrDiscard(ctx).Error(err, "Cannot sync pod", "pod", m.name)
+	}
+	switch {
+	case known.Phase == inplace.Stalled:
+	case isRefusal(err):
+		known = inplace.Status{Phase: inplace.Stalled, Reason: ReasonError}
+	case known.Phase != inplace.NeedsRecreate && known.Phase != inplace.BlockedByPolicy:
+		known = inplace.Status{Phase: inplace.Waiting, Reason: ReasonError}
 	}
 	known.Message, known.RequeueAfter = err.Error(), m.backoff
 	return known
+}
+
+// isRefusal reports whether the server has turned a request down, and will do so again.
+func isRefusal(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+}
+
+func cacheIsBehind() inplace.Status {
+	return inplace.Status{Phase: inplace.Waiting, Reason: inplace.ReasonPending, Message: "the cache is behind", RequeueAfter: time.Second}
 }
 
 // note stores a visit's status, and tells the caller if it is a new one.

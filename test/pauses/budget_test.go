@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -31,7 +30,7 @@ type pair struct {
 	afterRead func()
 }
 
-func newPair(t testing.TB, books bool) *pair {
+func newPair(t testing.TB) *pair {
 	p := &pair{Rig: rig.New(t), t: t}
 	p.a, p.b = p.Start("a", template("v1"), true), p.Start("b", template("v1"), true)
 	p.guard = &policyv1.PodDisruptionBudget{
@@ -40,16 +39,14 @@ func newPair(t testing.TB, books bool) *pair {
 	}
 	require.NoError(t, p.Client.Create(p.Ctx, p.guard))
 	options := inplace.BudgetOptions{Selection: []client.ListOption{client.InNamespace(p.Namespace)}, DisruptionBudgets: true}
-	if books {
-		options.BookRestarts = p.Client
-	}
-	p.budget = inplace.NewBudget(watchedReader{p.Client, p}, options)
+	p.budget = inplace.NewBudget(watchedReader{p.Client, p.Client, p}, options)
 	p.awaitRoom()
 	return p
 }
 
 type watchedReader struct {
 	client.Reader
+	client.StatusClient
 	pair *pair
 }
 
@@ -92,7 +89,7 @@ func (p *pair) evictB(dryRun ...string) bool {
 
 func TestABookedRolloutKeepsEvictionsOut(t *testing.T) {
 	t.Parallel()
-	p := newPair(t, true)
+	p := newPair(t)
 	require.Equal(t, inplace.ReasonDraining, p.reconcile(p.refresh()[0], "v2").Reason)
 	assert.False(t, p.evictB(), "right after the gate has closed")
 
@@ -109,41 +106,26 @@ func TestABookedRolloutKeepsEvictionsOut(t *testing.T) {
 
 func TestAnEvictionThatComesFirstKeepsABookingOut(t *testing.T) {
 	t.Parallel()
-	p := newPair(t, true)
+	p := newPair(t)
 	p.afterRead = func() { require.True(t, p.evictB()) }
 	result := p.reconcile(p.refresh()[0], "v2")
 	assert.Equal(t, inplace.ReasonHeld, result.Reason)
 	assert.False(t, inplace.Unavailable(p.Read(p.a)))
 }
 
-// BenchmarkEvictionRace measures for how long after a drain has been decided the server would still
-// evict the only other pod. Each round calls its drain off again.
+// BenchmarkEvictionRace counts the drains after which the server would still evict the only other pod.
+// Each round calls its drain off again.
 func BenchmarkEvictionRace(b *testing.B) {
-	for name, books := range map[string]bool{"read": false, "booked": true} {
-		b.Run(name, func(b *testing.B) {
-			p := newPair(b, books)
-			var windows []time.Duration
-			lost := 0
-			for range b.N {
-				var read time.Time
-				p.afterRead = func() { read = time.Now() }
-				require.Equal(b, inplace.ReasonDraining, p.reconcile(p.refresh()[0], "v2").Reason)
-				var window time.Duration
-				for ; p.evictB(metav1.DryRunAll); time.Sleep(2 * time.Millisecond) {
-					window = time.Since(read)
-				}
-				if windows = append(windows, window); window > 0 {
-					lost++
-				}
-				p.reconcile(p.refresh()[0], "v1")
-				p.WaitForPod(b, p.a, "Ready", rig.IsReady)
-				p.awaitRoom()
-			}
-			slices.Sort(windows)
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(float64(lost), "rounds-open")
-			b.ReportMetric(float64(windows[b.N/2].Milliseconds()), "median-ms")
-			b.ReportMetric(float64(windows[b.N-1].Milliseconds()), "longest-ms")
-		})
+	p, open := newPair(b), 0
+	for range b.N {
+		require.Equal(b, inplace.ReasonDraining, p.reconcile(p.refresh()[0], "v2").Reason)
+		if p.evictB(metav1.DryRunAll) {
+			open++
+		}
+		p.reconcile(p.refresh()[0], "v1")
+		p.WaitForPod(b, p.a, "Ready", rig.IsReady)
+		p.awaitRoom()
 	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(open), "rounds-open")
 }

@@ -1,0 +1,113 @@
+package workload
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/condition"
+	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/record"
+	"github.com/podupdate/podupdate/storage"
+)
+
+// This file says what is to become of each pod of a StatefulSet or DaemonSet.
+
+func (s *set) goalOf(ctx context.Context, pod *corev1.Pod, update *inplace.Target) (goal, error) {
+	g := goal{target: update, role: s.roleOf(pod)}
+	label := pod.Labels[appsv1.ControllerRevisionHashLabelKey]
+	if g.role == staying && s.revisions[label] == s.update {
+		g.role = updating
+	}
+	var claims inplace.Status
+	if s.stateful != nil && g.role.isReplica() {
+		var err error
+		if claims, err = s.checkClaims(pod); err != nil {
+			return goal{role: g.role}, err
+		}
+		g.jams = claims.Phase != ""
+	}
+	// The set's controller creates pods with no stamp, so their revision has to stand in for one.
+	own, err := s.targetOf(s.revisions[label])
+	switch {
+	case err == nil && g.role == staying:
+		g.target = own.From(own)
+	case err == nil:
+		g.target = update.From(own)
+	case g.role == staying:
+		g.target = nil
+	case pod.Annotations[record.KeysOf(s.options.Target.Owner).Stamp] == "":
+		g.target, g.forbids = nil, true
+		g.verdict = inplace.Status{Phase: inplace.Stalled, Reason: ReasonError, Message: fmt.Sprintf("its revision %q: %v", label, err)}
+		return g, nil
+	}
+	if g.role != updating || podview.HasEnded(pod) {
+		return g, nil
+	}
+	if g.jams && s.revisions[label] == s.update && pod.CreationTimestamp.After(s.GetCreationTimestamp().Time) {
+		claims.Phase, g.forbids = inplace.Stalled, true
+		claims.Message += "; the set has made this pod, so admission has changed it and would change the next one too"
+	}
+	if g.verdict, err = cmp.Or(claims, s.checkService(pod)), nil; g.verdict.Phase == "" {
+		g.verdict, err = s.checkGate(ctx, pod, g.target)
+	}
+	if g.verdict.Phase == inplace.NeedsRecreate && s.options.Target.Policy == inplace.InPlaceOnly {
+		g.verdict.Phase, g.forbids = inplace.BlockedByPolicy, true
+	}
+	return g, err
+}
+
+func (s *set) roleOf(pod *corev1.Pod) role {
+	if s.stateful == nil {
+		return updating
+	}
+	switch index := ordinalOf(s.GetName(), pod.Name) - s.sequence.start; {
+	case 0 <= index && index < min(s.options.Partition, s.replicas):
+		return staying
+	case 0 <= index && index < s.replicas:
+		return updating
+	case s.sequence.ordered && !condition.IsTrue(pod, corev1.ContainersReady):
+		// The controller deletes from the highest ordinal down, but no unready pod while a lower one is unready too.
+		return stuck
+	}
+	return leaving
+}
+
+// checkClaims finds a pod that lacks a claim, as when its set was made anew with other claim templates.
+func (s *set) checkClaims(pod *corev1.Pod) (inplace.Status, error) {
+	claims, err := storage.CheckStatefulSet(pod, s.stateful, storage.Cluster{})
+	for _, mismatch := range claims.Mismatches {
+		if mismatch.Action == storage.RecreatePod {
+			return inplace.Status{Phase: inplace.NeedsRecreate, Reason: inplace.Reason(mismatch.Reason), Message: mismatch.Message}, nil
+		}
+	}
+	return inplace.Status{}, err
+}
+
+// checkService finds a pod whose set was made anew with another serviceName. That of a set never
+// changes, so a younger pod differs only by admission.
+func (s *set) checkService(pod *corev1.Pod) inplace.Status {
+	if s.stateful == nil || pod.Spec.Subdomain == s.stateful.Spec.ServiceName || !pod.CreationTimestamp.Before(&s.stateful.CreationTimestamp) {
+		return inplace.Status{}
+	}
+	return inplace.Status{Phase: inplace.NeedsRecreate, Reason: inplace.ReasonImmutableField, Message: fmt.Sprintf(
+		"spec.subdomain: it is %q, and the set's serviceName is %q; cannot change on a running pod", pod.Spec.Subdomain, s.stateful.Spec.ServiceName)}
+}
+
+// checkGate finds a pod that has to restart, and cannot be drained.
+func (s *set) checkGate(ctx context.Context, pod *corev1.Pod, target *inplace.Target) (inplace.Status, error) {
+	gate := cmp.Or(s.options.Target.Gate, inplace.DefaultGate)
+	if s.options.AllowUngated || podview.HasGate(pod, gate) {
+		return inplace.Status{}, nil
+	}
+	plan, err := s.updater.Plan(ctx, pod, target)
+	if err != nil || len(plan.Restarts) == 0 {
+		return inplace.Status{}, err
+	}
+	return inplace.Status{Phase: inplace.NeedsRecreate, Reason: ReasonNoGate, Message: fmt.Sprintf(
+		"container %s would stop while the pod is ready; add the readiness gate %s to the template", plan.Restarts[0], gate)}, nil
+}
