@@ -3,6 +3,7 @@
 package workload
 
 import (
+	"bytes"
 	"context"
 	"flag"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -62,10 +64,48 @@ var rolled = flag.Int("rolled", 1000, "how many pods BenchmarkScale updates; a p
 // spent. Both sizes have the same maxUnavailable: a percentage would hide the cost of a pass.
 func BenchmarkScale(b *testing.B) {
 	log.SetLogger(logr.Discard())
-	binary := operator.Build(b, source)
-	for _, pods := range []int{1000, 10000} {
-		b.Run(fmt.Sprint("pods=", pods), func(b *testing.B) { measureScale(b, binary, pods) })
+	for _, changed := range []bool{true, false} {
+		binary := buildMeasured(b, changed)
+		for _, pods := range []int{1000, 10000} {
+			b.Run(fmt.Sprintf("Changed=%t/pods=%d", changed, pods), func(b *testing.B) { measureScale(b, binary, pods) })
+		}
 	}
+}
+
+// buildMeasured builds the example so that it collects its garbage on SIGUSR1, with or without its call of Changed.
+func buildMeasured(b *testing.B, changed bool) (binary string) {
+	const call = "r.roller.Changed(set, pod.GetName())"
+	original, err := filepath.Abs(source + "/reconciler.go")
+	require.NoError(b, err)
+	text, err := os.ReadFile(original)
+	require.NoError(b, err)
+	require.Contains(b, string(text), call)
+	if !changed {
+		text = bytes.ReplaceAll(text, []byte(call), nil)
+	}
+	dir, collector := b.TempDir(), filepath.Join(filepath.Dir(original), "collect.go")
+	for name, content := range map[string]string{
+		"reconciler.go": string(text),
+		"collect.go": `package main; import ("os"; "os/signal"; "runtime"; "syscall")
+			func init() { c := make(chan os.Signal, 1); signal.Notify(c, syscall.SIGUSR1); go func() { for range c { runtime.GC() } }() }`,
+		"overlay.json": fmt.Sprintf(`{"Replace": {%q: %q, %q: %q}}`, original, dir+"/reconciler.go", collector, dir+"/collect.go"),
+	} {
+		require.NoError(b, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+	}
+	out, err := exec.Command("go", "build", "-buildvcs=false", "-overlay", dir+"/overlay.json", "-o", dir+"/controller", source).CombinedOutput()
+	require.NoError(b, err, "%s", out)
+	return dir + "/controller"
+}
+
+// liveHeap returns the bytes that are left after two collections, since a pool outlasts one.
+func liveHeap(b *testing.B, pid int, address string) float64 {
+	const collections = "go_gc_duration_seconds_count"
+	for range 2 {
+		before := operator.Scrape(b, address)(collections)
+		require.NoError(b, syscall.Kill(pid, syscall.SIGUSR1))
+		require.Eventually(b, func() bool { return operator.Scrape(b, address)(collections) > before }, patience, time.Second)
+	}
+	return operator.Scrape(b, address)("go_memstats_heap_alloc_bytes")
 }
 
 func measureScale(b *testing.B, binary string, pods int) {
@@ -115,7 +155,9 @@ func measureScale(b *testing.B, binary string, pods int) {
 	b.ReportMetric(float64(requests)/updates, "requests/pod")
 	b.ReportMetric((userCPU(b, pid)-cpu).Seconds()*1000/updates, "user-cpu-ms/pod")
 	b.ReportMetric((after(allocated)-before(allocated))/1024/updates, "allocated-KiB/pod")
-	b.ReportMetric(after("go_memstats_next_gc_bytes")/2/1024/float64(pods), "live-heap-KiB/pod")
+	heap := liveHeap(b, pid, address) / 1024 / float64(pods)
+	b.ReportMetric(heap, "live-heap-KiB/pod")
+	assert.Less(b, heap, 25.0, "KiB of live heap for each pod")
 	b.ReportMetric(after("process_resident_memory_bytes")/1024/float64(pods), "resident-KiB/pod")
 	restarts := slices.DeleteFunc(c.Kubelet().TakeEvents(), func(e fake.Event) bool { return e.Started || e.Cause != fake.CauseSpecChange || e.PodReady })
 	assert.Equal(b, b.N*(pods-kept), len(restarts), "containers that stopped out of service")

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/ptr"
 )
@@ -26,6 +27,8 @@ type observer struct {
 	// members are the pods that were ready at the start.
 	members []string
 	seen
+	// fewest is the lowest number of pods that were ready at once, whatever their names.
+	fewest int
 	// ended says that the watch has broken off, so that nothing it reports can be relied on.
 	ended bool
 }
@@ -51,7 +54,7 @@ func (s *set) observe() *observer {
 		}
 		return len(o.members) == s.replicas
 	})
-	o.mostDown = 0
+	o.mostDown, o.fewest = 0, s.replicas
 	watcher, err := api.Watch(s.ctx, metav1.ListOptions{ResourceVersion: version})
 	require.NoError(s.t, err)
 	s.t.Cleanup(watcher.Stop)
@@ -96,7 +99,22 @@ func (o *observer) see(slice *discoveryv1.EndpointSlice, exists bool) {
 			down++
 		}
 	}
-	o.mostDown = max(o.mostDown, down)
+	o.mostDown, o.fewest = max(o.mostDown, down), min(o.fewest, o.ready())
+}
+
+func (o *observer) ready() int {
+	names := sets.New[string]()
+	for _, ready := range o.slices {
+		names.Insert(ready...)
+	}
+	return names.Len()
+}
+
+// serving returns how many pods are ready now, and the fewest that have been.
+func (o *observer) serving() (now, fewest int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.ready(), o.fewest
 }
 
 func (o *observer) isReady(pod string) bool {

@@ -18,6 +18,7 @@ import (
 	eventsv1 "k8s.io/api/events/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -48,13 +49,15 @@ type set struct {
 	kind, namespace string
 	object          *unstructured.Unstructured
 	replicas        int
+	inPlace         bool
 	// journal is the directory on the node in which containers note that they were told to stop.
 	journal string
 }
 
-// newSet takes the replicas of a DaemonSet to be 1.
-func newSet(t testing.TB, c *cluster.Cluster, kind string, replicas int, inPlace bool) *set {
-	s := &set{Cluster: c, t: t, ctx: cluster.Context(t), kind: kind, namespace: c.Namespace(t), replicas: replicas, journal: t.TempDir()}
+// newSet takes a DaemonSet's replicas to be the number of its nodes. Each patch is a strategic merge
+// patch of the set, in YAML.
+func newSet(t testing.TB, c *cluster.Cluster, kind string, replicas int, inPlace bool, patches ...string) *set {
+	s := &set{Cluster: c, t: t, ctx: cluster.Context(t), kind: kind, namespace: c.Namespace(t), replicas: replicas, inPlace: inPlace, journal: t.TempDir()}
 	own, strategy, gates := "", "RollingUpdate", "[]"
 	if kind == "StatefulSet" {
 		own = fmt.Sprintf("replicas: %d\n  serviceName: web\n  podManagementPolicy: Parallel", replicas)
@@ -83,15 +86,27 @@ spec:
           command: [sh, -c, "trap 'echo $HOSTNAME >>/journal/stops; exit 0' TERM; sleep 86400 & wait"]
           volumeMounts: [{name: journal, mountPath: /journal}]
           resources: {requests: {cpu: 10m, memory: 16Mi}, limits: {cpu: 200m, memory: 64Mi}}
-`, kind, inPlace, own, strategy, gates, s.journal, cluster.Image("v1")))
+`, kind, inPlace, own, strategy, gates, s.journal, cluster.Image("v1")), patches...)
 	// Otherwise the set would replace the pods that the namespace's clean-up deletes.
-	t.Cleanup(func() { assert.NoError(t, c.Client.Delete(context.Background(), s.object)) })
+	t.Cleanup(func() { assert.NoError(t, client.IgnoreNotFound(c.Client.Delete(context.Background(), s.object))) })
 	return s
 }
 
-func (s *set) create(text string) *unstructured.Unstructured {
-	object := &unstructured.Unstructured{}
-	require.NoError(s.t, yaml.Unmarshal([]byte(text), object))
+func toJSON(t testing.TB, text string) []byte {
+	data, err := yaml.YAMLToJSON([]byte(text))
+	require.NoError(t, err)
+	return data
+}
+
+// create takes patches only for a set.
+func (s *set) create(text string, patches ...string) *unstructured.Unstructured {
+	object, data := &unstructured.Unstructured{}, toJSON(s.t, text)
+	for _, patch := range patches {
+		var err error
+		data, err = strategicpatch.StrategicMergePatch(data, toJSON(s.t, patch), appsv1.StatefulSet{})
+		require.NoError(s.t, err)
+	}
+	require.NoError(s.t, object.UnmarshalJSON(data))
 	object.SetNamespace(s.namespace)
 	require.NoError(s.t, s.Client.Create(s.ctx, object))
 	return object
@@ -99,9 +114,11 @@ func (s *set) create(text string) *unstructured.Unstructured {
 
 // patch takes a strategic merge patch of the spec, in YAML.
 func (s *set) patch(spec string) {
-	patch, err := yaml.YAMLToJSON([]byte("spec: " + spec))
-	require.NoError(s.t, err)
-	require.NoError(s.t, s.Client.Patch(s.ctx, s.object, client.RawPatch(types.StrategicMergePatchType, patch)))
+	s.patchObject(s.object, "spec: "+spec)
+}
+
+func (s *set) patchObject(object client.Object, patch string) {
+	require.NoError(s.t, s.Client.Patch(s.ctx, object, client.RawPatch(types.StrategicMergePatchType, toJSON(s.t, patch))))
 }
 
 func (s *set) patchContainer(fields string) {
@@ -164,12 +181,16 @@ func (s *set) assertRuns(content string) {
 	}
 }
 
+func (s *set) events() []eventsv1.Event {
+	var list eventsv1.EventList
+	require.NoError(s.t, s.Client.List(s.ctx, &list, client.InNamespace(s.namespace)))
+	return list.Items
+}
+
 func (s *set) waitForEvent(reason, text string) {
 	s.t.Helper()
 	s.eventually("an event with reason "+reason+" about "+text, func() bool {
-		var list eventsv1.EventList
-		require.NoError(s.t, s.Client.List(s.ctx, &list, client.InNamespace(s.namespace)))
-		return slices.ContainsFunc(list.Items, func(e eventsv1.Event) bool {
+		return slices.ContainsFunc(s.events(), func(e eventsv1.Event) bool {
 			return e.Regarding.Kind == s.kind && e.Reason == reason && strings.Contains(e.Note, text)
 		})
 	})
