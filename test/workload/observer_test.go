@@ -3,6 +3,7 @@
 package workload
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,6 +30,8 @@ type observer struct {
 	seen
 	// fewest is the lowest number of pods that were ready at once, whatever their names.
 	fewest int
+	// lowPoint says when that was, and what the slices held.
+	lowPoint string
 	// ended says that the watch has broken off, so that nothing it reports can be relied on.
 	ended bool
 }
@@ -99,7 +102,9 @@ func (o *observer) see(slice *discoveryv1.EndpointSlice, exists bool) {
 			down++
 		}
 	}
-	o.mostDown, o.fewest = max(o.mostDown, down), min(o.fewest, o.ready())
+	if o.mostDown = max(o.mostDown, down); o.ready() < o.fewest {
+		o.fewest, o.lowPoint = o.ready(), fmt.Sprint(time.Now().Format(time.StampMilli), " ", o.slices)
+	}
 }
 
 func (o *observer) ready() int {

@@ -221,6 +221,9 @@ func halfOfThree(s *side) {
 func deadNode(s *side) {
 	s.nodes[0].stop()
 	s.awaitDown(1)
+	// The pod is to be down beforehand. The twin's controller shares its cache with that of the
+	// EndpointSlices, and so knows by now. The roller has its own.
+	s.stalls("PodUnavailable", "")
 	if !s.inPlace {
 		s.patch("{updateStrategy: {rollingUpdate: {maxUnavailable: 25%}}}")
 	}

@@ -92,6 +92,9 @@ func (st story) run(t *testing.T, c *cluster.Cluster, binary, token string) {
 				st.act(s)
 				s.observer.report(s.set)
 				_, *fewest[inPlace] = s.observer.serving()
+				s.observer.mu.Lock()
+				t.Logf("the story began at %s; the fewest pods served at %s", s.began.Format(time.StampMilli), s.observer.lowPoint)
+				s.observer.mu.Unlock()
 				// Kubernetes tells of each entry in a PodDisruptionBudget that it has had to let expire.
 				assert.False(t, slices.ContainsFunc(s.events(), func(e eventsv1.Event) bool { return e.Reason == "NotDeleted" }), "a budget was blocked for two minutes")
 			})
