@@ -93,3 +93,32 @@ func TestThePodsOwnSizeIsDoneHoweverItsCgroupShowsIt(t *testing.T) {
 		}
 	}
 }
+
+func TestOnANewerKubeletOnlyALostSandboxCastsDoubtOnARaise(t *testing.T) {
+	raising := func() *rig {
+		r := newRig(t, fake.Options{Version: "1.37"}).start(limited(spec("initContainers: null"))...)
+		r.pass(time.Second)
+		r.aim(a(limits(moreMemory))).send()
+		return r
+	}
+	r := raising()
+	r.crash("a")
+	r.move(fake.Observe)
+	r.finishesTruly()
+
+	r = raising()
+	require.NoError(t, r.Kubelet().KillSandbox(r.key))
+	r.move(fake.Observe, fake.Publish)
+	r.reaches(inplace.Stalled, inplace.ReasonLimitInDoubt)
+	podLimits := r.truth("a").PodLimits
+	require.Equal(t, "144Mi", podLimits.Memory().String())
+}
+
+func TestALimitThatGoesDownAndBackUnderABadTagIsInForceAtDone(t *testing.T) {
+	r := newRig(t, fake.Options{Version: "1.37"}).start(limited()...)
+	r.aim(a(image("bad"))).reaches(inplace.Stalled, inplace.ReasonImagePullFailed)
+	r.aim(a(image("bad") + ", " + limits("memory: 64Mi"))).send()
+	r.pass(time.Minute)
+	r.aim(a(image("bad"))).run()
+	r.aim(a(image("2"))).finishesTruly()
+}

@@ -21,7 +21,9 @@ func (o *observer) followRaises(c podview.Container, status *corev1.ContainerSta
 		switch {
 		case !podview.Below(raise.From, wanted[limit]):
 			o.draft.EndRaise(c.Name, limit)
-		case o.entry(c).Resize == nil:
+		case o.entry(c).Resize == nil, raise.ContainerID != "" && raise.ContainerID == podview.SandboxOf(o.pod):
+		case podview.IsSandbox(raise.ContainerID):
+			o.draft.AimRaise(c.Name, limit, "")
 		case o.wasStoppedFor(raise, c, status):
 			o.draft.EndRaise(c.Name, limit)
 		case !podview.IsRunning(status):
@@ -45,14 +47,16 @@ func (o *observer) wasStoppedFor(raise *record.Raise, c podview.Container, statu
 }
 
 // judgeRaises is for a resize that has ended. A raise has reached the pod's cgroup if the kubelet
-// resized the container that it was aimed at, or stopped that container to do so.
+// resized the container that it was aimed at, or stopped that container to do so, or if the sandbox
+// that it was aimed at is still there.
 func (o *observer) judgeRaises(c podview.Container, status *corev1.ContainerStatus) {
 	last := ptr.Deref(status.LastTerminationState.Terminated, corev1.ContainerStateTerminated{})
 	restartedForIt := o.entry(c).Restart != nil && !o.entry(c).Restart.ChangesImage() && !podview.WasFoundDead(o.pod, status)
 	for _, limit := range podview.Limits() {
 		switch raise := o.entry(c).Raise(limit); {
 		case raise == nil || raise.ContainerID == "":
-		case raise.ContainerID == status.ContainerID, raise.ContainerID == last.ContainerID && restartedForIt && raise.PodIP == o.pod.Status.PodIP:
+		case raise.ContainerID == status.ContainerID, raise.ContainerID == podview.SandboxOf(o.pod),
+			raise.ContainerID == last.ContainerID && restartedForIt && raise.PodIP == o.pod.Status.PodIP:
 			o.draft.EndRaise(c.Name, limit)
 		default:
 			o.draft.AimRaise(c.Name, limit, "")

@@ -51,7 +51,7 @@ func (o *observer) observeRestart(c podview.Container, status *corev1.ContainerS
 	if restart.HasLanded() && o.stoppedOneInBetween(c, status) {
 		o.draft.FirstSpecLeft(c)
 	}
-	if restart.Stage != Pending && o.mayInheritStart(c, status) {
+	if restart.Stage != Pending && o.mayInheritStart(c) {
 		restart, waiting = o.awaitStartupProbe(c, status, restart, waiting)
 	}
 	crashed := o.entry(c).Restart.HasCrashed(status)

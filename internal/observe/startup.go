@@ -18,9 +18,8 @@ import (
 
 // mayInheritStart reports whether status may say of c what was true of the container before it. The
 // kubelet shows one that an agent has stopped as exited, which leaves nothing to inherit.
-func (o *observer) mayInheritStart(c podview.Container, status *corev1.ContainerStatus) bool {
-	r := o.entry(c).Restart
-	return c.StartupProbe != nil && !o.options.TrustStarted && !r.Agent && status.ContainerID != r.ContainerID
+func (o *observer) mayInheritStart(c podview.Container) bool {
+	return c.StartupProbe != nil && !o.options.TrustStarted && !o.entry(c).Restart.Agent
 }
 
 // awaitStartupProbe adds that doubt to the judgement of a restart whose container runs.

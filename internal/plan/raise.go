@@ -12,26 +12,29 @@ import (
 	"github.com/podupdate/podupdate/internal/record"
 )
 
-// checkRaises finds out whether the kubelet can lose a raise. One whose version is unknown is taken to.
+// checkRaises finds out whether the kubelet keeps a raise. One whose version is unknown is taken not to.
 func (p *planner) checkRaises() {
-	raises := slices.ContainsFunc(p.Containers, func(c *Container) bool { return len(p.podLimitsRaisedBy(c)) > 0 })
+	raises := slices.ContainsFunc(p.Containers, func(c *Container) bool { return len(p.PodLimitsRaisedBy(c)) > 0 })
 	if !raises || slices.ContainsFunc(p.Changes, func(c Change) bool { return c.Effect == EffectRecreate }) {
 		return
 	}
 	p.Wants.Kubelet = p.Wants.Kubelet || p.cluster.WantsKubelet(kuberules.MayKeepRaises)
-	p.keepsRaises = p.cluster.Kubelet != nil && kuberules.KeepsRaises(p.cluster.Kubelet)
+	if p.cluster.Kubelet != nil && kuberules.KeepsRaises(p.cluster.Kubelet) {
+		p.RaisesIn = podview.SandboxOf(p.pod)
+	}
 }
 
-// RaisedLimits returns the higher limits of c that the kubelet loses unless c runs: see [record.Raise].
+// RaisedLimits returns the higher limits of c that have to wait until c runs: see [record.Raise]. A kubelet
+// that keeps raises goes by the size of the container's last start, so one that it cannot start waits too.
 func (w *Work) RaisedLimits(c *Container) []podview.Slot {
-	if w.keepsRaises {
+	if w.RaisesIn != "" && !c.GetsNewContent() && w.loops(c.Container, &w.record) {
 		return nil
 	}
-	return w.podLimitsRaisedBy(c)
+	return w.PodLimitsRaisedBy(c)
 }
 
-// podLimitsRaisedBy returns the limits of c that rise in the pod's own cgroup too.
-func (w *Work) podLimitsRaisedBy(c *Container) (limits []podview.Slot) {
+// PodLimitsRaisedBy returns the limits of c that rise in the pod's own cgroup too.
+func (w *Work) PodLimitsRaisedBy(c *Container) (limits []podview.Slot) {
 	for _, limit := range podview.Limits() {
 		// A limit in spec.resources sets that cgroup by itself, and an init container may never run again.
 		if w.wholeAfter().Has(limit) || c.RunsOnce() {
@@ -59,13 +62,8 @@ func (w *Work) downAtOldSize(r *record.Record) (obstacles []Change) {
 		return nil
 	}
 	for c := range podview.Containers(&w.pod.Spec) {
-		status := podview.StatusOf(w.pod, c.Name)
-		if !podview.CannotStayUp(w.pod, status) {
-			continue
-		}
-		entry := r.Container(c.Name)
-		if !crashMayBeOld(c, status, entry.Restart) && w.needsHigherLimit(c, entry) {
-			_, why := podview.WhyDown(status)
+		if w.loops(c, r) && w.needsHigherLimit(c, r.Container(c.Name)) {
+			_, why := podview.WhyDown(podview.StatusOf(w.pod, c.Name))
 			if w.Wants.Kubelet {
 				why += ". A kubelet that is known to be new enough does better: set Options.KubeletVersion"
 			}
@@ -74,6 +72,12 @@ func (w *Work) downAtOldSize(r *record.Record) (obstacles []Change) {
 		}
 	}
 	return obstacles
+}
+
+// loops reports whether c keeps failing on the image in its spec.
+func (w *Work) loops(c podview.Container, r *record.Record) bool {
+	status := podview.StatusOf(w.pod, c.Name)
+	return podview.CannotStayUp(w.pod, status) && !crashMayBeOld(c, status, r.Container(c.Name).Restart)
 }
 
 // crashMayBeOld reports whether a crash in the status may be that of an image which has been replaced.

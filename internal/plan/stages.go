@@ -94,7 +94,7 @@ func (w *Work) cpuMend(c *Container) *Container {
 }
 
 func (w *Work) raisesCPU(c *Container) bool {
-	return slices.Contains(w.podLimitsRaisedBy(c), podview.CPULimit)
+	return slices.Contains(w.PodLimitsRaisedBy(c), podview.CPULimit)
 }
 
 // mayReadSizes goes by the spec, so that values which the caller lets go stale count too.

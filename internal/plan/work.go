@@ -26,6 +26,8 @@ type Work struct {
 	Deadline    int64
 	// Containers is in the pod's order. [podview.Whole] is among them if spec.resources changes.
 	Containers []*Container
+	// RaisesIn names the pod's sandbox if the kubelet keeps a raise for as long as that lasts.
+	RaisesIn string
 
 	// Readers are the containers whose env vars or mounts read a value that changes.
 	Readers []Reader
@@ -52,8 +54,6 @@ type Work struct {
 	wholeBefore podview.Amounts
 	// templateChanged tells the template's own changes from the labels that go along.
 	templateChanged bool
-	// keepsRaises says that a higher limit reaches the pod's cgroup whether or not its container runs.
-	keepsRaises bool
 	// unknown is a missing capability. It matters only if nothing else forces recreation.
 	unknown error
 }

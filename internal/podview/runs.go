@@ -173,6 +173,19 @@ func WasStoppedForSpec(pod *corev1.Pod, c Container, status *corev1.ContainerSta
 	return status.LastTerminationState.Terminated != nil && !ExitedAbruptly(status) && !otherCause
 }
 
+const sandboxPrefix = "sandbox@"
+
+// SandboxOf names the pod's sandbox by the time at which it became ready. It is empty if there is none.
+func SandboxOf(pod *corev1.Pod) string {
+	if !condition.IsTrue(pod, corev1.PodReadyToStartContainers) {
+		return ""
+	}
+	return sandboxPrefix + condition.Get(pod, corev1.PodReadyToStartContainers).LastTransitionTime.UTC().Format(time.RFC3339)
+}
+
+// IsSandbox tells such a name from a container's ID.
+func IsSandbox(name string) bool { return strings.HasPrefix(name, sandboxPrefix) }
+
 // sandboxMovedSinceExit reports whether the pod has lost or got a sandbox since the container's last run.
 func sandboxMovedSinceExit(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
 	return movedSinceExit(pod, corev1.PodReadyToStartContainers, status.LastTerminationState.Terminated)

@@ -10,14 +10,16 @@ import (
 
 // A pod has a cgroup of its own around those of its containers. The kubelet raises that cgroup's
 // limit only while it resizes a container that runs (kubernetes/kubernetes#138760), and status shows
-// the new size either way. So the record follows each raise until it is known to have got there.
+// the new size either way. Newer kubelets also raise it when they start a container at a new size, but not
+// in a new sandbox. So the record follows each raise until it is known to have got there.
 
 // A Raise is a higher limit that the pod's cgroup may not have. One that outlasts its resize is in
 // doubt for good, or until that limit is resized again.
 type Raise struct {
 	// From is the limit that the pod's cgroup is known to allow for.
 	From string `json:"from"`
-	// ContainerID names the running container that the resize is to reach. It is empty if there is none.
+	// ContainerID names the running container that the resize is to reach, or on a newer kubelet the sandbox:
+	// see [podview.SandboxOf]. It is empty if there is none.
 	ContainerID string `json:"containerID,omitempty"`
 	// PodIP is the pod's address when the raise was asked. A new sandbox mostly has another.
 	PodIP string `json:"podIP,omitempty"`

@@ -17,11 +17,17 @@ func (c *chooser) noteResizes(resizes []*plan.Container) {
 		if work.RestartsForResize && c.draft.Container(work.Name).Restart.ChangesImage() && c.Facts.RestartOf(work.Name).HasLanded() {
 			// The new image runs, be it ready or not. What is awaited from here on is the resize's restart.
 			c.draft.Restarted(work.Container, work.Status)
+			if c.Facts.RestartOf(work.Name).Starting {
+				// Its startup probe is still awaited if the resize is called off.
+				c.draft.AwaitRestart(work.Name, record.RestartOf(work.Status))
+			}
 		}
 		c.draft.AskResize(work.Status, podview.SizeOf(c.Pod, work.Container), work.To, work.RestartsForResize)
 		c.noteIfUnseen(work)
-		for _, limit := range c.Work.RaisedLimits(work) {
-			c.draft.AskRaise(work.Status, c.Pod.Status.PodIP, limit, work.From[limit])
+		for _, limit := range c.Work.PodLimitsRaisedBy(work) {
+			if c.draft.AskRaise(work.Status, c.Pod.Status.PodIP, limit, work.From[limit]); c.Work.RaisesIn != "" {
+				c.draft.AimRaise(work.Name, limit, c.Work.RaisesIn)
+			}
 		}
 	}
 	c.dateRaises(resizes)

@@ -20,6 +20,7 @@ func TestRareSequences(t *testing.T) {
 		"an agent's restart follows one that has to be proven":                    92915,
 		"a label goes back just after the agent's restart":                        103002,
 		"a restarting raise follows an image that has arrived, but is not ready":  1815,
+		"a resize is called off while the new image has yet to start":             22877,
 		"a recorded resize is sent although another is unfinished":                3048,
 		"a raise replaces a resize that the node has no room for":                 3410,
 		"another container's trouble casts no doubt on a raise":                   6432,

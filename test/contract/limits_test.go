@@ -94,6 +94,39 @@ func raisedWithAnImage(t *testing.T, s *stage) {
 	assert.Equal(t, s.afterARaise(), s.memoryLimit(pod.Pod))
 }
 
+func raisedBeforeTheFirstStart(t *testing.T, s *stage) {
+	pod := s.start("", s.image("missing", fake.Image{Unpullable: true}), limited).await(cannotPull)
+	pod.setLimits("memory: 64Mi").awaitSync().stays("", moment).setImage(s.image("v1", fake.Image{})).await(`Ready`)
+	assert.Equal(t, s.afterARaise(), s.memoryLimit(pod.Pod))
+}
+
+func raisedBehindAnInitContainer(t *testing.T, s *stage) {
+	init := `initContainers: [{name: init, image: "` + s.image("missing", fake.Image{Unpullable: true}) + `", command: [sleep, "0"], ` + limited + `}],`
+	v1 := s.image("v1", fake.Image{})
+	pod := s.start(init, v1, limited).await(`PodInitializing`).stays("", moment)
+	pod.setLimits("memory: 64Mi").awaitSync().stays("", moment).patch(`spec: {initContainers: [{name: init, image: "` + v1 + `"}]}`).await(`Ready`)
+	assert.Equal(t, s.afterARaise(), s.memoryLimit(pod.Pod))
+}
+
+func loweredAndRaisedWhileDown(t *testing.T, s *stage) {
+	if s.server.minor < 34 {
+		t.Skip("before 1.34 the server refuses to lower a memory limit")
+	}
+	pod := s.start("", s.image("v1", fake.Image{}), limited).await(`Ready restarts=0`)
+	pod.setImage(s.image("missing", fake.Image{Unpullable: true})).prod(cannotPull)
+	pod.setLimits("memory: 24Mi").awaitSync().stays("", moment).setLimits("memory: 32Mi").awaitSync()
+	pod.setImage(s.image("v2", fake.Image{})).await(`Ready restarts=1`).awaitLimit(corev1.ResourceMemory, "32Mi")
+	assert.Equal(t, s.server.keepsRaises(), s.memoryLimit(pod.Pod) == 24*mebibyte)
+}
+
+func raisedWithASandbox(t *testing.T, s *stage) {
+	pod := s.start("", s.image("v1", fake.Image{StopTime: slow}), limited).await(`Ready restarts=0`)
+	pod.setImage(s.image("v2", fake.Image{})).awaitSync().setLimits("memory: 64Mi")
+	s.killSandbox(pod.Pod)
+	pod.await(`Ready.* restarts=[1-9]`).awaitLimit(corev1.ResourceMemory, "64Mi").stays(`Ready`, moment)
+	assert.Equal(t, 32*mebibyte, s.memoryLimit(pod.Pod))
+}
+
 func raisedByARestart(t *testing.T, s *stage) {
 	pod := s.start("", s.image("v1", fake.Image{}), limited+`, resizePolicy: [{resourceName: memory, restartPolicy: RestartContainer}]`).await(`Ready`)
 	pod.setLimits("memory: 64Mi").await(`Ready restarts=1`).awaitLimit(corev1.ResourceMemory, "64Mi")

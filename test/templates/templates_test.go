@@ -104,9 +104,11 @@ func TestAnInitContainerDoesNotRunAgain(t *testing.T) {
 func TestAnInitContainersSizeCanBeLeft(t *testing.T) {
 	size := func(cpu string) string { return "resources: {requests: {cpu: " + cpu + "}}" }
 	s := start(t, 33, app(size("10m")), initial(image("v1")+", command: [cat, /version], "+size("10m")))
-	s.refuses(inplace.ReasonResizeUnsupported, app(size("20m")), initial(size("20m")))
+	if s.Minor < 36 {
+		s.refuses(inplace.ReasonResizeUnsupported, app(size("20m")), initial(size("20m")))
+	}
 	s.options.IgnoreInitResources = true
-	s.update()
+	s.update(app(size("20m")), initial(size("20m")))
 	require.Equal(t, "20m", podview.StatusOf(s.pod, "app").Resources.Requests.Cpu().String())
 	require.Equal(t, "10m", s.pod.Spec.InitContainers[0].Resources.Requests.Cpu().String())
 	require.Equal(t, inplace.UpToDate, s.plan().Verdict)

@@ -12,7 +12,7 @@ import (
 
 // A pod has a cgroup of its own around those of its containers. The kubelet sets its limits when
 // it admits the pod, and afterwards only while it resizes a container that runs, or spec.resources.
-// Newer kubelets also set them when they start a container at a new size.
+// Newer kubelets also set them when they start a container at a new size, unless the sandbox is new too.
 
 // podLimit is the pod's own limit or else the most that the containers are allowed at one time,
 // which is zero if one has no limit.

@@ -12,10 +12,10 @@ import (
 
 // containerState is one container of a pod, across its restarts.
 type containerState struct {
-	spec          *corev1.Container // in the pod as last observed
-	init, sidecar bool
-	allocated     corev1.ResourceRequirements
-	cgroup        corev1.ResourceRequirements // allocated, with the limits that it inherits from the pod
+	spec                *corev1.Container // in the pod as last observed
+	init, sidecar       bool
+	admitted, allocated corev1.ResourceRequirements
+	cgroup              corev1.ResourceRequirements // allocated, with the limits that it inherits from the pod
 
 	run          *containerRun // the latest, running or not
 	previous     *corev1.ContainerStateTerminated

@@ -161,6 +161,9 @@ func (k *Kubelet) admit(p *podState) bool {
 	k.serial++
 	p.admitted, p.address = true, podAddress(k.serial)
 	p.allocate(want)
+	for _, c := range p.containers {
+		c.admitted = c.allocated
+	}
 	p.setCgroup()
 	k.mountMemoryVolumes(p)
 	return true

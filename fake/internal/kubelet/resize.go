@@ -116,7 +116,10 @@ func (c *containerState) awaitsResize() bool {
 }
 
 func (c *containerState) startsAtNewSize() bool {
-	return c.run != nil && !kube.SameResources(c.run.resources, c.allocated)
+	if c.run == nil {
+		return !kube.SameResources(c.admitted, c.allocated)
+	}
+	return !kube.SameResources(c.run.resources, c.allocated)
 }
 
 func (p *podState) awaitsResize() bool {

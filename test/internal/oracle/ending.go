@@ -144,7 +144,7 @@ func (p *Pod) needsNewPod() bool {
 }
 
 // diedAroundARaise reports whether, since the last Done, a limit was raised and a container could go
-// down without the kubelet meaning it to. That matters only where the kubelet may lose the raise.
+// down without the kubelet meaning it to. On a kubelet that keeps raises, only a lost sandbox counts.
 func (p *Pod) diedAroundARaise() bool {
 	raised, died := false, p.injured.After(p.lastDone.Add(-30*time.Second)) || p.world.restartedSince(p.lastDone)
 	for i, want := range p.Spec.Containers {
@@ -154,7 +154,10 @@ func (p *Pod) diedAroundARaise() bool {
 			died = died || slices.Contains(p.world.Registry.Contents(old.Image), "crash") || old.Memory <= int64(p.Needs)
 		}
 	}
-	return raised && died && !p.world.KeepsRaises()
+	if p.world.KeepsRaises() {
+		died = p.lostSandbox.After(p.lastDone.Add(-30 * time.Second))
+	}
+	return raised && died
 }
 
 func (p *Pod) cgroupIsLow() bool {

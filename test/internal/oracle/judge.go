@@ -29,8 +29,8 @@ type judge struct {
 	allowed map[string]int
 	// shownFrom is where a timeline begins: at the Done before the last.
 	shownFrom, lastDone time.Time
-	// injured is when the test last killed something of the pod.
-	injured time.Time
+	// injured is when the test last killed something of the pod, and lostSandbox when that was its sandbox.
+	injured, lostSandbox time.Time
 }
 
 func newJudge(spec Spec) judge {

@@ -233,6 +233,7 @@ func (p *Pod) KillSandbox() bool {
 			p.life(process.ID).doomed = true
 		}
 		p.injected("sandbox killed", sandbox.ID)
+		p.lostSandbox = p.injured
 	}
 	return ok
 }
