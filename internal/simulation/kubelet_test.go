@@ -65,6 +65,8 @@ func (w *world) restartKubelet() {
 	}
 	w.logf("the kubelet restarts")
 	w.cluster.Kubelet().Restart()
+	// It now calls every container started, in any pod, and no status tells otherwise.
+	clear(w.node.planned)
 	w.node.restarted, w.caughtUp = true, false
 }
 

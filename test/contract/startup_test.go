@@ -42,3 +42,12 @@ func inheritedStartInANewSandbox(t *testing.T, s *stage) {
 	s.killSandbox(pod.Pod)
 	assert.Equal(t, s.server.minor >= 35, *pod.await(`restarts=1`).app().Started)
 }
+
+// A restart disturbs every pod on the node, so this cannot play beside the other scenarios.
+func TestARestartedKubeletCallsAStartingContainerStartedFrom135(t *testing.T) {
+	playOnEachNode(t, since(35), map[string]func(*testing.T, *stage){"with no update": func(t *testing.T, s *stage) {
+		pod := s.start("", s.image("v1", fake.Image{StartTime: time.Hour}), startupProbe).await(`^Running restarts=0`).stays(`^Running restarts=0`, slow+moment)
+		s.restartKubelet()
+		assert.False(t, s.hasStarted(pod.await(`Ready`).stays(`Ready`, slow+moment).Pod))
+	}})
+}

@@ -56,6 +56,10 @@ func (k *Kubelet) Restart() {
 			c.attempts = noAttempts()
 			if c.isRunning() {
 				c.run.graceBegan, c.run.ready = nil, c.run.ready && !c.isProbed()
+				// Its first status is worked out before it knows of any startup probe, and is then carried over.
+				if k.release.CarriesStatusOver() {
+					c.run.startup = passed
+				}
 			}
 		}
 	}

@@ -33,6 +33,7 @@ type start struct{ container, content, label string }
 // A life is what is known of one process, running or not.
 type life struct {
 	start
+	began time.Time
 	// told says that it was told to stop.
 	told bool
 	// planned says that it has taken the place of a process which an update stopped.
@@ -87,6 +88,7 @@ func (p *Pod) hear(n notice) {
 		_, sandboxed := p.truth().sandbox()
 		l.start, l.doomed = n.start, l.doomed || !sandboxed || n.content == "crash" || p.Needs > 0
 		before := p.newest[n.container]
+		l.began = time.Now()
 		p.newest[n.container], l.planned = l, before != nil && before.told && !before.doomed
 	} else if !l.told {
 		l.told = true

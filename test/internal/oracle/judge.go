@@ -106,9 +106,16 @@ func (p *Pod) judgeReady() {
 }
 
 // isStarting leaves out a process that follows a crash or a lost sandbox, for which no update answers.
+// From 1.35 a kubelet that restarts calls any pod's starting container started, which is counted apart.
 func (p *Pod) isStarting(process node.Process) bool {
 	l := p.life(process.ID)
-	return p.ProbeSeconds > 0 && l.planned && !l.doomed && !process.Started
+	starting := p.ProbeSeconds > 0 && l.planned && !l.doomed && !process.Started
+	if starting && p.world.Minor >= 35 && p.world.restartedSince(l.began) {
+		p.world.count("processes that a restarted kubelet called started too soon")
+		l.planned = false
+		return false
+	}
+	return starting
 }
 
 // judgeDone judges the first Done of a target, which was said of the given version of the pod.
