@@ -55,7 +55,7 @@ func TestEachRefusalForTheNodesSakeGetsItsVerdict(t *testing.T) {
 			result, err = reconcile()
 			return err == nil
 		})
-		assert.Regexp(t, c.want, result.Status.String())
+		assert.Regexp(t, c.want, result.String())
 	}
 
 	result, err := try("unknown", "unknown", "1", "2")()

@@ -41,11 +41,11 @@ func (k *Kubelet) probeStartup(p *podState, c *containerState) bool {
 		return false
 	}
 	period := kube.Seconds(int64(cmp.Or(c.spec.StartupProbe.PeriodSeconds, 10)))
-	turns := (run.image.StartTime + period - 1) / period
+	passingTurn := (run.image.StartTime + period - 1).Truncate(period)
 	switch {
 	case run.startup == inherited && k.isDue(p, run.startedAt.Add(period)):
 		run.startup, run.ready = starting, false
-	case run.startup == starting && k.isDue(p, run.startedAt.Add(turns*period)):
+	case run.startup == starting && k.isDue(p, run.startedAt.Add(passingTurn)):
 		run.startup = passed
 	default:
 		return false
