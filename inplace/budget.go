@@ -131,7 +131,11 @@ func (b *Budget) ReconcileGroup(ctx context.Context, updater *Updater, pods []*c
 		errs = append(errs, err)
 	}
 	if got.accounts != nil {
-		b.use(got, func(n int) error { return run(due[n], false) })
+		b.use(got, func(n int) error {
+			err := run(due[n], false)
+			errs = append(errs, b.releaseIfStalled(ctx, results[due[n]], err))
+			return err
+		})
 		return results, errors.Join(errs...)
 	}
 	for _, i := range due {

@@ -134,14 +134,33 @@ func servesSince(pod *corev1.Pod) time.Time {
 // until they expire.
 func (b *Budget) release(ctx context.Context, pods []*corev1.Pod) error {
 	for _, pod := range pods {
-		a := b.pods[pod.UID]
-		for ; a.counts() && len(a.bookedIn) > 0; a.bookedIn = a.bookedIn[1:] {
-			// What has been read of the PodDisruptionBudgets is about to be out of date.
-			b.guards = nil
-			budget := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: a.bookedIn[0]}}
-			if err := b.patchEntries(ctx, budget, map[string]*metav1.Time{pod.Name: nil}, nil); client.IgnoreNotFound(err) != nil {
-				return fmt.Errorf("ending a booking in PodDisruptionBudget %s: %w", budget.Name, err)
+		if b.pods[pod.UID].counts() {
+			if err := b.unbook(ctx, pod); err != nil {
+				return err
 			}
+		}
+	}
+	return nil
+}
+
+// releaseIfStalled ends the bookings of a pod that serves on because its update cannot start. Each new try
+// books it again, so it would otherwise hold up every eviction for as long as the stall lasts.
+func (b *Budget) releaseIfStalled(ctx context.Context, result Result, err error) error {
+	if result.Phase != Stalled || mayStillLand(err) || Unavailable(result.Pod) {
+		return nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.unbook(ctx, result.Pod)
+}
+
+func (b *Budget) unbook(ctx context.Context, pod *corev1.Pod) error {
+	for a := b.account(pod.UID); len(a.bookedIn) > 0; a.bookedIn = a.bookedIn[1:] {
+		// What has been read of the PodDisruptionBudgets is about to be out of date.
+		b.guards = nil
+		budget := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: a.bookedIn[0]}}
+		if err := b.patchEntries(ctx, budget, map[string]*metav1.Time{pod.Name: nil}, nil); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("ending a booking in PodDisruptionBudget %s: %w", budget.Name, err)
 		}
 	}
 	return nil

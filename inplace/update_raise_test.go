@@ -1,9 +1,11 @@
 package inplace_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
@@ -54,9 +56,24 @@ func TestAKubeletOfUnknownVersionIsTakenToLoseARaise(t *testing.T) {
 	require.Contains(t, r.expect(inplace.NeedsRecreate, inplace.ReasonDownAtOldSize).Message, "Options.KubeletVersion")
 }
 
+func TestAFailedLookupCostsNoPod(t *testing.T) {
+	r := outOfMemory(t, fake.Options{Version: "1.37"}, false)
+	working := r.updater
+	r.updater = inplace.NewUpdater(podadapter.NewRuntime(r.Client()), inplace.Options{
+		Cluster: r.Capabilities(), Clock: r.clock, KubeletVersion: func(context.Context, string) (string, error) { return "", assert.AnError },
+	})
+	result, err := r.try()
+	require.ErrorIs(t, err, assert.AnError)
+	require.NotEqual(t, inplace.NeedsRecreate, result.Phase)
+	r.updater = working
+	r.finishesTruly()
+}
+
 func TestACPULimitThatNothingEnforcesIsDoneAndHoldsNothingUp(t *testing.T) {
 	r := newRig(t, fake.Options{Kubelet: fake.KubeletOptions{NoCPUQuota: true}}).start(limited()...)
+	began := r.clock.Now()
 	r.aim(a(limits(moreCPU))).finish()
+	require.LessOrEqual(t, r.clock.Since(began), 100*time.Second)
 	require.Equal(t, "200m", r.pod().Status.ContainerStatuses[0].Resources.Limits.Cpu().String())
 	r.aim(a(limits(moreCPU + ", " + moreMemory))).finish()
 	require.Equal(t, "512Mi", r.memoryInForce())

@@ -18,8 +18,8 @@ import (
 	"github.com/podupdate/podupdate/podadapter"
 )
 
-// A Roller rolls out any number of workloads. It remembers each from one call to the next, but a
-// restart loses nothing that the cluster cannot tell again. It is safe for concurrent use. Only one
+// A Roller rolls out any number of workloads. It remembers each from one call to the next, and after a
+// restart goes by what the cluster tells. It is safe for concurrent use. Only one
 // process at a time may work on a workload.
 type Roller struct {
 	cache   client.Client

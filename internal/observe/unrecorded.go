@@ -42,7 +42,7 @@ func InferRecord(pod *corev1.Pod) record.Record {
 func Unrecorded(pod *corev1.Pod, names []string, written, now time.Time, deadline, settlePeriod time.Duration) Facts {
 	firstLook := now.Add(-settlePeriod)
 	if written.IsZero() {
-		written = firstLook
+		written = firstLook.Add(-settlePeriod)
 	} else if written.After(firstLook) {
 		firstLook = written
 	}

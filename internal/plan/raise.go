@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,15 +20,21 @@ func (p *planner) checkRaises() {
 		return
 	}
 	p.Wants.Kubelet = p.Wants.Kubelet || p.cluster.WantsKubelet(kuberules.MayKeepRaises)
-	if p.cluster.Kubelet != nil && kuberules.KeepsRaises(p.cluster.Kubelet) {
+	switch cluster := p.cluster; {
+	case cluster.Kubelet != nil && kuberules.KeepsRaises(cluster.Kubelet):
 		p.RaisesIn = podview.SandboxOf(p.pod)
+	case cluster.NodeErr != nil && cluster.Version != nil && kuberules.MayKeepRaises.In(cluster.Version):
+		// The answer could have spared the pod.
+		if slices.ContainsFunc(p.Containers, func(c *Container) bool { return len(p.PodLimitsRaisedBy(c)) > 0 && p.loopsAsItIs(c) }) {
+			p.unknown = cmp.Or(p.unknown, cluster.NodeErr)
+		}
 	}
 }
 
 // RaisedLimits returns the higher limits of c that have to wait until c runs: see [record.Raise]. A kubelet
 // that keeps raises goes by the size of the container's last start, so one that it cannot start waits too.
 func (w *Work) RaisedLimits(c *Container) []podview.Slot {
-	if w.RaisesIn != "" && !c.GetsNewContent() && w.loops(c.Container, &w.record) {
+	if w.RaisesIn != "" && w.loopsAsItIs(c) {
 		return nil
 	}
 	return w.PodLimitsRaisedBy(c)
@@ -58,7 +65,7 @@ func (w *Work) MendsSomething() bool {
 
 // downAtOldSize returns the containers that need a higher limit, and never stay up to get it.
 func (w *Work) downAtOldSize(r *record.Record) (obstacles []Change) {
-	if !r.Open() && len(w.Containers) == 0 || w.MendsSomething() {
+	if !r.Open() && len(w.Containers) == 0 || w.MendsSomething() || w.unknown != nil {
 		return nil
 	}
 	for c := range podview.Containers(&w.pod.Spec) {
@@ -78,6 +85,11 @@ func (w *Work) downAtOldSize(r *record.Record) (obstacles []Change) {
 func (w *Work) loops(c podview.Container, r *record.Record) bool {
 	status := podview.StatusOf(w.pod, c.Name)
 	return podview.CannotStayUp(w.pod, status) && !crashMayBeOld(c, status, r.Container(c.Name).Restart)
+}
+
+// loopsAsItIs reports whether c does that, and has no new image to come.
+func (w *Work) loopsAsItIs(c *Container) bool {
+	return !c.GetsNewContent() && w.loops(c.Container, &w.record)
 }
 
 // crashMayBeOld reports whether a crash in the status may be that of an image which has been replaced.

@@ -82,7 +82,10 @@ func (p *planner) addResize(c podview.Container, from, to podview.Amounts, chang
 		}
 		if from[s] == to[s] {
 			p.addAlreadySet(path)
-			alreadySet[s] = to[s]
+			// Our own resize has been awaited, and a CPU limit that nothing enforces never shows.
+			if s != podview.CPULimit || !p.unconfirmed(path) {
+				alreadySet[s] = to[s]
+			}
 			continue
 		}
 		switch code, why := p.resizeObstacle(c, s, from, to); {

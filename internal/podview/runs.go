@@ -51,7 +51,8 @@ func CannotStayUp(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
 	}
 	// Under systemd, a kill for lack of memory can look like any other. But it comes again and again.
 	const killsInALoop = 3
-	return exit.Reason == oomKilled || failedByItself(exit) || failedFast(exit) && status.RestartCount >= killsInALoop
+	firstBackOff := status.State.Waiting != nil && strings.HasPrefix(status.State.Waiting.Message, "back-off 10s ")
+	return exit.Reason == oomKilled || failedByItself(exit) || failedFast(exit) && status.RestartCount >= killsInALoop && !firstBackOff
 }
 
 // lastExit is the end of the container's latest run that has one.
@@ -59,12 +60,12 @@ func lastExit(status *corev1.ContainerStatus) *corev1.ContainerStateTerminated {
 	return cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
 }
 
-// isHeldBack reports whether the kubelet waits before it starts the container again. It does after any
-// exit within ten minutes of a restart, but status goes on showing that exit until the next sync.
+// isHeldBack reports whether the kubelet waits before it starts the container again. It does after two
+// failures within ten minutes, but status goes on showing the second until the next sync.
 func isHeldBack(status *corev1.ContainerStatus) bool {
 	const backOffLapses = 10 * time.Minute
 	if exit, before := status.State.Terminated, status.LastTerminationState.Terminated; exit != nil && before != nil {
-		return exit.FinishedAt.Sub(before.FinishedAt.Time) < backOffLapses
+		return ExitedAbruptly(status) && exit.FinishedAt.Sub(before.FinishedAt.Time) < backOffLapses
 	}
 	return WaitingReason(status) == CrashLoop || WaitingReason(status) == "RunContainerError"
 }

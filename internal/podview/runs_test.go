@@ -102,3 +102,29 @@ func TestAPodIsWarmingUpOnlyWhileEachUnreadyContainerIs(t *testing.T) {
 		assert.Equal(t, c.want, WarmUpLeft(pod, now), name)
 	}
 }
+
+func TestAnExitIsALoopOnlyIfItRepeats(t *testing.T) {
+	exit := func(code int32, ago time.Duration) corev1.ContainerState {
+		at := metav1.NewTime(time.Now().Add(-ago))
+		return corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code, StartedAt: at, FinishedAt: at}}
+	}
+	waits := func(length string) corev1.ContainerState {
+		return corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: CrashLoop, Message: "back-off " + length + " restarting"}}
+	}
+	for name, c := range map[string]struct {
+		now, before corev1.ContainerState
+		restarts    int32
+		want        bool
+	}{
+		"two failures":               {exit(1, 0), exit(1, time.Minute), 1, true},
+		"two failures, far apart":    {exit(1, 0), exit(1, time.Hour), 1, false},
+		"a failure after an update":  {exit(1, 0), exit(0, time.Minute), 1, false},
+		"two kills":                  {exit(137, 0), exit(137, time.Minute), 1, false},
+		"four kills":                 {exit(137, 0), exit(137, time.Minute), 3, true},
+		"four kills, in a back-off":  {waits("40s"), exit(137, 0), 3, true},
+		"a kill after three updates": {waits("10s"), exit(137, 0), 3, false},
+	} {
+		status := corev1.ContainerStatus{State: c.now, LastTerminationState: c.before, RestartCount: c.restarts}
+		assert.Equal(t, c.want, CannotStayUp(&corev1.Pod{}, &status), name)
+	}
+}
