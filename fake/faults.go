@@ -59,5 +59,6 @@ func (k *Kubelet) KillSandbox(pod types.NamespacedName) error { return k.node.Ki
 
 // Restart is a restart of the kubelet's process. Containers run on, and one that was told to stop
 // goes on stopping. The kubelet forgets the syncs under way, its backoffs and the results of probes,
-// and starts again from the pods as it next observes them.
+// and starts again from the pods as it next observes them. From 1.35 it calls every running container
+// started, and one that has run for ten seconds stays ready.
 func (k *Kubelet) Restart() { k.node.Restart() }

@@ -1,6 +1,8 @@
 package contract
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,32 +17,43 @@ const (
 	slowToStart  = 22 * time.Second
 )
 
-// Each scenario changes the image just after the probe has had a turn, so that its next is far off.
+// assertInherits replaces the container whose status is given, until that shows the new one as started at
+// once. It takes a few tries, because the probe's next turn may come ahead of the first look.
+func assertInherits(t *testing.T, pod *actor, status func() corev1.ContainerStatus, replace func(try int)) {
+	newer, inherited := pod.stage.server.minor >= 35, false
+	for try := 0; try == 0 || try < 3 && newer && !inherited; try++ {
+		pod.until("the start", func() bool { return strings.Contains(summary(pod.Pod), "Ready") && *status().Started })
+		old := status().ContainerID
+		replace(try)
+		pod.until("a new container", func() bool { return status().State.Running != nil && status().ContainerID != old })
+		inherited = *status().Started
+		pod.until("the probe's turn", func() bool { return !*status().Started })
+	}
+	assert.Equal(t, newer, inherited)
+}
+
+func (s *stage) slowImage(try int) string {
+	return s.image(fmt.Sprint("slow-", try), fake.Image{StartTime: slowToStart})
+}
 
 func inheritedStart(t *testing.T, s *stage) {
-	pod := s.start("", s.image("v1", fake.Image{}), startupProbe).await(`Ready`)
-	pod.setImage(s.image("v2", fake.Image{StartTime: slowToStart})).await(`restarts=1`)
-	assert.Equal(t, []bool{s.server.minor >= 35, s.server.minor >= 35}, []bool{*pod.app().Started, pod.app().Ready})
-	assert.False(t, s.hasStarted(pod.await(`^Running restarts=1`).Pod))
-	assert.True(t, s.hasStarted(pod.await(`Ready restarts=1`).Pod))
+	pod := s.start("", s.image("v1", fake.Image{}), startupProbe)
+	assertInherits(t, pod, pod.app, func(try int) { pod.setImage(s.slowImage(try)) })
+	assert.False(t, s.hasStarted(pod.await(`^Running restarts`).Pod))
+	assert.True(t, s.hasStarted(pod.await(`Ready`).Pod))
 }
 
 func inheritedStartOfASidecar(t *testing.T, s *stage) {
 	v1 := s.image("v1", fake.Image{})
-	pod := s.start(`initContainers: [{name: side, image: "`+v1+`", restartPolicy: Always, `+startupProbe+`}],`, v1, "").await(`Ready`)
-	side := func() corev1.ContainerStatus { return pod.Status.InitContainerStatuses[0] }
-	pod.patch(`spec: {initContainers: [{name: side, image: "`+s.image("v2", fake.Image{StartTime: slowToStart})+`"}]}`).
-		until("the new sidecar", func() bool { return side().RestartCount == 1 })
-	assert.Equal(t, s.server.minor >= 35, *side().Started)
-	pod.await(`^Running restarts=0`)
-	assert.False(t, *side().Started)
-	pod.await(`Ready restarts=0`)
+	pod := s.start(`initContainers: [{name: side, image: "`+v1+`", restartPolicy: Always, `+startupProbe+`}],`, v1, "")
+	assertInherits(t, pod, func() corev1.ContainerStatus { return pod.Status.InitContainerStatuses[0] }, func(try int) {
+		pod.patch(`spec: {initContainers: [{name: side, image: "` + s.slowImage(try) + `"}]}`)
+	})
 }
 
 func inheritedStartInANewSandbox(t *testing.T, s *stage) {
-	pod := s.start("", s.image("v1", fake.Image{StartTime: slow}), startupProbe).await(`Ready`)
-	s.killSandbox(pod.Pod)
-	assert.Equal(t, s.server.minor >= 35, *pod.await(`restarts=1`).app().Started)
+	pod := s.start("", s.slowImage(0), startupProbe)
+	assertInherits(t, pod, pod.app, func(int) { s.killSandbox(pod.Pod) })
 }
 
 // A restart disturbs every pod on the node, so this cannot play beside the other scenarios.

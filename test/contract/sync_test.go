@@ -189,7 +189,7 @@ func TestKubeletsForgetTheSameThingsInARestart(t *testing.T) {
 		v1, v2 := s.image("v1", fake.Image{StopTime: 2 * slow}), s.image("v2", fake.Image{})
 		probed := s.start("", v2, `readinessProbe: {exec: {command: [sleep, "0"]}, periodSeconds: 1, successThreshold: 3, timeoutSeconds: 9}`)
 		forward, back := s.start(gated, v1, ""), s.start("", v1, "")
-		probed.await(`Ready`)
+		probed.await(`Ready`).stays(`Ready`, slow)
 		forward.await(`^Running restarts=0 cpu`)
 		back.await(`Ready`)
 		forward.setImage(v2).awaitSync().stays("", moment).setGate("True")
@@ -197,7 +197,11 @@ func TestKubeletsForgetTheSameThingsInARestart(t *testing.T) {
 
 		s.restartKubelet()
 
-		probed.await(`^Running restarts=0 cpu`)
+		if s.server.minor < 35 {
+			probed.await(`^Running restarts=0 cpu`)
+		} else {
+			probed.stays(`Ready`, moment)
+		}
 		assert.Regexp(t, `^Running Ready restarts=0`, summary(forward.await(`Ready`).Pod), "the gate no longer waits for the restart")
 		forward.assertBehind(0)
 		assert.Equal(t, "v1", s.content(forward.Pod))

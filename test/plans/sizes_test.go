@@ -52,8 +52,8 @@ func (s sizes) spec() object {
 		return with(object{"name": name, "image": "example.test/app:1"}, s[i])
 	}
 	return with(object{
-		"automountServiceAccountToken": false,
-		"initContainers":               []object{container("init", 1)}, "containers": []object{container("a", 2), container("b", 3)},
+		"automountServiceAccountToken": false, "schedulerName": "none",
+		"initContainers": []object{container("init", 1)}, "containers": []object{container("a", 2), container("b", 3)},
 	}, s[0])
 }
 

@@ -57,6 +57,10 @@ func TestAnImageVolumeThatIsGoneLeavesThePodServing(t *testing.T) {
 	registry.Untag("model")
 	f.stalls(pod, target, inplace.ReasonImagePullFailed, "not found")
 	registry.Tag("model", "v1")
+	if f.Minor < 37 {
+		// This kubelet has tried the pull for the pod itself meanwhile, and waits out that back-off.
+		f.Eventually("the back-off", func() bool { return f.Reconcile(pod, target).Phase == inplace.Done })
+	}
 	f.finish(pod, target)
 	assert.Equal(t, "v1", f.Exec(t, pod, "app", "cat", "/model/version"))
 }

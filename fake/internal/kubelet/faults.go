@@ -2,6 +2,7 @@ package kubelet
 
 import (
 	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -55,7 +56,8 @@ func (k *Kubelet) Restart() {
 		for _, c := range p.containers {
 			c.attempts = noAttempts()
 			if c.isRunning() {
-				c.run.graceBegan, c.run.ready = nil, c.run.ready && !c.isProbed()
+				staysReady := k.release.CarriesStatusOver() && k.now().Sub(c.run.startedAt) >= 10*time.Second
+				c.run.graceBegan, c.run.ready = nil, c.run.ready && (staysReady || !c.isProbed())
 				// Its first status is worked out before it knows of any startup probe, and is then carried over.
 				if k.release.CarriesStatusOver() {
 					c.run.startup = passed
