@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podupdate/podupdate/condition"
+	"github.com/podupdate/podupdate/internal/imageref"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
@@ -35,8 +36,12 @@ func (o *observer) judgeDown(c podview.Container, status *corev1.ContainerStatus
 	case why == reason.ImagePullFailed && strings.Contains(message, strconv.Quote(c.Image)):
 		o.draft.ImageUnpulled(status, message)
 		return down
+	case why == reason.ImagePullFailed && r.Before != "" && strings.Contains(message, strconv.Quote(r.Before)):
+		return waiting
+	case exited && imageref.Same(status.Image, r.Before) && r.CrashMayBeOld(c.Image, status):
+		return waiting
 	}
-	// The last image's failure lingers in the status for a moment after a new one is set.
+	// The last image's failure lingers in the status after a new one is set, and does not always name it.
 	if left := o.draft.Since().Add(o.settlePeriod()).Sub(o.now); left > 0 {
 		return waiting.Or(outcome.Status{RequeueAfter: left})
 	}

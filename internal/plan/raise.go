@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/podupdate/podupdate/internal/imageref"
 	"github.com/podupdate/podupdate/internal/kuberules"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
@@ -84,24 +81,12 @@ func (w *Work) downAtOldSize(r *record.Record) (obstacles []Change) {
 // loops reports whether c keeps failing on the image in its spec.
 func (w *Work) loops(c podview.Container, r *record.Record) bool {
 	status := podview.StatusOf(w.pod, c.Name)
-	return podview.CannotStayUp(w.pod, status) && !crashMayBeOld(c, status, r.Container(c.Name).Restart)
+	return podview.CannotStayUp(w.pod, status) && !r.Container(c.Name).Restart.CrashMayBeOld(c.Image, status)
 }
 
 // loopsAsItIs reports whether c does that, and has no new image to come.
 func (w *Work) loopsAsItIs(c *Container) bool {
 	return !c.GetsNewContent() && w.loops(c.Container, &w.record)
-}
-
-// crashMayBeOld reports whether a crash in the status may be that of an image which has been replaced.
-// Status can give the new image any of its names, so enough further starts will do as well.
-func crashMayBeOld(c podview.Container, status *corev1.ContainerStatus, r *record.Restart) bool {
-	if !r.ChangesImage() || r.Arrived {
-		return false
-	}
-	neverStarted := status.ContainerID == r.IDAtLastWrite() || r.IsUnpulled(status)
-	// When the image was written, one start may have been unpublished and another under way.
-	const startsOfOldImage = 2
-	return neverStarted || !imageref.Same(status.Image, c.Image) && r.RestartsSinceLastImage(status) <= startsOfOldImage
 }
 
 // needsHigherLimit reports whether a raise is still to be sent, or was sent and may have missed.

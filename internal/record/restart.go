@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/internal/imageref"
 	"github.com/podupdate/podupdate/internal/podview"
 )
 
@@ -54,6 +55,18 @@ func isSameName(a, b string) bool { return path.Base(a) == path.Base(b) }
 // HasCrashed reports whether there were more restarts than the writes can have caused.
 func (r *Restart) HasCrashed(status *corev1.ContainerStatus) bool {
 	return status.RestartCount-r.Count > r.Writes
+}
+
+// CrashMayBeOld reports whether a crash in the status may be that of an image which has been replaced.
+// Status can give the new image any of its names, so enough further starts will do as well.
+func (r *Restart) CrashMayBeOld(image string, status *corev1.ContainerStatus) bool {
+	if !r.ChangesImage() || r.Arrived {
+		return false
+	}
+	neverStarted := status.ContainerID == r.IDAtLastWrite() || r.IsUnpulled(status)
+	// When the image was written, one start may have been unpublished and another under way.
+	const startsOfOldImage = 2
+	return neverStarted || !imageref.Same(status.Image, image) && r.RestartsSinceLastImage(status) <= startsOfOldImage
 }
 
 // IsUnpulled reports whether the kubelet has failed to pull the present image, and started nothing since.
