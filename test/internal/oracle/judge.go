@@ -106,11 +106,11 @@ func (p *Pod) judgeReady() {
 }
 
 // isStarting leaves out a process that follows a crash or a lost sandbox, for which no update answers.
-// From 1.35 a kubelet that restarts calls any pod's starting container started, which is counted apart.
+// A kubelet that restarts calls any pod's starting container started, which is counted apart.
 func (p *Pod) isStarting(process node.Process) bool {
 	l := p.life(process.ID)
 	starting := p.ProbeSeconds > 0 && l.planned && !l.doomed && !process.Started
-	if starting && p.world.Minor >= 35 && p.world.restartedSince(l.began) {
+	if starting && p.world.restartedSince(l.began) {
 		p.world.count("processes that a restarted kubelet called started too soon")
 		l.planned = false
 		return false
