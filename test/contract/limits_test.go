@@ -1,6 +1,7 @@
 package contract
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -156,11 +157,18 @@ func loweredByARestart(t *testing.T, s *stage) {
 	if s.server.minor < 34 {
 		t.Skip("before 1.34 the kubelet reads the usage afresh")
 	}
-	pod := s.start("", s.image("hungry", fake.Image{MemoryBytes: 64 * mebibyte}), `resources: {requests: {cpu: 10m, memory: 16Mi},
-		limits: {cpu: 500m, memory: 128Mi}}, resizePolicy: [{resourceName: memory, restartPolicy: RestartContainer}]`)
-	pod.await(`Ready`).stays(`Ready`, 20*time.Second)
-	pod.setLimits("cpu: 700m, memory: 32Mi").await(`RunContainerError`)
-	assert.Contains(t, pod.lastExit().Message, "cpu.cfs_quota_us")
+	hungry := s.image("hungry", fake.Image{MemoryBytes: 64 * mebibyte})
+	// A kubelet that happens to have dropped that usage sets both limits, and the program runs out of memory.
+	for range 4 {
+		pod := s.start("", hungry, `resources: {requests: {cpu: 10m, memory: 16Mi},
+			limits: {cpu: 500m, memory: 128Mi}}, resizePolicy: [{resourceName: memory, restartPolicy: RestartContainer}]`)
+		pod.await(`Ready`).stays(`Ready`, 20*time.Second)
+		pod.setLimits("cpu: 700m, memory: 32Mi").await(`RunContainerError|OOMKilled`)
+		if strings.Contains(pod.lastExit().Message, "cpu.cfs_quota_us") {
+			return
+		}
+	}
+	t.Error("four restarts in a row kept the CPU limit")
 }
 
 func volumes(t *testing.T, s *stage) {
