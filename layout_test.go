@@ -29,7 +29,7 @@ func goList(t *testing.T, args ...string) (lines [][]string) {
 func mayImport() map[string]string {
 	const (
 		leaves = "internal/canon internal/digest internal/imageref internal/newer internal/quantity internal/reason internal/outcome internal/kuberules "
-		view   = leaves + "condition internal/podview "
+		view   = leaves + "condition internal/podview internal/ack "
 	)
 	return map[string]string{
 		"podadapter":         "podadapter/internal/patcher",
@@ -50,9 +50,11 @@ func mayImport() map[string]string {
 		"internal/kuberules": "",
 		"internal/canon":     leaves,
 		"internal/podview":   leaves + "condition",
+		"internal/ack":       leaves + "condition internal/podview",
+		"internal/podcgroup": view + "internal/record",
 		"internal/record":    view + "hashing",
 		"internal/target":    view + "hashing internal/record",
-		"internal/observe":   view + "internal/record",
+		"internal/observe":   view + "internal/record internal/podcgroup",
 		"internal/plan":      view + "internal/record internal/target internal/observe",
 		"internal/sequence":  view + "internal/record internal/target internal/observe internal/plan",
 		"internal/patch":     view + "podadapter internal/target internal/plan internal/sequence",
@@ -88,7 +90,7 @@ func TestPackagesImportOnlyWhatTheLayoutAllows(t *testing.T) {
 }
 
 func TestTheEngineDoesNoIO(t *testing.T) {
-	stages := []string{"./internal/record", "./internal/target", "./internal/observe", "./internal/plan", "./internal/sequence", "./internal/patch"}
+	stages := []string{"./internal/ack", "./internal/podcgroup", "./internal/record", "./internal/target", "./internal/observe", "./internal/plan", "./internal/sequence", "./internal/patch"}
 	for _, line := range goList(t, append([]string{"-f", `{{.ImportPath}} {{join .Imports " "}}`}, stages...)...) {
 		for _, imported := range line[1:] {
 			assert.NotRegexp(t, `^context$|client-go|controller-runtime|utils/clock`, imported, line[0])

@@ -119,17 +119,18 @@ func PlanPod(pod *corev1.Pod, target *Target, cluster Cluster, now time.Time) (P
 	return p, err
 }
 
-func planPod(in sequence.Input) (p Plan, wants plan.Wants, err error) {
+// planPod returns no state for a pod that is settled.
+func planPod(in sequence.Input) (Plan, *sequence.State, error) {
 	stamp, err := in.Target.StampFor(in.Pod)
 	if err != nil {
-		return Plan{}, wants, err
+		return Plan{}, nil, err
 	}
 	if sequence.IsSettled(in.Pod, in.Target, stamp) {
-		return exportPlan(plan.Plan{Verdict: plan.UpToDate}), wants, nil
+		return exportPlan(plan.Plan{Verdict: plan.UpToDate}), nil, nil
 	}
 	state, err := sequence.AssessPlan(in)
 	if err != nil {
-		return Plan{}, wants, err
+		return Plan{}, nil, err
 	}
-	return exportPlan(state.Plan), state.Work.Wants, state.PlanErr
+	return exportPlan(state.Plan), state, state.PlanErr
 }

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/internal/ack"
 	"github.com/podupdate/podupdate/internal/patch"
 	"github.com/podupdate/podupdate/internal/plan"
 	"github.com/podupdate/podupdate/internal/podview"
@@ -24,6 +25,8 @@ type Step struct {
 	request *patch.Request
 	// release says to end the Puller's work first.
 	release bool
+	// again makes the step anew if it follows from the answer to a write.
+	again func(sequence.Input) (Step, error)
 }
 
 // NextStep chooses the next write that brings pod closer to target, and does no I/O. It is for
@@ -82,7 +85,10 @@ func (s Step) After(answer *corev1.Pod, err error) (Step, error) {
 	if s.Write == nil || s.request == nil {
 		return Step{Result: s.Result}, errors.New("the step has no write")
 	}
-	return s.after(s.state.Input, answer, err)
+	again := func(in sequence.Input) (Step, error) { return s.after(in, answer, err) }
+	next, nextErr := again(s.state.Input)
+	next.again = again
+	return next, nextErr
 }
 
 // after may be given more knowledge of the cluster than the step was made with.
@@ -98,6 +104,8 @@ func (s Step) after(in sequence.Input, answer *corev1.Pod, sendErr error) (Step,
 		return stop, s.action.Err
 	case s.action.Last:
 		return stop, errors.Join(s.action.Err, sendErr)
+	case s.action.Kind == sequence.Ask && patch.Refuses(s.state, s.request, sendErr):
+		return stepFor(s.state, sequence.AfterRefusedQuestion(*s.action))
 	case !changesValues && sendErr != nil:
 		return stop, sendErr
 	case !changesValues:
@@ -157,6 +165,27 @@ func (s Step) Changes() []Change {
 		return nil
 	}
 	return exportPlan(plan.Plan{Verdict: plan.InPlace, Changes: s.action.Changes()}).Changes
+}
+
+// WantsGeneration reports whether the step was made in a doubt that the pod's status.observedGeneration could
+// settle, and your Go types lack that field. Use [Step.WithGeneration] then. If you cannot, the step holds: it
+// goes by the gate or by a timer. An [Updater] sees to this by itself.
+func (s Step) WantsGeneration() bool {
+	return s.state != nil && s.action.InDoubt && s.state.Facts.GenerationIsUnread()
+}
+
+// WithGeneration makes the step again, knowing the status.observedGeneration of that very version of the pod, or
+// zero if it has none. [podadapter.ObservedGeneration] reads it.
+func (s Step) WithGeneration(observed int64) (Step, error) {
+	if !s.WantsGeneration() {
+		return s, nil
+	}
+	in := s.state.Input
+	in.Generation = ack.Reading{Observed: observed, Made: true}
+	if s.again != nil {
+		return s.again(in)
+	}
+	return decide(in)
 }
 
 func (s Step) pulls() bool { return s.action != nil && s.action.Kind == sequence.Pull }

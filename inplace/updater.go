@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/podupdate/podupdate/internal/ack"
 	"github.com/podupdate/podupdate/internal/lookup"
 	"github.com/podupdate/podupdate/internal/sequence"
 	"github.com/podupdate/podupdate/podadapter"
@@ -48,8 +49,8 @@ type Updater struct {
 
 var errNoAdapter = errors.New("there is no adapter to write with: give one to NewUpdater or Send")
 
-// NewUpdater returns an updater that writes through pods. It reads a pod only after a conflict
-// or around a pre-pull, and does best with a read that no cache serves.
+// NewUpdater returns an updater that writes through pods. It reads a pod only after a conflict,
+// around a pre-pull or for [Step.WantsGeneration], and does best with a read that no cache serves.
 func NewUpdater(pods podadapter.AdapterWithPatch, options Options) *Updater {
 	options.FieldManager = cmp.Or(options.FieldManager, "podupdate")
 	if options.Clock == nil {
@@ -65,15 +66,19 @@ func (u *Updater) Plan(ctx context.Context, pod *corev1.Pod, target *Target) (Pl
 	}
 	in := u.input(pod, target)
 	in.Now = u.options.Clock.Now()
-	plan, wants, err := planPod(in)
-	if u.node.LookUp(ctx, in.Pod, wants, &in.Cluster) {
+	plan, state, err := planPod(in)
+	if state != nil && state.InDoubt() && state.Facts.GenerationIsUnread() {
+		in.Generation = u.readGeneration(ctx, pod)
+		plan, state, err = planPod(in)
+	}
+	if state != nil && u.node.LookUp(ctx, in.Pod, state.Work.Wants, &in.Cluster) {
 		plan, _, err = planPod(in)
 	}
 	return plan, err
 }
 
 // NextStep is the function [NextStep] with the updater's cluster, clock and kubelet lookup. It
-// writes nothing, so the updater needs no adapter.
+// writes nothing, and needs an adapter only to read the generation: see [Step.WantsGeneration].
 func (u *Updater) NextStep(ctx context.Context, pod *corev1.Pod, target *Target) (Step, error) {
 	switch {
 	case u == nil || u.options.Clock == nil:
@@ -179,15 +184,36 @@ func (u *Updater) input(pod *corev1.Pod, target *Target) sequence.Input {
 	return sequence.Input{Pod: pod, Target: target.internal(), Cluster: u.node.Without(u.options.Cluster.internal())}
 }
 
-// informed makes a step, and makes it again with knowledge of the node if that turns out to matter.
-// Few plans need it, and planning does no I/O.
+// informed makes a step, and makes it again with knowledge of the kubelet's generation or of the node if that
+// turns out to matter. Few steps need either, and planning does no I/O.
 func (u *Updater) informed(ctx context.Context, in sequence.Input, choose func(sequence.Input) (Step, error)) (Step, error) {
 	in.Now = u.options.Clock.Now()
 	step, err := choose(in)
 	if u.node.LookUp(ctx, in.Pod, step.wants(), &in.Cluster) {
-		return choose(in)
+		step, err = choose(in)
+	}
+	if step.WantsGeneration() && u.pods != nil {
+		in.Generation = u.readGeneration(ctx, step.state.Pod)
+		if step, err = choose(in); u.node.LookUp(ctx, in.Pod, step.wants(), &in.Cluster) {
+			step, err = choose(in)
+		}
+	}
+	if in.Generation.Failed && step.Phase != Done && (step.RequeueAfter == 0 || step.RequeueAfter > rereadPeriod) {
+		step.RequeueAfter = rereadPeriod
 	}
 	return step, err
+}
+
+// rereadPeriod is how soon a generation that could not be read is tried again.
+const rereadPeriod = 2 * time.Second
+
+// readGeneration returns no error: the update waits for the next try, and can go by the gate meanwhile.
+func (u *Updater) readGeneration(ctx context.Context, pod *corev1.Pod) ack.Reading {
+	observed, err := podadapter.ObservedGeneration(ctx, u.pods, pod)
+	if err != nil && !apierrors.IsConflict(err) {
+		logr.FromContextOrDiscard(ctx).Error(err, "Cannot read the pod's observedGeneration", "pod", client.ObjectKeyFromObject(pod))
+	}
+	return ack.Reading{Observed: observed, Made: true, Failed: err != nil}
 }
 
 // take performs a step and returns the next. If the step rested on an old version of the pod,

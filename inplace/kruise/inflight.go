@@ -12,9 +12,6 @@ import (
 	"github.com/podupdate/podupdate/internal/record"
 )
 
-// unknownImage stands for the image before Kruise's write. No spec can have this name.
-const unknownImage = " unknown"
-
 // noteInFlight records what Kruise has written and the kubelet has yet to show.
 func (t *takeover) noteInFlight() {
 	last := t.lastBatch()
@@ -67,7 +64,7 @@ func (t *takeover) imageRestart(c container, oldImageID string, written time.Tim
 		return c.restarted(1), active
 	case !running, !changed && !fresh && !named:
 		restart = c.mayRestart()
-		if restart.Before = unknownImage; !named && c.status.Image != "" {
+		if restart.Before = record.UnknownImage; !named && c.status.Image != "" {
 			restart.Before, restart.Applied = c.status.Image, c.status.Image
 		}
 		return restart, true

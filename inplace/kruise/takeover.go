@@ -155,8 +155,6 @@ func (t *takeover) noteDrain() {
 		// Any time that has passed will do, and this one has on every replica's clock.
 		until = t.now.Add(-deadline)
 	}
-	// Kruise does not wait for Ready to turn False. Saying so also makes the period hold for a
-	// target that has none of its own.
-	t.progress.BeginDrain(until.After(t.now))
+	t.progress.BeginDrain()
 	t.progress.BeginGrace(until)
 }

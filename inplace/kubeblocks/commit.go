@@ -59,7 +59,7 @@ func (d *Decision) renew(ctx context.Context, pods podadapter.AdapterWithPatch) 
 func (d Decision) conclude(ctx context.Context, pods podadapter.AdapterWithPatch, answer *corev1.Pod, sendErr error) error {
 	next, err := d.step.After(answer, sendErr)
 	// After a write that landed, the update goes on in the next pass.
-	landed := !d.Write.DryRun && next.Phase == inplace.Waiting
+	landed := sendErr == nil && !d.Write.DryRun && next.Phase == inplace.Waiting
 	if err != nil || landed || next.Write == nil || next.Write.DryRun {
 		return err
 	}

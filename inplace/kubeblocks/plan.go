@@ -73,7 +73,7 @@ type Decision struct {
 }
 
 // Plan decides the next write that brings pod closer to desired. The updater supplies the cluster,
-// the clock and the kubelet lookup, which is the only I/O.
+// the clock and the only I/O: the kubelet lookup, and a read of the pod where [inplace.Step.WantsGeneration].
 //
 // A desired pod that is invalid, as with a request above its limit, is a stall and not an error.
 // For a pod that is yet to be created, create Next instead of committing.
@@ -156,7 +156,7 @@ func (d Decision) restartsOn(pod *corev1.Pod, agents []string) (agent, other boo
 	for name, c := range r.Containers() {
 		if slices.Contains(agents, name) {
 			agent = agent || c.Restart.ChangesImage()
-		} else if c.Updated || c.Image != "" || c.RestartOwed || c.Restart != nil && !c.Restart.Foreign || c.Resize != nil && c.Resize.Restarts {
+		} else if c.Updated || c.Image != "" || c.RestartOwed || c.Restart != nil && c.Restart.By != record.Stranger || c.Resize != nil && c.Resize.Restarts {
 			other = true
 		}
 	}

@@ -51,6 +51,8 @@ const (
 	// ChecksMemoryUsage: a container's memory limit is not lowered below its usage. Earlier kubelets
 	// check only the pod's total, and so may kill the container. Servers allow it from the same release.
 	ChecksMemoryUsage Minor = 34
+	// ObservesGeneration: status.observedGeneration says which spec the last sync began with.
+	ObservesGeneration Minor = 34
 	// InheritsStarted: a container that replaces a running one shows as started ahead of its startup probe.
 	InheritsStarted Minor = 35
 	// MayKeepRaises: the first release of which some patch has the fix that [KeepsRaises] asks about.

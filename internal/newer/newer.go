@@ -29,6 +29,11 @@ func ObservedGeneration[T corev1.PodStatus | corev1.PodCondition](of *T) (genera
 	return f.Int(), f.Int() != 0
 }
 
+// ShowsObservedGeneration reports whether the types have status.observedGeneration.
+func ShowsObservedGeneration() bool {
+	return field(&corev1.PodStatus{}, "observedGeneration").IsValid()
+}
+
 // JSONName returns a struct field's name in JSON, which is empty for an inlined field.
 func JSONName(f reflect.StructField) string {
 	name, _, _ := strings.Cut(f.Tag.Get("json"), ",")

@@ -1,15 +1,12 @@
 package observe
 
 import (
-	"strconv"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/podupdate/podupdate/condition"
-	"github.com/podupdate/podupdate/internal/imageref"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
@@ -21,24 +18,30 @@ import (
 func (o *observer) judgeDown(c podview.Container, status *corev1.ContainerStatus) outcome.Status {
 	r, down := o.entry(c).Restart, Down(o.pod, c, &o.draft.Record, o.now)
 	why, message := podview.WhyDown(status)
-	if o.pod.Spec.NodeName == "" || why == "" {
+	if o.pod.Spec.NodeName == "" {
 		return down
 	}
+	if o.seeUnlessPlain(c, status); why == "" {
+		return down
+	}
+	if r.ChangesImage() && status.ContainerID != r.ContainerID {
+		if o.see(c, status); isPlainlyNew(c, status, r) {
+			o.draft.Credit(c.Name, record.Proved)
+		}
+	}
 	waiting := o.waiting(reason.Restarting, outcome.Sentence("container "+c.Name+" is not running", message))
-	exited := status.State.Terminated != nil || podview.WaitingReason(status) == podview.CrashLoop
-	switch neverStarted := status.ContainerID == r.IDAtLastWrite() || status.ContainerID == r.UnpulledID; {
-	case exited && neverStarted && r.PullFailure != "":
+	switch exited := status.State.Terminated != nil || podview.WaitingReason(status) == podview.CrashLoop; {
+	case exited && r.PullFailure != "":
 		// Between failed pulls, the kubelet reports the old container's exit as a crash loop.
 		down.Reason, down.Message = reason.ImagePullFailed, "container "+c.Name+": "+r.PullFailure
 		return down
-	case exited && status.ContainerID == r.IDAtLastWrite():
-		return waiting
-	case why == reason.ImagePullFailed && strings.Contains(message, strconv.Quote(c.Image)):
-		o.draft.ImageUnpulled(status, message)
+	case podview.FailsToPull(status, c.Image):
+		// A status that names the write acknowledges it.
+		o.draft.See(status, !r.Overtaken, o.now)
+		o.draft.ImageUnpulled(c.Name, message)
 		return down
-	case why == reason.ImagePullFailed && r.Before != "" && strings.Contains(message, strconv.Quote(r.Before)):
-		return waiting
-	case exited && imageref.Same(status.Image, r.Before) && r.CrashMayBeOld(c.Image, status):
+	case podview.FailsToPull(status, r.Before),
+		exited && (status.ContainerID == r.ContainerID || o.entry(c).CrashMayBeOld(c.Image, status)):
 		return waiting
 	}
 	// The last image's failure lingers in the status after a new one is set, and does not always name it.

@@ -8,7 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/internal/ack"
 	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/internal/podcgroup"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/record"
@@ -18,8 +20,13 @@ import (
 type Options struct {
 	// SettlePeriod is used if the record has none.
 	SettlePeriod time.Duration
-	// Gate is the readiness gate whose echo can prove a status.
-	Gate corev1.PodConditionType
+	// Gate is the readiness gate, and GracePeriod how long clients get once it is closed.
+	Gate        corev1.PodConditionType
+	GracePeriod time.Duration
+	// CanAsk says that the caller will put [Facts.Question] to the kubelet.
+	CanAsk bool
+	// Generation is for Go types that lack it.
+	Generation ack.Reading
 	// Frozen says that the kubelet has stopped publishing the status, so that no time is long enough.
 	Frozen bool
 	// TrustStarted says that the kubelet shows no container as started ahead of its startup probe.
@@ -45,7 +52,19 @@ type Facts struct {
 	LimitDoubt outcome.Status
 	// Dropped has the containers whose image the server did not change.
 	Dropped []podview.Container
+	// Draining is the wait for the kubelet to acknowledge the last change of the closed gate.
+	Draining outcome.Status
+	// InDoubt says that the kubelet's generation would tell more, and Asks that an answer to Question would.
+	InDoubt, Asks bool
+	// Question is the one that can be put now, if any.
+	Question ack.Question
+
+	// observer is nil if the record is empty.
+	observer *observer
 }
+
+// GenerationIsUnread reports whether the Go types may hide a generation that nobody has looked up.
+func (f *Facts) GenerationIsUnread() bool { return f.observer != nil && f.observer.kubelet.IsUnread() }
 
 // RestartOf returns how far the named container's restart has got.
 func (f *Facts) RestartOf(name string) Restart {
@@ -61,6 +80,10 @@ type observer struct {
 	now     time.Time
 	options Options
 	facts   Facts
+
+	kubelet ack.Kubelet
+	// answered says that the record's question has its answer, and counted that the container at hand has got it.
+	answered, counted, expectsAnswer bool
 }
 
 // Pod holds a pod's status against a record of it.
@@ -70,7 +93,10 @@ func Pod(pod *corev1.Pod, stored *record.Record, now time.Time, options Options)
 	}
 	o := observer{pod: pod, draft: stored.Edit(), now: now, options: options}
 	o.draft.PullBackClock(now)
+	o.draft.ShortenGrace(options.GracePeriod, now)
 	o.draft.ForgetAbsent(pod)
+	o.listen()
+	o.observeDrain()
 	// This goes first: the containers that inherit a limit wait for it.
 	if o.draft.Container(podview.WholeName).Resize != nil {
 		o.observeContainer(podview.Whole(pod), podview.StatusOf(pod, podview.WholeName))
@@ -80,8 +106,25 @@ func Pod(pod *corev1.Pod, stored *record.Record, now time.Time, options Options)
 			o.observeContainer(c, podview.StatusOf(pod, c.Name))
 		}
 	}
-	o.facts.Record = o.draft.Record
+	o.facts.Record, o.facts.observer = o.draft.Record, &o
 	return o.facts
+}
+
+// listen takes the answer to the last question, and finds out how the next could be put.
+func (o *observer) listen() {
+	o.kubelet = ack.Of(o.pod, o.options.Gate, o.options.Generation, o.draft.IsOverdue(o.now))
+	if o.answered = o.kubelet.Answers(o.draft.Question()); o.answered {
+		o.draft.Ask("")
+	}
+	mayMoveGate := o.draft.Drain() != nil
+	for _, entry := range o.draft.Containers() {
+		// An agent restarts containers only while the gate is False.
+		mayMoveGate = mayMoveGate && !entry.Restart.IsBy(record.Agent)
+	}
+	o.facts.Question, o.expectsAnswer = o.kubelet.Next(o.draft.Question(), mayMoveGate)
+	if o.facts.Question != "" && (!o.options.CanAsk || o.isFull()) {
+		o.facts.Question, o.expectsAnswer = "", false
+	}
 }
 
 func (o *observer) entry(c podview.Container) record.Container { return o.draft.Container(c.Name) }
@@ -90,7 +133,10 @@ func (o *observer) report(status outcome.Status) { o.facts.Status = o.facts.Stat
 
 func (o *observer) observeContainer(c podview.Container, status *corev1.ContainerStatus) {
 	o.takeBackWhatDidNotLand(c, status)
-	o.followRaises(c, status)
+	if o.counted = false; o.answered || o.entry(c).Seen != nil {
+		o.see(c, status)
+	}
+	podcgroup.Follow(o.pod, &o.draft, c, o.now)
 	unanswered := o.entry(c).Resize != nil && o.observeResize(c, status)
 	switch entry := o.entry(c); {
 	case entry.Restart == nil:
@@ -100,15 +146,23 @@ func (o *observer) observeContainer(c podview.Container, status *corev1.Containe
 		}
 	case entry.Resize != nil && !entry.Restart.ChangesImage() && !o.hasSize(c, status):
 		// The restart comes with the resize.
+		o.seeUnlessPlain(c, status)
 	default:
 		o.observeRestart(c, status)
 	}
 	// This follows the restart, which may have ended in this very status.
 	o.facts.Unanswered = o.facts.Unanswered || unanswered && !o.awaitsRestart(c)
-	if entry := o.entry(c); entry.Resize == nil && entry.Restart == nil {
-		o.draft.StopSettling(c.Name)
+	if entry := o.entry(c); entry.Resize == nil && entry.Restart == nil && entry.Env == nil {
+		o.draft.ForgetSeen(c.Name)
 	}
-	o.noteLimitsInDoubt(c)
+	o.facts.LimitDoubt = o.facts.LimitDoubt.Or(podcgroup.Doubt(&o.draft.Record, c.Name))
+}
+
+// seeUnlessPlain notes the container that a restart is yet to replace, if the fast path will not do for the next.
+func (o *observer) seeUnlessPlain(c podview.Container, status *corev1.ContainerStatus) {
+	if r := o.entry(c).Restart; !r.IsSingle() || r.ImageID == "" || r.HasCrashed(status) || podview.CannotPull(status) {
+		o.facts.InDoubt = o.see(c, status).Acks == 0 || o.facts.InDoubt
+	}
 }
 
 // takeBackWhatDidNotLand is for a spec that still has the values from before a recorded write.
@@ -118,6 +172,7 @@ func (o *observer) takeBackWhatDidNotLand(c podview.Container, status *corev1.Co
 	}
 	if restart := o.entry(c).Restart; restart != nil && restart.Before != "" && restart.Before == c.Image {
 		o.draft.ImageDropped(status)
+		o.answered = false
 		o.facts.Dropped = append(o.facts.Dropped, c)
 	}
 }

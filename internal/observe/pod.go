@@ -26,10 +26,13 @@ func Progress(pod *corev1.Pod, now time.Time) (outcome.Status, error) {
 	status := outcome.Status{Phase: outcome.Done}
 	for _, r := range records {
 		facts := Pod(pod, &r, now, Options{})
+		if len(facts.Stuck) > 0 {
+			facts.Status = withVerdict(&r, facts.Stuck[0].Status)
+		}
 		status = status.Or(facts.Status).Or(facts.LimitDoubt)
 		switch {
 		case r.Refusal() != nil:
-			status = status.Or(Failed(r.Refusal().Failure))
+			status = status.Or(withVerdict(&r, Failed(r.Refusal().Failure)))
 		case r.Pull() != nil && r.Pull().Failure != nil:
 			status = status.Or(Failed(*r.Pull().Failure))
 		case r.Pauses().Waiting != nil:
@@ -39,6 +42,12 @@ func Progress(pod *corev1.Pod, now time.Time) (outcome.Status, error) {
 		}
 	}
 	return status, nil
+}
+
+// withVerdict gives an obstacle the phase that the record's target does.
+func withVerdict(r *record.Record, obstacle outcome.Status) outcome.Status {
+	obstacle.Phase = cmp.Or(r.Verdicts()[obstacle.Reason], obstacle.Phase)
+	return obstacle
 }
 
 // NeedsAttention reports whether any owner's record is more than history, or a gate is to be opened.

@@ -20,7 +20,7 @@ func stoppedAfterARaise(asked time.Time) (*corev1.Pod, *record.Record) {
 	after.Requests = after.Limits
 	running := &corev1.ContainerStatus{Name: "a", ContainerID: "aimed", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}
 	var draft record.Draft
-	draft.AskResize(running, podview.AmountsOf(before), podview.AmountsOf(after), true)
+	draft.AskResize(running, podview.AmountsOf(before), podview.AmountsOf(after), true, true)
 	draft.AskRaise(running, "10.0.0.1", podview.MemoryLimit, "1Gi")
 	draft.BeginWait(asked, time.Minute, time.Second)
 	draft.DateRaises("a")

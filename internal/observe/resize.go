@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/internal/podcgroup"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
 )
@@ -29,9 +30,13 @@ func (o *observer) observeResize(c podview.Container, status *corev1.ContainerSt
 	case shown && entry.Restart != nil && !entry.Restart.ChangesImage():
 		// Judging the restart settles this too.
 		return false
-	case shown:
-		// The values may be the old ones come back, and the report may be about another resize.
+	case shown && entry.Resize.Superseded:
+		// The values may be the old ones come back.
 		waiting, done = o.believe(c, status, 0)
+	case shown:
+		// The report may be about another container.
+		waiting = o.lasted(c, status, 0)
+		done = waiting.Phase == ""
 	case report.IsPutOff():
 		waiting = o.judgePending(c, status, report)
 	case !podview.IsRunning(status) && !c.TellsSize(status):
@@ -70,16 +75,29 @@ func (o *observer) lacksOnlyCPULimit(c podview.Container, status *corev1.Contain
 // cpuCFSQuota off enforces no such limit, and never shows another. So once the kubelet has seen the
 // resize, or has evidently been at work for longer than a sync can take, that status is its last word.
 func (o *observer) judgeCPULimit(c podview.Container, status *corev1.ContainerStatus) (waiting outcome.Status, done bool) {
-	quiet := o.settlePeriod()
-	if podview.LagOf(o.pod) != podview.CaughtUp {
-		if quiet = LongestSync(o.pod, quiet); !o.kubeletIsAlive() || o.kubeletIsBehind() {
-			return o.resizing(c, ""), false
-		}
+	// Any resize of that limit alone looks like this at first.
+	if waiting = o.timer(c, o.draft.Since(), o.settlePeriod()); waiting.Phase == "" {
+		waiting, done = o.believe(c, status, o.longestSync()-2*o.settlePeriod())
 	}
-	if timer, over := o.settling(c, o.draft.Since(), quiet); !over {
-		return o.resizing(c, "").Or(outcome.Status{RequeueAfter: timer.RequeueAfter}), false
+	if done && (o.entry(c).IsAcked() || o.kubelet.IsAlive()) {
+		return outcome.Status{}, true
 	}
-	return o.believe(c, status, 0)
+	return o.resizing(c, "").Or(outcome.Status{RequeueAfter: waiting.RequeueAfter}), false
+}
+
+// believe reports whether a doubtful status of a resize has lasted for the settle period since the kubelet
+// acknowledged it, which it does before it acts. With no acknowledgement to be had, extra is added.
+func (o *observer) believe(c podview.Container, status *corev1.ContainerStatus, extra time.Duration) (outcome.Status, bool) {
+	switch {
+	case o.see(c, status).Acks > 0:
+		extra = 0
+	case o.kubelet.IsBehind():
+		return o.waiting(reason.Settling, "the kubelet has not seen the latest spec"), false
+	default:
+		o.facts.InDoubt = true
+	}
+	waiting := o.lasted(c, status, extra)
+	return waiting, waiting.Phase == ""
 }
 
 // awaitsRestart reports whether the kubelet may still have to replace the container.
@@ -115,7 +133,7 @@ func (o *observer) endResize(c podview.Container, status *corev1.ContainerStatus
 		o.report(waiting)
 		return
 	}
-	o.judgeRaises(c, status)
+	podcgroup.Judge(o.pod, &o.draft, c.Name)
 	o.draft.Resized(c, status)
 }
 

@@ -20,8 +20,6 @@ const (
 	Pending Stage = iota
 	// InDoubt means that the container which runs may be about to be replaced.
 	InDoubt
-	// Opening means that the gate is open, and Ready is awaited as the last proof.
-	Opening
 	// Believed means that it has outlasted the time that replacing it would take.
 	Believed
 	// Arrived means that it is known to run what its spec says.
@@ -32,8 +30,6 @@ const (
 type Restart struct {
 	Name  string
 	Stage Stage
-	// SyncsLeft is how many more changes of the gate the kubelet has to echo, if that can settle the doubt.
-	SyncsLeft int
 	// Starting says that the container's startup probe is in doubt, which keeps the gate closed at any stage.
 	Starting bool
 }
@@ -43,25 +39,21 @@ func (r Restart) HasLanded() bool { return r.Stage >= Believed }
 
 // observeRestart ends a restart once the right container runs and is ready.
 func (o *observer) observeRestart(c podview.Container, status *corev1.ContainerStatus) {
-	restart, waiting := o.judgeRestart(c, status)
+	stage, waiting := o.judgeRestart(c, status)
+	restart := Restart{Name: c.Name, Stage: stage}
 	if o.entry(c).Resize != nil && !o.entry(c).Restart.ChangesImage() {
 		// The restart is the resize's own, and so is the proof that it was made.
 		o.endResize(c, status, restart.HasLanded(), waiting)
 	}
-	if restart.HasLanded() && o.stoppedOneInBetween(c, status) {
-		o.draft.FirstSpecLeft(c)
+	if restart.HasLanded() && o.mayInheritStart(c) {
+		restart.Starting, waiting = true, o.awaitStartupProbe(c, status, stage)
 	}
-	if restart.Stage != Pending && o.mayInheritStart(c) {
-		restart, waiting = o.awaitStartupProbe(c, status, restart, waiting)
-	}
-	crashed := o.entry(c).Restart.HasCrashed(status)
 	switch {
-	case restart.Stage != Pending && !status.Ready:
+	case stage != Pending && !status.Ready:
 		waiting = o.waiting(reason.ContainerNotReady, "container "+c.Name+" runs, but is not ready").Or(waiting)
-	case restart.Stage == Arrived && crashed:
+	case stage == Arrived && o.entry(c).Restart.HasCrashed(status):
 		// It has to stay up a little, or any moment of a crash loop would pass for done.
-		staysUp, _ := o.believe(c, status, 0)
-		waiting = waiting.Or(staysUp)
+		waiting = waiting.Or(o.lasted(c, status, 0))
 	}
 	if waiting.Phase == "" {
 		o.draft.Restarted(c, status)
@@ -72,112 +64,60 @@ func (o *observer) observeRestart(c podview.Container, status *corev1.ContainerS
 	o.report(waiting)
 }
 
-// stoppedOneInBetween reports whether the kubelet has started a container since an overtaken restart was
-// asked, and then stopped it for a later spec.
-func (o *observer) stoppedOneInBetween(c podview.Container, status *corev1.ContainerStatus) bool {
-	r := o.entry(c).Restart
-	return r.PodIP != "" && r.SoFar(status) > 1 && !r.HasCrashed(status) && podview.WasStoppedForSpec(o.pod, c, status, r.PodIP)
-}
-
-// judgeRestart returns no wait if the container runs what the spec now says.
-func (o *observer) judgeRestart(c podview.Container, status *corev1.ContainerStatus) (Restart, outcome.Status) {
-	r, at := o.entry(c).Restart, func(stage Stage) Restart { return Restart{Name: c.Name, Stage: stage} }
-	replaced := status.ContainerID != r.ContainerID
+// judgeRestart is the image rule. It returns no wait if the container runs what the spec now says.
+func (o *observer) judgeRestart(c podview.Container, status *corev1.ContainerStatus) (Stage, outcome.Status) {
+	entry := o.entry(c)
+	r, ranAtWrite := entry.Restart, status.ContainerID == entry.Restart.ContainerID
 	switch {
 	case !podview.IsRunning(status):
-		return at(Pending), o.judgeDown(c, status)
-	case !r.Agent && o.startedSinceSync(c, status):
-		o.draft.StartedFromPresentSpec(c.Name)
-		return at(Arrived), outcome.Status{}
-	case r.Arrived, replaced && o.options.Witness != nil && !isOld(c, status, r) && o.options.Witness(o.pod, c.Name):
-		return at(Arrived), outcome.Status{}
-	case r.Agent:
+		return Pending, o.judgeDown(c, status)
+	case !ranAtWrite && o.options.Witness != nil && o.options.Witness(o.pod, c.Name):
+		return Arrived, outcome.Status{}
+	case r.By == record.Agent:
 		return o.judgeAgent(c, status)
-	case isOld(c, status, r) && (!o.isOverdue() || !imageref.Same(status.Image, c.Image)):
+	case isPlainlyNew(c, status, r) && (r.ChangesImage() || entry.Resize == nil):
+		return Arrived, outcome.Status{}
+	case ranAtWrite && r.ChangesImage() && r.IsSingle() && (!o.draft.IsOverdue(o.now) || !imageref.Same(status.Image, c.Image)):
 		// Past the deadline, one that has the new name after all gets the chance to prove itself.
-		return at(Pending), o.waiting(reason.Restarting, "the old container "+c.Name+" is still running")
-	case isPlainlyNew(o.pod, c, status, r) && (r.ChangesImage() || o.entry(c).Resize == nil):
-		return at(Arrived), outcome.Status{}
+		return Pending, o.waiting(reason.Restarting, "the old container "+c.Name+" is still running")
+	case r.Overtaken, ranAtWrite && !r.IsSingle():
+		// The rule "told to stop": a kubelet that restarts forgets that it has told a container to stop.
+		return o.outlast(c, status, record.Proved, podview.TerminationGrace(o.pod), o.longestSync())
 	}
-	return o.prove(c, status, o.doubtAbout(c, status, r))
+	return o.outlast(c, status, record.Proved, 0, o.longestSync())
 }
 
 // judgeAgent goes by timers alone: the kubelet takes an agent's restart for a crash.
-func (o *observer) judgeAgent(c podview.Container, status *corev1.ContainerStatus) (Restart, outcome.Status) {
+func (o *observer) judgeAgent(c podview.Container, status *corev1.ContainerStatus) (Stage, outcome.Status) {
 	entry, extra := o.entry(c), time.Duration(0)
 	// The note on the env has the container that ran at the last change, which may be a later one.
 	if status.ContainerID == entry.Restart.ContainerID || entry.Env != nil && status.ContainerID == entry.Env.ContainerID {
 		// If it may have the right values already, no agent will restart it.
 		if mayBeFresh := entry.Env != nil && !entry.Env.Describes(status.ContainerID); !mayBeFresh {
-			return Restart{Name: c.Name}, o.waiting(reason.AwaitingAgent, "container "+c.Name+" has not been restarted")
+			return Pending, o.waiting(reason.AwaitingAgent, "container "+c.Name+" has not been restarted")
 		}
 		extra = min(podview.TerminationGrace(o.pod), time.Minute)
 	}
-	waiting, believed := o.believe(c, status, extra)
-	if believed {
-		return Restart{Name: c.Name, Stage: Believed}, waiting
+	if waiting := o.lasted(c, status, extra); waiting.Phase != "" {
+		return InDoubt, waiting
 	}
-	return Restart{Name: c.Name, Stage: InDoubt}, waiting
+	return Believed, outcome.Status{}
 }
 
-// isOld reports whether a running container is for certain from before the spec had its image.
-func isOld(c podview.Container, status *corev1.ContainerStatus, r *record.Restart) bool {
-	if !r.ChangesImage() || c.Image == r.FirstImage() {
-		return false
-	}
-	return status.ContainerID == r.ContainerID || status.ContainerID == r.LastID && !r.MayReturnTo(c.Image)
-}
-
-// isPlainlyNew reports whether status alone shows that a running container is the right one. No one
-// field tells: a crash brings a new containerID, and another name for the same content keeps its
-// imageID and status.image.
-func isPlainlyNew(pod *corev1.Pod, c podview.Container, status *corev1.ContainerStatus, r *record.Restart) bool {
-	named := imageref.Same(status.Image, c.Image)
+// isPlainlyNew is the fast path: a single write, a new ID and other content. No one field tells: a crash brings
+// a new ID, and another name for the same content keeps its imageID and status.image.
+func isPlainlyNew(c podview.Container, status *corev1.ContainerStatus, r *record.Restart) bool {
 	switch {
-	case status.ContainerID == r.IDAtLastWrite(), status.ContainerID == r.ContainerID:
+	case !r.IsSingle(), status.ContainerID == r.ContainerID:
 		return false
 	case !r.ChangesImage():
-		return r.Writes <= 1 && !r.HasCrashed(status)
-	case r.AfterFailedPull:
-		// The kubelet had stopped the old container, and could start no other.
-		return named
-	case len(r.Earlier) > 0, r.Writes > 1:
-		// The kubelet may be running a superseded spec.
-		return false
+		return !r.HasCrashed(status)
 	}
 	before, after := imageref.Parse(r.ImageID), imageref.Parse(status.ImageID)
 	otherDigest := before.Digest != "" && after.Digest != "" && before.Digest != after.Digest
-	// One content has different digests in different repositories.
-	otherContent := otherDigest && before.SameRepository(after)
-	return otherDigest && named || otherContent && !mayBeMovedTag(pod, c, status, r)
-}
-
-// mayBeMovedTag reports whether other content could have come under the old name: the tag has moved,
-// and the container crashed and started from it again.
-func mayBeMovedTag(pod *corev1.Pod, c podview.Container, status *corev1.ContainerStatus, r *record.Restart) bool {
-	pullsAgain := c.ImagePullPolicy == corev1.PullAlways && imageref.Parse(r.FirstImage()).Digest == ""
-	return imageref.Same(status.Image, r.FirstImage()) || r.HasCrashed(status) ||
-		pullsAgain && podview.MayHaveCrashed(pod, status)
-}
-
-// doubtAbout allows for all that the kubelet may be doing behind a status that it has not renewed.
-func (o *observer) doubtAbout(c podview.Container, status *corev1.ContainerStatus, r *record.Restart) (d doubt) {
-	pod := o.pod
-	for _, entry := range o.draft.Containers() {
-		// The kubelet stops containers one after another.
-		if entry.Restart != nil {
-			d.withoutProof += podview.TerminationGrace(pod)
-		}
-	}
-	outlivedRollback := r.Writes > 1 && (status.ContainerID == r.ContainerID || status.ContainerID == r.LastID)
-	disturbed := r.Writes > 1 || r.HasCrashed(status) || podview.MayHaveCrashed(pod, status)
-	mayBePulling := r.ChangesImage() && disturbed && !imageref.Same(status.Image, c.Image)
-	if outlivedRollback || mayBePulling {
-		d.withoutProof += pullAllowance
-	}
-	if outlivedRollback && !r.Unseen {
-		// A kubelet that restarts forgets that it has told this container to stop.
-		d.evenWithProof = min(podview.TerminationGrace(pod), time.Minute)
-	}
-	return d
+	// Where status has another name, the digest may be that of the same content in another repository, or the
+	// old tag may have moved and been pulled again after a crash.
+	mayBeOld := !before.SameRepository(after) || imageref.Same(status.Image, r.Before) || r.HasCrashed(status) ||
+		c.ImagePullPolicy == corev1.PullAlways && imageref.Parse(r.Before).Digest == ""
+	return otherDigest && (imageref.Same(status.Image, c.Image) || !mayBeOld)
 }

@@ -55,12 +55,10 @@ func For(s *sequence.State, action *sequence.Action) (request *Request, err erro
 	case sequence.OpenGates:
 		request.Subresource = Status
 		for _, gate := range action.Gates {
-			open := conditionPatch{Type: gate, Status: corev1.ConditionTrue}
-			if gate == s.Target.Options.Gate {
-				open.Reason = action.OpenReason
-			}
-			p.setCondition(open, s.Now)
+			p.setCondition(conditionPatch{Type: gate, Status: corev1.ConditionTrue}, s.Now)
 		}
+	case sequence.Ask:
+		p.spec().Tolerations = action.Record.Question().Tolerations(s.Pod)
 	case sequence.Resize:
 		request.Subresource, request.sizes = resizeRoute(s.Cluster), action.Resizes
 		p.resize(action.Resizes)

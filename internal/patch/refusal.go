@@ -37,6 +37,12 @@ func Judge(s *sequence.State, r *Request, answer *corev1.Pod, sendErr error) (*s
 	return &rejection, nil
 }
 
+// Refuses reports whether an error says that the server will not take the request.
+func Refuses(s *sequence.State, r *Request, sendErr error) bool {
+	why, _ := classify(sendErr, r, s)
+	return why != ""
+}
+
 // classify returns no reason for an error that says nothing about the change.
 func classify(err error, r *Request, s *sequence.State) (reason.Code, string) {
 	var api apierrors.APIStatus

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/podupdate/podupdate/internal/digest"
-	"github.com/podupdate/podupdate/internal/observe"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
@@ -42,17 +41,6 @@ func (r Reader) ReadsSizeOf(resizes []*Container) bool {
 
 // PresentValues returns a digest of what r would read if it started now.
 func (r Reader) PresentValues() string { return r.digest(func(one read) string { return one.live }) }
-
-// PresentValues is that of the named container, or empty if nothing that it reads has changed or is to.
-func (w *Work) PresentValues(name string) string {
-	if i := slices.IndexFunc(w.Readers, func(r Reader) bool { return r.Name == name }); i >= 0 {
-		return w.Readers[i].PresentValues()
-	}
-	if i := slices.IndexFunc(w.EnvLooks, func(look record.EnvLook) bool { return look.Name == name }); i >= 0 {
-		return w.EnvLooks[i].Present
-	}
-	return ""
-}
 
 func (r Reader) digest(value func(read) string) string {
 	values := make([]string, len(r.reads))
@@ -117,15 +105,7 @@ func (p *planner) judgeEnv(reader Reader) record.Freshness {
 		look.ContainerID = podview.StatusOf(p.pod, reader.Name).ContainerID
 		look.Present, look.Wanted = reader.PresentValues(), reader.wantedValues(noted)
 		look.Resizing = slices.ContainsFunc(reader.reads, func(one read) bool { return one.resizing })
-		left := p.record.Since().Add(observe.LongestSync(p.pod, p.target.Options.SettlePeriod)).Sub(p.now)
-		look.Recent = left > 0
 		p.EnvLooks = append(p.EnvLooks, look)
-		if p.record.AwaitsEnv(look) {
-			p.EnvDoubt = p.EnvDoubt.Or(outcome.Status{
-				Phase: outcome.Waiting, Reason: reason.Settling, Since: p.record.Since(), RequeueAfter: left,
-				Message: "what container " + reader.Name + " reads has just changed back, and it has to stay up a little",
-			})
-		}
 	}
 	return p.record.JudgeEnv(look)
 }

@@ -81,7 +81,7 @@ func (w *Work) downAtOldSize(r *record.Record) (obstacles []Change) {
 // loops reports whether c keeps failing on the image in its spec.
 func (w *Work) loops(c podview.Container, r *record.Record) bool {
 	status := podview.StatusOf(w.pod, c.Name)
-	return podview.CannotStayUp(w.pod, status) && !r.Container(c.Name).Restart.CrashMayBeOld(c.Image, status)
+	return podview.CannotStayUp(w.pod, status) && !r.Container(c.Name).CrashMayBeOld(c.Image, status)
 }
 
 // loopsAsItIs reports whether c does that, and has no new image to come.

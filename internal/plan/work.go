@@ -35,8 +35,7 @@ type Work struct {
 	StaleMounts bool
 	// EnvLooks has a look at each container whose env vars the record follows.
 	EnvLooks []record.EnvLook
-	// EnvDoubt is the stall for a container that may have an old value and may not be restarted, or the
-	// wait for one that may yet start with such a value.
+	// EnvDoubt is the stall for a container that may have an old value and may not be restarted.
 	EnvDoubt outcome.Status
 	// Invalid is the stall for a target that no pod could have in this namespace.
 	Invalid outcome.Status

@@ -2,6 +2,8 @@ package podview
 
 import (
 	"fmt"
+	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -55,6 +57,11 @@ func CannotPull(status *corev1.ContainerStatus) bool {
 		return true
 	}
 	return false
+}
+
+// FailsToPull reports whether the kubelet quotes this image as the one that it cannot get.
+func FailsToPull(status *corev1.ContainerStatus, image string) bool {
+	return CannotPull(status) && strings.Contains(status.State.Waiting.Message, strconv.Quote(image))
 }
 
 // CannotStart reports whether the kubelet has the container's image, but failed to start it.

@@ -11,12 +11,16 @@ import (
 // ClosedForUpdate is the reason that marks a readiness gate as closed by this library.
 const ClosedForUpdate = "InPlaceUpdate"
 
-// The reasons of a gate that was opened while the kubelet had yet to show it False, or perhaps Unknown too.
-// After CalledOffUnknown, no echo is sure, so the next drain lasts at least the settle period.
-const (
-	CalledOff        = "DrainCalledOff"
-	CalledOffUnknown = "UnknownDrainCalledOff"
-)
+// GateUnset stands for a gate that has no condition.
+const GateUnset corev1.ConditionStatus = "Unset"
+
+// GateStatus returns the status of a gate's condition.
+func GateStatus(pod *corev1.Pod, gate corev1.PodConditionType) corev1.ConditionStatus {
+	if c := condition.Get(pod, gate); c != nil {
+		return c.Status
+	}
+	return GateUnset
+}
 
 // HasGate reports whether the pod's readiness depends on the condition.
 func HasGate(pod *corev1.Pod, gate corev1.PodConditionType) bool {

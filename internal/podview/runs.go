@@ -70,49 +70,16 @@ func isHeldBack(status *corev1.ContainerStatus) bool {
 	return WaitingReason(status) == CrashLoop || WaitingReason(status) == "RunContainerError"
 }
 
-// wasLongUnready reports whether some container had been unready for [WarmUp] by the time of the exit.
+// wasLongUnready reports whether some container had been unready for a minute by the time of the exit.
 // Both times are the node's.
 func wasLongUnready(pod *corev1.Pod, exit *corev1.ContainerStateTerminated) bool {
 	ready := condition.Get(pod, corev1.ContainersReady)
-	return ready != nil && ready.Status == corev1.ConditionFalse && exit.FinishedAt.Sub(ready.LastTransitionTime.Time) >= WarmUp
+	return ready != nil && ready.Status == corev1.ConditionFalse && exit.FinishedAt.Sub(ready.LastTransitionTime.Time) >= time.Minute
 }
 
 // failedByItself leaves out a container that someone has killed, which says nothing about its next run.
 func failedByItself(exit *corev1.ContainerStateTerminated) bool {
 	return failedFast(exit) && (exit.ExitCode != killed || exit.Reason == oomKilled)
-}
-
-// hasFailedTwice reports whether a container that has just exited is in a crash loop.
-func hasFailedTwice(status *corev1.ContainerStatus) bool {
-	return failedByItself(status.State.Terminated) && failedByItself(status.LastTerminationState.Terminated)
-}
-
-// WarmUp is how long a container that has just started or died is expected to turn ready at any moment.
-const WarmUp = time.Minute
-
-// WarmUpLeft returns how much longer that holds for every container that keeps the pod unready. It is
-// zero if there is none. It compares the node's clock with ours, so a time a minute ahead gives zero too.
-func WarmUpLeft(pod *corev1.Pod, now time.Time) (left time.Duration) {
-	for c := range Containers(&pod.Spec) {
-		status := StatusOf(pod, c.Name)
-		if c.RunsOnce() || status.Ready {
-			continue
-		}
-		var since time.Time
-		if IsRunning(status) {
-			since = status.State.Running.StartedAt.Time
-		} else if exit := status.State.Terminated; exit != nil && !hasFailedTwice(status) {
-			since = exit.FinishedAt.Time
-		}
-		age := now.Sub(since)
-		if age.Abs() >= WarmUp {
-			return 0
-		}
-		if left == 0 || WarmUp-age < left {
-			left = WarmUp - age
-		}
-	}
-	return left
 }
 
 // ExceedsPodCPU reports whether the container is down because its last start had a CPU limit above that
@@ -159,11 +126,6 @@ func WasFoundDead(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
 	// Times are in whole seconds, so a run within one second leaves only its exit code to go by.
 	failedAtOnce := ExitedAbruptly(status) && exit.FinishedAt.Equal(&exit.StartedAt)
 	return exit.Reason == oomKilled || failedAtOnce || shownDown || sandboxMovedSinceExit(pod, status)
-}
-
-// MayHaveCrashed reports whether there is any sign that the kubelet did not end the container's last run.
-func MayHaveCrashed(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
-	return ExitedAbruptly(status) || WasFoundDead(pod, status)
 }
 
 // WasStoppedForSpec reports whether the container's last run ended cleanly, and with no sign of another

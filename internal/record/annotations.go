@@ -16,8 +16,8 @@ const (
 	Prefix = "podupdate.io/"
 	// Version is that of the stamp, and the first of the progress record.
 	Version = 1
-	// progressVersion is the newest version of the progress record. It adds fields to the first.
-	progressVersion = 2
+	// progressVersion is the version of the progress record that is written.
+	progressVersion = 3
 	// MaxBytes is the largest annotation that is read: half of what a pod may have in all.
 	MaxBytes = 128 << 10
 

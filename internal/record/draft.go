@@ -12,7 +12,7 @@ import (
 
 // A Draft is a record on its way to being written. Its methods are all the ways in which a record
 // changes: those for the whole pod are in this file, and those for a container in restart.go,
-// resize.go, raise.go, env.go and settling.go. Those for pauses are in pause.go.
+// resize.go, raise.go, env.go and seen.go. Those for pauses are in pause.go.
 type Draft struct{ Record }
 
 // container returns the part for name, which it adds if need be.
@@ -91,9 +91,9 @@ func (d *Draft) Commit(staysUnconfirmed func(path string) bool) {
 }
 
 // BeginDrain says that the gate is, or is about to be, closed. It starts over if a drain has begun.
-func (d *Draft) BeginDrain(unsure bool) { d.progress.Drain = &Drain{Unsure: unsure} }
+func (d *Draft) BeginDrain() { d.progress.Drain, d.progress.Question = &Drain{}, "" }
 
-// BeginGrace gives clients until the given time to leave a drained pod.
+// BeginGrace says that the close is acknowledged, and gives clients until the given time to leave.
 func (d *Draft) BeginGrace(until time.Time) { d.progress.Drain.Until = &until }
 
 // EndDrain says that the gate is no longer needed closed.
@@ -118,6 +118,9 @@ func (d *Draft) Refuse(refusal Refusal) {
 		d.progress.Refusal = &refusal
 	}
 }
+
+// NoteVerdicts keeps [Progress.Verdicts].
+func (d *Draft) NoteVerdicts(verdicts Verdicts) { d.progress.Verdicts = verdicts }
 
 // LiftRefusal lets the write be tried again.
 func (d *Draft) LiftRefusal() { d.progress.Refusal = nil }

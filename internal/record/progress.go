@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/ack"
+	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/internal/reason"
 )
 
 // State sums up a [Progress].
@@ -36,15 +36,20 @@ type Progress struct {
 	// target is compared with the pod itself. Each has a digest of the pod's and the template's
 	// value before the change, or is empty if those are not known.
 	Unconfirmed map[string]string `json:"unconfirmed,omitempty"`
-	// Containers is by name. From version 2, [podview.WholeName] has the resize of spec.resources.
+	// Containers is by name. The name "(pod)" has the resize of spec.resources.
 	Containers map[string]*Container `json:"containers,omitempty"`
 	Drain      *Drain                `json:"drain,omitempty"`
 	Pull       *Pull                 `json:"pull,omitempty"`
 	Refusal    *Refusal              `json:"refusal,omitempty"`
-
-	// From version 2.
-	Pauses *Pauses `json:"pauses,omitempty"`
+	Pauses     *Pauses               `json:"pauses,omitempty"`
+	// Question is the one that the kubelet has been asked since the last write that concerns a container or the drain.
+	Question ack.Question `json:"question,omitempty"`
+	// Verdicts is kept while there is a resize or a refusal, for readers that have no target.
+	Verdicts Verdicts `json:"verdicts,omitempty"`
 }
+
+// Verdicts has the phase that the target gives to a stuck resize or a refusal, where that is not the default.
+type Verdicts map[reason.Code]outcome.Phase
 
 // Container is one container's part of a [Progress].
 type Container struct {
@@ -57,12 +62,11 @@ type Container struct {
 	// RestartOwed says that the stamp's request to restart has not been carried out.
 	RestartOwed bool `json:"restartOwed,omitempty"`
 
-	Env      *Env      `json:"env,omitempty"`
-	Resize   *Resize   `json:"resize,omitempty"`
-	Restart  *Restart  `json:"restart,omitempty"`
-	Settling *Settling `json:"settling,omitempty"`
+	Env     *Env     `json:"env,omitempty"`
+	Resize  *Resize  `json:"resize,omitempty"`
+	Restart *Restart `json:"restart,omitempty"`
+	Seen    *Seen    `json:"seen,omitempty"`
 
-	// From version 2.
 	CPURaise    *Raise `json:"cpuRaise,omitempty"`
 	MemoryRaise *Raise `json:"memoryRaise,omitempty"`
 }
@@ -76,71 +80,9 @@ type Resize struct {
 	Superseded bool `json:"superseded,omitempty"`
 }
 
-// Restart describes a container as it was before the writes that restart it.
-type Restart struct {
-	// ContainerID, ImageID and Count are from before the first write.
-	ContainerID string `json:"containerID,omitempty"`
-	ImageID     string `json:"imageID,omitempty"`
-	Count       int32  `json:"count,omitempty"`
-	// Writes counts the writes; each causes at most one restart.
-	Writes int32 `json:"writes"`
-	// LastID is the container's ID before the last write of an image, if that is not ContainerID.
-	LastID string `json:"lastID,omitempty"`
-	// Before is the spec's image before the last change of it, and Applied the template's.
-	Before  string `json:"before,omitempty"`
-	Applied string `json:"applied,omitempty"`
-	// Earlier has the spec's images before that, the first one first, at most MaxEarlier.
-	Earlier []string `json:"earlier,omitempty"`
-	// Agent says that the restart is left to someone else.
-	Agent bool `json:"agent,omitempty"`
-	// Foreign says that someone else wrote the image. It is waited for, with no drain.
-	Foreign bool `json:"foreign,omitempty"`
-
-	// From version 2.
-	Values ValuesByImage `json:"values,omitempty"`
-	Evidence
-}
-
-// Evidence is what is known of a restart that the pod's status will not go on showing. A new
-// image starts it anew, but for PodIP.
-type Evidence struct {
-	// Arrived says that the container has been proven to run the present spec.
-	Arrived bool `json:"arrived,omitempty"`
-	// PullFailure has the kubelet's words on why it cannot pull the present image, and UnpulledID the
-	// ID that the status had then.
-	PullFailure string `json:"pullFailure,omitempty"`
-	UnpulledID  string `json:"unpulledID,omitempty"`
-	// AfterFailedPull says that the last write replaced an image which the kubelet could not pull.
-	AfterFailedPull bool `json:"afterFailedPull,omitempty"`
-	// LastCount is the restart count ahead of the last image, if that is not Count.
-	LastCount int32 `json:"lastCount,omitempty"`
-	// Unseen says that the second write came before the kubelet showed that it had seen the first.
-	Unseen bool `json:"unseen,omitempty"`
-	// PodIP is the pod's address as an image was written, if the container reads a value which has
-	// changed. A new sandbox mostly has another.
-	PodIP string `json:"podIP,omitempty"`
-}
-
-// MaxEarlier bounds [Restart.Earlier].
-const MaxEarlier = 4
-
-// Settling says since when a doubtful status has looked the same.
-type Settling struct {
-	Status string    `json:"status"`
-	Since  time.Time `json:"since"`
-
-	// From version 2. Syncs counts the syncs of the kubelet that are known to have begun with the present
-	// spec, and with the container ContainerID. Asked is the gate's status whose echo will prove another.
-	ContainerID string                 `json:"containerID,omitempty"`
-	Syncs       int                    `json:"syncs,omitempty"`
-	Asked       corev1.ConditionStatus `json:"asked,omitempty"`
-}
-
 // Drain is present while the gate is closed for a restart.
 type Drain struct {
-	// Unsure says that Ready may turn True again before the kubelet has seen the gate close.
-	Unsure bool `json:"unsure,omitempty"`
-	// Until is the end of the grace period, once that has begun.
+	// Until is the end of the grace period. It is nil until the close is acknowledged.
 	Until *time.Time `json:"until,omitempty"`
 }
 
@@ -194,6 +136,11 @@ func (p *Progress) validate() error {
 			return corrupt("%w", err)
 		}
 	}
+	for _, phase := range p.Verdicts {
+		if phase != outcome.Stalled && phase != outcome.NeedsRecreate && phase != outcome.BlockedByPolicy {
+			return corrupt("%.80q is not a verdict", phase)
+		}
+	}
 	if p.State == Done && p.listsWork() {
 		return corrupt("it is done, yet it lists work")
 	}
@@ -225,25 +172,22 @@ func (p *Progress) sumUp() State {
 	return Done
 }
 
-// leastVersion returns the oldest version that has every field in use, so that an earlier release
-// can go on with most updates.
-func (p *Progress) leastVersion() int {
-	if whole := p.Containers[podview.WholeName]; p.Pauses != nil || whole != nil && *whole != (Container{}) {
-		return progressVersion
-	}
+// verdicts returns those that can matter.
+func (p *Progress) verdicts() Verdicts {
 	for _, c := range p.Containers {
-		proves := c.Settling != nil && *c.Settling != Settling{Status: c.Settling.Status, Since: c.Settling.Since}
-		recalls := c.Restart != nil && (c.Restart.Evidence != Evidence{} || len(c.Restart.Values) > 0)
-		if proves || recalls || c.Env != nil && c.Env.Changed != Once || c.CPURaise != nil || c.MemoryRaise != nil {
-			return progressVersion
+		if c.Resize != nil {
+			return p.Verdicts
 		}
 	}
-	return Version
+	if p.Refusal != nil {
+		return p.Verdicts
+	}
+	return nil
 }
 
 // Encode returns the annotation's text, which is empty if nothing is worth keeping.
 func (p Progress) Encode() string {
-	p.Version, p.State, p.Containers = p.leastVersion(), p.sumUp(), maps.Clone(p.Containers)
+	p.Version, p.State, p.Verdicts, p.Containers = progressVersion, p.sumUp(), p.verdicts(), maps.Clone(p.Containers)
 	maps.DeleteFunc(p.Containers, func(_ string, c *Container) bool { return *c == Container{} })
 	switch {
 	case p.State != Done:
@@ -251,5 +195,5 @@ func (p Progress) Encode() string {
 	case len(p.Containers) == 0:
 		return ""
 	}
-	return encode(Progress{Version: Version, State: Done, Containers: p.Containers})
+	return encode(Progress{Version: progressVersion, State: Done, Containers: p.Containers})
 }

@@ -11,11 +11,17 @@ import (
 	"time"
 
 	"k8s.io/utils/ptr"
+
+	"github.com/podupdate/podupdate/internal/ack"
 )
 
 // A Record is one owner's progress record, for reading. The zero value is the empty record. What
 // its methods return points into it, and must not be changed.
-type Record struct{ progress Progress }
+type Record struct {
+	progress Progress
+	// unsent says that a resize which was recorded has just been taken back.
+	unsent bool
+}
 
 // Read decodes the annotation key. A pod without it has an empty record.
 func Read(annotations map[string]string, key string) (Record, error) {
@@ -28,10 +34,13 @@ func Read(annotations map[string]string, key string) (Record, error) {
 	if err == nil {
 		err = p.validate()
 	}
+	if err == nil && p.Version < progressVersion && p.State != Done {
+		err = p.upgrade(text)
+	}
 	if err != nil {
 		return Record{}, inAnnotation(key, err)
 	}
-	return Record{p}, nil
+	return Record{progress: p}, nil
 }
 
 // ProgressKeys returns the keys of every owner's record, in order.
@@ -53,7 +62,10 @@ func IsDone(text string) bool {
 
 // SaysDone is [IsDone] with no look at the history that follows the state. A fault there shows when
 // the record is next read.
-func SaysDone(text string) bool { return strings.HasPrefix(text, `{"version":1,"state":"Done"`) }
+func SaysDone(text string) bool {
+	rest, found := strings.CutPrefix(text, `{"version":`)
+	return found && rest != "" && '0'+Version <= rest[0] && rest[0] <= '0'+progressVersion && strings.HasPrefix(rest[1:], `,"state":"Done"`)
+}
 
 // Encode returns the annotation's text, which is empty if nothing is worth keeping.
 func (r *Record) Encode() string { return r.progress.Encode() }
@@ -95,6 +107,12 @@ func (r *Record) Pull() *Pull { return r.progress.Pull }
 // Refusal is nil unless the server has refused the present target.
 func (r *Record) Refusal() *Refusal { return r.progress.Refusal }
 
+// Question is [Progress.Question].
+func (r *Record) Question() ack.Question { return r.progress.Question }
+
+// Verdicts is [Progress.Verdicts].
+func (r *Record) Verdicts() Verdicts { return r.progress.Verdicts }
+
 // Since is when the present wait began, or zero.
 func (r *Record) Since() time.Time { return ptr.Deref(r.progress.Since, time.Time{}) }
 
@@ -128,7 +146,8 @@ func (r *Record) LagsStamp() bool {
 func (r *Record) MustReplace(stored *Record) bool {
 	now, was := &r.progress, &stored.progress
 	if now.sumUp() != stored.State() || !reflect.DeepEqual(now.Drain, was.Drain) || !reflect.DeepEqual(now.Pauses, was.Pauses) ||
-		!reflect.DeepEqual(now.Pull, was.Pull) || !reflect.DeepEqual(now.Refusal, was.Refusal) || r.Since().Before(stored.Since()) {
+		!reflect.DeepEqual(now.Pull, was.Pull) || !reflect.DeepEqual(now.Refusal, was.Refusal) || r.Since().Before(stored.Since()) ||
+		!maps.Equal(now.verdicts(), was.verdicts()) {
 		return true
 	}
 	for name, c := range now.Containers {
@@ -140,9 +159,9 @@ func (r *Record) MustReplace(stored *Record) bool {
 }
 
 func (c *Container) hasNewsFor(was Container) bool {
-	settles := c.Settling != nil && !reflect.DeepEqual(c.Settling, was.Settling)
-	unpulled := c.Restart != nil && c.Restart.PullFailure != "" && (was.Restart == nil || was.Restart.Evidence != c.Restart.Evidence)
-	return settles || unpulled || !ptr.Equal(c.CPURaise, was.CPURaise) || !ptr.Equal(c.MemoryRaise, was.MemoryRaise)
+	seen := c.Seen != nil && (was.Seen == nil || *c.Seen != *was.Seen)
+	unpulled := c.Restart != nil && c.Restart.PullFailure != "" && (was.Restart == nil || was.Restart.PullFailure == "")
+	return seen || unpulled || !ptr.Equal(c.CPURaise, was.CPURaise) || !ptr.Equal(c.MemoryRaise, was.MemoryRaise)
 }
 
 // EndsPull reports whether writing r over stored ends the work of a pulling pod.
@@ -160,10 +179,10 @@ func (r *Record) Edit() Draft {
 		c.Env, c.Resize, c.Restart = clone(c.Env), clone(c.Resize), clone(c.Restart)
 		p.Containers[name] = c
 	}
-	return Draft{Record{p}}
+	return Draft{Record{p, r.unsent}}
 }
 
-func clone[T Container | Drain | Pull | Env | Raise | Resize | Restart | Settling | Refusal](p *T) *T {
+func clone[T Container | Drain | Pull | Env | Raise | Resize | Restart | Seen | Refusal](p *T) *T {
 	if p == nil {
 		return nil
 	}

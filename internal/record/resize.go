@@ -6,20 +6,20 @@ import (
 	"github.com/podupdate/podupdate/internal/podview"
 )
 
-// AskResize is written ahead of a resize, which can carry no annotation itself.
-func (d *Draft) AskResize(status *corev1.ContainerStatus, from, to podview.Amounts, restarts bool) {
+// AskResize is written ahead of a resize, which can carry no annotation itself. acked is as for [Draft.AskRestart].
+func (d *Draft) AskResize(status *corev1.ContainerStatus, from, to podview.Amounts, restarts, acked bool) {
 	c := d.container(status.Name)
 	superseded := c.Resize != nil
 	c.Resize = &Resize{From: from.Digest(), Restarts: restarts, Superseded: superseded}
 	for _, resized := range d.progress.Containers {
 		// The kubelet judges a pod's resizes as one, so what it has said of any of them is out of date.
 		if resized.Resize != nil {
-			resized.Settling = nil
+			d.unsee(resized)
 		}
 	}
 	switch {
 	case restarts:
-		d.AskRestart(status, false)
+		d.AskRestart(status, "", acked)
 	case superseded && d.Drain() == nil && to.ShownIn(status):
 		// This undoes a resize that the kubelet never took up, and with it the restart.
 		c.Restart = nil
@@ -42,7 +42,7 @@ func (d *Draft) ResizeUnsent(name string) {
 		// The resize before it was sent, and is still awaited.
 		c.Resize = &Resize{Superseded: true}
 	} else {
-		c.Resize = nil
+		c.Resize, d.unsent = nil, true
 		for _, limit := range podview.Limits() {
 			d.AimRaise(name, limit, "")
 		}
@@ -54,4 +54,7 @@ func (d *Draft) ResizeUnsent(name string) {
 func (d *Draft) Resized(resized podview.Container, status *corev1.ContainerStatus) {
 	c, staysUp := d.container(status.Name), !resized.RunsOnce() && !resized.IsWhole()
 	c.Resize, c.Updated = nil, c.Updated || staysUp && !podview.IsRunning(status)
+	if c.Restart == nil {
+		c.Seen = nil
+	}
 }

@@ -3,7 +3,6 @@ package record
 import (
 	"cmp"
 	"path"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,67 +10,56 @@ import (
 	"github.com/podupdate/podupdate/internal/podview"
 )
 
+// Restart describes a container as it was at the write that restarts it: the last write of an image, or
+// with none the first write.
+type Restart struct {
+	ContainerID string `json:"containerID,omitempty"`
+	ImageID     string `json:"imageID,omitempty"`
+	Count       int32  `json:"count,omitempty"`
+	// Writes bounds the restarts to come. It is above 1 if a write has followed an unfinished one.
+	Writes int32 `json:"writes"`
+	// Before is the spec's image ahead of the write, and Applied the template's.
+	Before  string `json:"before,omitempty"`
+	Applied string `json:"applied,omitempty"`
+	// By is empty if the kubelet restarts the container for a write of ours.
+	By Author `json:"by,omitempty"`
+	// Overtaken means: assume the worst. A write has followed one that was not acknowledged, so any
+	// container may be from an earlier spec with the same image, and may have been told to stop.
+	Overtaken bool `json:"overtaken,omitempty"`
+	// PullFailure has the kubelet's words on why it cannot pull the image. Its status does not keep them.
+	PullFailure string `json:"pullFailure,omitempty"`
+}
+
+// An Author is someone else who brings a restart about.
+type Author string
+
+const (
+	// Agent restarts the container because a value that it reads has changed.
+	Agent Author = "agent"
+	// Stranger has written the image. It is waited for, with no drain.
+	Stranger Author = "stranger"
+)
+
+// UnknownImage stands for an image that was replaced, and whose name is not known. No spec can have it.
+const UnknownImage = " unknown"
+
 // RestartOf describes a container as it is now, with one restart to come.
 func RestartOf(status *corev1.ContainerStatus) Restart {
 	return Restart{ContainerID: status.ContainerID, ImageID: status.ImageID, Count: status.RestartCount, Writes: 1}
 }
 
-// FirstImage returns the spec's image before the unfinished changes of it, if there are any.
-func (r *Restart) FirstImage() string {
-	if len(r.Earlier) > 0 {
-		return r.Earlier[0]
-	}
-	return r.Before
-}
-
 // ChangesImage tells a restart for an image from one for a resize or by an agent.
-func (r *Restart) ChangesImage() bool { return r != nil && r.FirstImage() != "" }
+func (r *Restart) ChangesImage() bool { return r != nil && r.Before != "" }
 
-// IDAtLastWrite returns the ID that the container had ahead of the last write of an image, or else of the first write.
-func (r *Restart) IDAtLastWrite() string { return cmp.Or(r.LastID, r.ContainerID) }
+// IsBy reports whether there is a restart, and it is that author's.
+func (r *Restart) IsBy(author Author) bool { return r != nil && r.By == author }
 
-// RestartsSinceLastImage counts them from the last write of an image, which may have followed a resize.
-func (r *Restart) RestartsSinceLastImage(status *corev1.ContainerStatus) int32 {
-	return status.RestartCount - max(r.Count, r.LastCount)
-}
-
-// MayReturnTo reports whether the spec may have had this image before, within this restart.
-func (r *Restart) MayReturnTo(image string) bool {
-	return slices.Contains(r.Earlier, image) || len(r.Earlier) == MaxEarlier || r.Before == ""
-}
-
-// HasReturnedOnce reports whether image is the first one, and the spec cannot have had it in between.
-func (r *Restart) HasReturnedOnce(image string) bool {
-	const awayBackAwayBack = 4
-	isImage := func(earlier string) bool { return isSameName(earlier, image) }
-	// An image is listed once, so the list has every spec only if it has grown with each write.
-	allListed := len(r.Earlier) > 0 && int(r.Writes) == len(r.Earlier)+1
-	return isImage(r.FirstImage()) && (r.Writes < awayBackAwayBack || allListed && !slices.ContainsFunc(r.Earlier[1:], isImage))
-}
-
-// isSameName allows for admission, which may have given an earlier image another registry.
-func isSameName(a, b string) bool { return path.Base(a) == path.Base(b) }
+// IsSingle reports whether one write is all that the kubelet has to carry out.
+func (r *Restart) IsSingle() bool { return r.Writes <= 1 && !r.Overtaken }
 
 // HasCrashed reports whether there were more restarts than the writes can have caused.
 func (r *Restart) HasCrashed(status *corev1.ContainerStatus) bool {
 	return status.RestartCount-r.Count > r.Writes
-}
-
-// CrashMayBeOld reports whether a crash in the status may be that of an image which has been replaced.
-// Status can give the new image any of its names, so enough further starts will do as well.
-func (r *Restart) CrashMayBeOld(image string, status *corev1.ContainerStatus) bool {
-	if !r.ChangesImage() || r.Arrived {
-		return false
-	}
-	neverStarted := status.ContainerID == r.IDAtLastWrite() || r.IsUnpulled(status)
-	// When the image was written, one start may have been unpublished and another under way.
-	const startsOfOldImage = 2
-	return neverStarted || !imageref.Same(status.Image, image) && r.RestartsSinceLastImage(status) <= startsOfOldImage
-}
-
-// IsUnpulled reports whether the kubelet has failed to pull the present image, and started nothing since.
-func (r *Restart) IsUnpulled(status *corev1.ContainerStatus) bool {
-	return r != nil && r.PullFailure != "" && r.UnpulledID == status.ContainerID && !podview.IsRunning(status)
 }
 
 // SoFar counts the restarts that the writes have caused.
@@ -82,92 +70,53 @@ func (r *Restart) SoFar(status *corev1.ContainerStatus) int32 {
 	return max(0, min(r.Writes, status.RestartCount-r.Count))
 }
 
-// An ImageChange is a write of a container's image.
-type ImageChange struct {
-	// From is the pod's image and To the new one. Applied is the template's image that From stands for.
-	From, To, Applied string
-	// Values is a digest of what the container's env vars read ahead of the write, if that is followed.
-	Values string
-}
-
-// AskRestart is for a write that restarts a container and leaves its image alone: a resize, or a
-// change that an agent answers with a restart.
-func (d *Draft) AskRestart(status *corev1.ContainerStatus, byAgent bool) {
-	d.countWrite(status, byAgent).Env.restartAsked(false)
-}
-
-// AskImage is for a write of a new image.
-func (d *Draft) AskImage(pod *corev1.Pod, status *corev1.ContainerStatus, image ImageChange) {
-	afterFailedPull := d.Container(status.Name).Restart.IsUnpulled(status)
-	c := d.countWrite(status, false)
+// CrashMayBeOld reports whether a crash in the status may be that of an image which has been replaced.
+// Status can give the new image any of its names, so enough further starts will do as well.
+func (c Container) CrashMayBeOld(image string, status *corev1.ContainerStatus) bool {
 	r := c.Restart
-	unmoved := r.showsNoMove(pod, status)
-	r.Evidence = Evidence{AfterFailedPull: afterFailedPull, PodIP: r.PodIP}
-	if r.Before != "" && !slices.Contains(r.Earlier, r.Before) && len(r.Earlier) < MaxEarlier {
-		r.Earlier = append(slices.Clip(r.Earlier), r.Before)
-	}
-	r.Before, r.Applied, r.LastID = image.From, image.Applied, ""
-	if status.ContainerID != r.ContainerID {
-		r.LastID, r.LastCount = status.ContainerID, status.RestartCount
-	}
-	r.noteValuesAtImage(c.Env, image.Values)
-	c.Env.restartAsked(r.isOvertakenBy(image.To, status, unmoved))
-	// A container in between that is down may have lost its sandbox, and the address is then new already.
-	if c.Env != nil && (r.LastID == "" || podview.IsRunning(status)) {
-		r.PodIP = pod.Status.PodIP
-	}
+	// When the image was written, one start may have been unpublished and another under way.
+	const startsOfOldImage = 2
+	return r.ChangesImage() && !c.IsProved() && (status.ContainerID == r.ContainerID || r.PullFailure != "" ||
+		!imageref.Same(status.Image, image) && status.RestartCount-r.Count <= startsOfOldImage)
 }
 
-func (d *Draft) countWrite(status *corev1.ContainerStatus, byAgent bool) *Container {
+// AskRestart is for a write that restarts a container and leaves its image alone: a resize, or a change
+// that an agent answers. acked is about the container's last write, if that is unfinished.
+func (d *Draft) AskRestart(status *corev1.ContainerStatus, by Author, acked bool) {
 	c := d.container(status.Name)
-	if c.Restart == nil {
-		first := RestartOf(status)
-		first.Agent = byAgent
-		c.Restart = &first
+	if r := c.Restart; r == nil || r.Writes == 0 {
+		d.AwaitRestart(status.Name, RestartOf(status))
+		c.Restart.By = by
 	} else {
-		c.Restart.Writes++
-		c.Restart.Agent = byAgent && (c.Restart.Agent || c.Restart.Writes == 1)
+		r.Writes, r.Overtaken = r.Writes+1, r.Overtaken || !acked || r.ContainerID != status.ContainerID
+		if r.By != by {
+			r.By = ""
+		}
 	}
-	c.Restart.Arrived, c.Restart.AfterFailedPull, c.Restart.Unseen = false, false, false
-	c.Restart.Foreign, c.Settling = false, nil
-	return c
+	c.Env.markRestarted(true)
+	d.unsee(c)
 }
 
-// showsNoMove reports whether the container is the one from before the last image, or has only exited
-// and come back as it was.
-func (r *Restart) showsNoMove(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
-	hasFirstImage := status.ImageID == r.ImageID || isSameName(status.Image, r.FirstImage())
-	lostSandbox := r.PodIP != "" && r.PodIP != pod.Status.PodIP
-	// From the second restart on, a crash loop under another name for that image is far more likely.
-	onlyExited := hasFirstImage && r.RestartsSinceLastImage(status) <= 1 && (lostSandbox || podview.MayHaveCrashed(pod, status))
-	// A write that was dropped leaves no note of the container from before the image that stands.
-	unknown := hasFirstImage && r.Before == ""
-	return status.ContainerID == r.IDAtLastWrite() || onlyExited || unknown
-}
-
-// isOvertakenBy reports whether image goes back to an earlier one before the kubelet has shown that
-// it saw those in between.
-func (r *Restart) isOvertakenBy(image string, status *corev1.ContainerStatus, unmoved bool) bool {
-	// A kubelet that fails to pull has seen the image that it fails on.
-	unseen := !r.AfterFailedPull && !podview.CannotPull(status) && (unmoved || len(r.Earlier) > 1)
-	return unseen && slices.ContainsFunc(r.Earlier, func(earlier string) bool { return isSameName(earlier, image) })
-}
-
-// WriteUnseen follows a write that may have overtaken the one before it.
-func (d *Draft) WriteUnseen(name string) {
-	if r := d.container(name).Restart; r != nil && r.Writes == 2 {
-		r.Unseen = true
+// AskImage is for a write that replaces the image from, which stands for the template's image applied.
+func (d *Draft) AskImage(status *corev1.ContainerStatus, from, to, applied string, acked bool) {
+	c, next := d.container(status.Name), RestartOf(status)
+	next.Before, next.Applied = from, applied
+	if r := c.Restart; r != nil {
+		// Admission may have given the earlier image another registry.
+		mayReturn := !r.IsSingle() || r.Before == UnknownImage || r.By == Stranger || path.Base(r.Before) == path.Base(to)
+		c.Planned += r.SoFar(status)
+		next.Writes, next.Overtaken = max(2, r.Writes-r.SoFar(status)+1), !acked && mayReturn
 	}
+	c.Restart = &next
+	c.Env.markRestarted(true)
+	d.unsee(c)
 }
 
 // ImageUnpulled keeps the kubelet's first words on a failed pull.
-func (d *Draft) ImageUnpulled(status *corev1.ContainerStatus, message string) {
-	r := d.container(status.Name).Restart
-	r.PullFailure, r.UnpulledID = cmp.Or(r.PullFailure, shortened(message, 384)), status.ContainerID
+func (d *Draft) ImageUnpulled(name, message string) {
+	r := d.container(name).Restart
+	r.PullFailure = cmp.Or(r.PullFailure, shortened(message, 384))
 }
-
-// Arrived keeps a proof that the container runs the present spec.
-func (d *Draft) Arrived(name string) { d.container(name).Restart.Arrived = true }
 
 // AwaitRestart waits for a restart that someone else has set off.
 func (d *Draft) AwaitRestart(name string, restart Restart) { d.container(name).Restart = &restart }
@@ -175,13 +124,14 @@ func (d *Draft) AwaitRestart(name string, restart Restart) { d.container(name).R
 // AwaitForeignImage waits, with no drain, for an image that someone else has written.
 func (d *Draft) AwaitForeignImage(status *corev1.ContainerStatus) {
 	restart := RestartOf(status)
-	restart.Writes, restart.Foreign = 0, true
+	restart.Writes, restart.By = 0, Stranger
 	d.AwaitRestart(status.Name, restart)
+	d.unsee(d.container(status.Name))
 }
 
 // takeBackWrite is for a restarting write that never took effect.
 func (c *Container) takeBackWrite() {
-	c.Env.restartCalledOff()
+	c.Env.markRestarted(false)
 	if c.Restart == nil {
 		return
 	}
@@ -194,25 +144,31 @@ func (c *Container) takeBackWrite() {
 func (d *Draft) ImageDropped(status *corev1.ContainerStatus) {
 	c := d.container(status.Name)
 	r := c.Restart
-	c.Image, r.Evidence, c.Settling = r.Applied, Evidence{}, nil
-	if undisturbed := status.ContainerID == r.IDAtLastWrite() && podview.IsRunning(status); undisturbed || r.ContainerID == "" {
+	c.Image = r.Applied
+	d.unsee(c)
+	undisturbed := status.ContainerID == r.ContainerID && podview.IsRunning(status) || r.ContainerID == ""
+	if undisturbed && r.IsSingle() {
 		c.takeBackWrite()
-	} else if len(r.Earlier) == 0 {
-		// The write may have landed and been undone by someone else, which is a rollback.
-		r.Earlier = []string{r.Before}
+		return
 	}
-	r.Before, r.Applied, r.LastID = "", "", ""
+	// An earlier write is unfinished, or this one has landed and someone else has undone it.
+	r.Writes, r.Overtaken, r.Before, r.Applied, r.PullFailure = max(r.Writes, 2), r.Overtaken || !undisturbed, UnknownImage, "", ""
+	c.Env.markRestarted(!undisturbed)
 }
 
-// Restarted says that the container runs what its spec says.
+// Restarted says that the container has started from the present spec.
 func (d *Draft) Restarted(container podview.Container, status *corev1.ContainerStatus) {
 	c := d.container(container.Name)
 	finished := c.Restart
-	c.Planned, c.Updated, c.Restart = c.Planned+finished.SoFar(status), true, nil
+	c.Planned, c.Updated, c.Restart, c.Seen = c.Planned+finished.SoFar(status), true, nil, nil
 	if r := c.Resize; r != nil && !container.Amounts().ShownIn(status) && (r.Restarts || r.Superseded && container.MayRestartToResize()) {
 		// The image has arrived, and the resize's own restart is still to come.
 		d.AwaitRestart(container.Name, RestartOf(status))
 		return
 	}
-	c.Env = c.Env.afterRestart(status.ContainerID, container.Image, finished)
+	if c.Env != nil && c.Env.Restarted {
+		// The proof of the restart has acknowledged the last change of a value too.
+		c.Seen = &Seen{ContainerID: status.ContainerID, Acks: 1, Since: d.Since()}
+	}
+	c.Env = c.Env.afterRestart(status.ContainerID, finished)
 }

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/internal/ack"
 	"github.com/podupdate/podupdate/internal/podview"
 )
 
@@ -55,12 +56,14 @@ func TolerationOf(t corev1.Toleration) Toleration {
 	}
 }
 
-// TolerationSet sorts a list and drops its repeats. Of two that differ only in their seconds, the
+// TolerationSet sorts a list and drops its repeats and our own. Of two that differ only in their seconds, the
 // first is the one that Kubernetes obeys.
 func TolerationSet(list []corev1.Toleration) []Toleration {
 	var set []Toleration
 	for _, t := range list {
-		set = append(set, TolerationOf(t))
+		if t.Key != ack.TolerationKey {
+			set = append(set, TolerationOf(t))
+		}
 	}
 	slices.SortStableFunc(set, Toleration.compare)
 	return slices.CompactFunc(set, Toleration.Matches)

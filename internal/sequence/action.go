@@ -24,6 +24,8 @@ const (
 	CloseGate
 	// OpenGates sets [Action.Gates] True, with the record.
 	OpenGates
+	// Ask puts the record's question to the kubelet by a toleration, with the record.
+	Ask
 	// Pull asks the caller's Puller for [Action.Images]. Its answer goes to [AfterPull].
 	Pull
 	// Resize sends [Action.Resizes]. It carries no record, so a Save comes first.
@@ -44,6 +46,8 @@ type Action struct {
 	DryRun bool
 	// EndsPull says that the Puller has to remove what it has made.
 	EndsPull bool
+	// InDoubt says that the kubelet's generation could have changed the choice.
+	InDoubt bool
 	// Last says that the pass ends once the action is done, and Err what error it ends with.
 	Last bool
 	Err  error
@@ -51,8 +55,6 @@ type Action struct {
 	// GateStatus is False or Unknown.
 	GateStatus corev1.ConditionStatus
 	Gates      []corev1.PodConditionType
-	// OpenReason is set if the target's gate opens before the kubelet has shown that it was closed.
-	OpenReason string
 	// Images is by container name.
 	Images  map[string]string
 	Resizes []*plan.Container
@@ -82,17 +84,22 @@ type chooser struct {
 	*State
 	options *target.Options
 	draft   record.Draft
+	// inDoubt and asks add to those of [observe.Facts] what only the target brings about.
+	inDoubt, asks bool
 }
 
 func (s *State) chooser(from *record.Record) *chooser {
 	draft := from.Edit()
 	draft.LeavePause()
-	return &chooser{State: s, options: &s.Target.Options, draft: draft}
+	if !s.Target.IsNone {
+		draft.NoteVerdicts(s.Target.Options.Verdicts())
+	}
+	return &chooser{State: s, options: &s.Target.Options, draft: draft, inDoubt: s.InDoubt(), asks: s.envWait.Phase != ""}
 }
 
 func (c *chooser) action(kind Kind, status outcome.Status) Action {
 	return Action{
-		Kind: kind, Status: status, Plan: c.Plan, Record: c.draft.Record,
+		Kind: kind, Status: status, Plan: c.Plan, Record: c.draft.Record, InDoubt: c.inDoubt,
 		EndsPull: kind != Wait && !c.KeepPull && c.draft.EndsPull(&c.Stored),
 	}
 }
@@ -107,7 +114,7 @@ func (c *chooser) saveOrWait(status outcome.Status) Action {
 
 func (c *chooser) openGates(status outcome.Status, gates []corev1.PodConditionType) Action {
 	action := c.action(OpenGates, status.Or(c.pending("the gate is about to be opened")))
-	action.Gates, action.OpenReason = gates, c.openReason()
+	action.Gates = gates
 	return action
 }
 

@@ -18,7 +18,7 @@ func (c *chooser) commit(batch []*plan.Container) Action {
 		return c.rest(c.kubelet())
 	}
 	c.beginUpdate()
-	c.noteEnv(record.Once, plan.Reader.ReadsChangedMetadata)
+	c.noteEnv(plan.Reader.ReadsChangedMetadata)
 	c.noteUnshown()
 	unsent := plan.ResizedPaths(c.Work.Containers)
 	c.unconfirm(unsent...)
@@ -56,36 +56,40 @@ func (c *chooser) values(batch []*plan.Container) Values {
 }
 
 func (c *chooser) noteRestart(work *plan.Container) {
-	if work.NewImage == "" {
-		c.draft.AskRestart(work.Status, work.ByAgent)
+	if acked := c.endLastRestart(work); work.NewImage == "" {
+		c.draft.AskRestart(work.Status, record.Agent, acked)
 	} else {
-		c.draft.AskImage(c.Pod, work.Status, record.ImageChange{
-			From: work.Image, To: work.NewImage, Applied: work.Applied, Values: c.Work.PresentValues(work.Name),
-		})
+		c.draft.AskImage(work.Status, work.Image, work.NewImage, work.Applied, acked)
 	}
-	c.noteIfUnseen(work)
 	c.beginWait(c.options.Deadline)
 }
 
-func (c *chooser) noteIfUnseen(work *plan.Container) {
-	if podview.LagOf(c.Pod) == podview.Behind {
-		c.draft.WriteUnseen(work.Name)
+// endLastRestart goes ahead of a write that restarts a container. If the last restart has brought the right
+// container, be it ready or not, this write is a single one again. It reports whether the last is acknowledged.
+func (c *chooser) endLastRestart(work *plan.Container) (acked bool) {
+	entry, restart := c.draft.Container(work.Name), c.Facts.RestartOf(work.Name)
+	if entry.Restart == nil || !restart.HasLanded() && !(entry.IsProved() && entry.Restart.ChangesImage()) {
+		return c.Facts.IsAcked(work.Container, work.Status)
 	}
+	if c.draft.Restarted(work.Container, work.Status); restart.Starting {
+		// Its startup probe is still awaited if the write is called off.
+		c.draft.AwaitRestart(work.Name, record.RestartOf(work.Status))
+	}
+	return true
 }
 
 // noteEnv records what containers started with, ahead of a write that changes what they read.
-func (c *chooser) noteEnv(times record.Times, affected func(plan.Reader) bool) {
+func (c *chooser) noteEnv(affected func(plan.Reader) bool) {
 	for _, reader := range c.Work.Readers {
-		if affected(reader) {
-			id := podview.StatusOf(c.Pod, reader.Name).ContainerID
-			if c.draft.Container(reader.Name).Restart.ChangesImage() && c.Facts.RestartOf(reader.Name).HasLanded() {
-				c.draft.EnvLanded(reader.Container, id)
-			}
-			c.draft.NoteEnv(reader.Container, id, reader.PresentValues(), times)
-			if c.draft.Container(reader.Name).Env.Changed == record.Repeatedly && times == record.Once {
-				// This may be the way back, after which the container has to be seen to stay.
-				c.beginWait(c.options.Deadline)
-			}
+		if !affected(reader) {
+			continue
+		}
+		entry := c.draft.Container(reader.Name)
+		landed := entry.Restart.ChangesImage() && (entry.IsProved() || c.Facts.RestartOf(reader.Name).HasLanded())
+		c.draft.NoteEnv(reader.Name, podview.StatusOf(c.Pod, reader.Name).ContainerID, reader.PresentValues(), landed)
+		if entry.Env != nil && !c.hasResizeToSend() {
+			// This may be the way back, after which the container has to be seen to stay.
+			c.beginWait(c.options.Deadline)
 		}
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/plan"
 	"github.com/podupdate/podupdate/internal/podview"
-	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/record"
 )
 
@@ -137,6 +136,9 @@ func (c *chooser) drain(batch []*plan.Container) (action Action, draining bool) 
 	if action, leaving := c.leaveService(batch); leaving {
 		return action, true
 	}
+	if waiting := c.awaitTurn(batch); waiting.Phase != "" {
+		return c.askOrWait(waiting), true
+	}
 	if c.pausesAt(record.BeforeRestart) {
 		return c.saveOrWait(c.pause(record.BeforeRestart)), true
 	}
@@ -150,41 +152,31 @@ func (c *chooser) leaveService(batch []*plan.Container) (action Action, leaving 
 	if c.refreshesMountsFirst() {
 		// A subPath keeps the file that the container finds, and the kubelet starts it without waiting
 		// for the new one. So the labels and annotations go ahead, and a grace period starts over.
-		if drain := c.draft.Drain(); drain != nil {
-			c.draft.BeginDrain(drain.Unsure)
+		if c.draft.Drain() != nil {
+			c.draft.BeginDrain()
+			c.beginWait(c.options.Deadline)
 		}
 		return c.commit(nil), true
 	}
-	if c.draft.Drain() == nil {
-		c.draft.BeginDrain(false)
+	if c.mustClose(batch) {
+		c.beginWait(c.options.Deadline)
+		return c.closeGate(c.pending("the gate is about to be closed")), true
+	}
+	if drain := c.draft.Drain(); drain == nil || drain.Until != nil && c.hasGate() && condition.IsTrue(c.Pod, corev1.PodReady) {
+		// Someone else has closed the gate, or has had it open.
+		c.draft.BeginDrain()
 		c.beginWait(c.options.Deadline)
 	}
-	if c.isUnreadyByChance() {
-		c.draft.BeginDrain(true)
-	}
-	grace := c.gracePeriod(batch)
 	switch {
 	case !c.hasGate():
 		return Action{}, false
-	case !c.gateIsClosedFor(batch):
-		c.draft.BeginDrain(c.mayTurnReadyUnseen())
-		return c.closeGate(c.pending("the gate is about to be closed")), true
-	case condition.IsTrue(c.Pod, corev1.PodReady):
-		// The grace period starts over once the kubelet has set Ready to False.
-		c.draft.BeginDrain(c.draft.Drain().Unsure)
-		return c.saveOrWait(c.waiting(reason.Draining, "the gate is closed, and the pod is still Ready")), true
-	case c.echoLags():
-		// Ready=False is old news: the kubelet may be about to take up an open gate.
-		return c.saveOrWait(c.waiting(reason.Draining, "the gate is closed, and the kubelet has not seen that yet")), true
-	case grace == 0:
-		return Action{}, false
-	case c.draft.Drain().Until == nil, c.draft.GraceEndsAfter(grace, c.Now):
-		c.draft.BeginGrace(c.Now.Add(grace))
-		return c.saveOrWait(c.inGracePeriod(grace)), true
-	case c.Now.Before(*c.draft.Drain().Until):
-		return c.saveOrWait(c.inGracePeriod(grace)), true
-	case c.timeForFirstEcho() > 0:
-		return c.saveOrWait(c.awaitingFirstEcho()), true
+	case c.Facts.Draining.Phase != "":
+		return c.askOrWait(c.Facts.Draining), true
+	case c.draft.Drain().Until == nil:
+		return c.saveOrWait(c.pending("a drain is about to be recorded")), true
+	}
+	if left, length := c.graceLeft(batch); left > 0 {
+		return c.askOrWait(c.inGracePeriod(left, length)), true
 	}
 	return Action{}, false
 }
@@ -212,27 +204,27 @@ func (c *chooser) keepGateRight(status outcome.Status) Action {
 		}
 		if other.Phase == "" {
 			c.endDrain(restarts)
-			c.askEcho(restarts, corev1.ConditionTrue)
 			return c.openGates(status, gates)
 		}
-		status, mayOpen = status.Or(other), !c.wantsEcho(restarts)
+		status = status.Or(other)
 	}
 	if mayOpen {
 		c.endDrain(restarts)
-		return c.saveOrWait(status)
+		return c.askOrWait(status)
 	}
 
-	if c.draft.Drain() == nil {
-		c.draft.BeginDrain(false)
-	}
-	switch {
-	case c.hasGate() && !c.gateIsClosed():
+	if c.mustClose(nil) {
 		return c.closeGate(status)
-	case c.wantsEcho(restarts):
-		// Status cannot tell whether the right container runs. Make the kubelet show that it has moved on.
-		return c.nudgeGate(restarts, status)
 	}
-	return c.saveOrWait(status)
+	if c.draft.Drain() == nil {
+		c.draft.BeginDrain()
+	}
+	if draining := c.Facts.Draining; len(restarts) == 0 {
+		status = status.Or(draining)
+	} else {
+		status = status.Or(outcome.Status{RequeueAfter: draining.RequeueAfter})
+	}
+	return c.askOrWait(status)
 }
 
 // retry lets the pod serve, and then asks with a dry run whether the refused write would now pass.
@@ -259,8 +251,9 @@ func (c *chooser) pull(images map[string]string) Action {
 // resize takes two actions, because pods/resize drops annotations: it saves the intent, and on the
 // next pass sends the resize.
 func (c *chooser) resize(resizes []*plan.Container) Action {
-	if !c.hasResizeToSend() && c.wouldBlurEnv(func(r plan.Reader) bool { return r.ReadsSizeOf(resizes) }) {
-		return c.rest(c.kubelet())
+	// Until it is sent, a note whose values have come back would pass for one that this resize has made.
+	if !c.hasResizeToSend() && (c.envWait.Phase != "" || c.wouldBlurEnv(func(r plan.Reader) bool { return r.ReadsSizeOf(resizes) })) {
+		return c.rest(c.envWait)
 	}
 	c.noteResizes(resizes)
 	if c.recordIsStored() && c.leavesKubeletTime() {

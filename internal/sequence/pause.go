@@ -26,7 +26,7 @@ func (s *State) reviewPauses(draft *record.Draft) {
 		return
 	}
 	for name, entry := range s.Stored.Containers() {
-		if r := entry.Restart; r != nil && !r.Foreign && r.ContainerID != podview.StatusOf(s.Pod, name).ContainerID {
+		if r := entry.Restart; r != nil && r.By != record.Stranger && r.ContainerID != podview.StatusOf(s.Pod, name).ContainerID {
 			draft.OwePause(name)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/plan"
 	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/record"
 )
 
 // raisesTooEarly returns the containers whose resize has to wait, because a higher limit would not
@@ -34,7 +35,7 @@ func (c *chooser) isAboutToStop(work *plan.Container) bool {
 	}
 	noRoom := entry.Resize != nil && !entry.Restart.ChangesImage() && podview.ResizeReportOf(c.Pod).IsPutOff()
 	// An agent restarts a container only once its values have changed.
-	return !entry.Restart.Agent && !noRoom && !c.isParked(work.Name, entry) && !c.Facts.RestartOf(work.Name).HasLanded()
+	return entry.Restart.By != record.Agent && !noRoom && !c.isParked(work.Name, entry) && !c.Facts.RestartOf(work.Name).HasLanded()
 }
 
 // mends returns the batch that may get those containers to run: their own new images, and those of

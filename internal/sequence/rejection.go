@@ -41,10 +41,15 @@ func AfterRejection(sent, s *State, rejection Rejection) Action {
 	for _, path := range rejection.Paths {
 		if !podview.IsImagePath(path) {
 			c.draft.Unconfirm(path, sent.Work.BeforeChange(path))
-			c.draft.EnvMayBeDropped()
 		} else if work := sent.Work.Container(podview.ContainerAt(path)); work != nil && work.RunsOnce() {
 			// No restart is recorded for these, from which the next pass could tell.
 			c.draft.OweImage(work.Name, work.Applied)
+		}
+	}
+	for _, look := range s.Work.EnvLooks {
+		if env := s.Stored.Container(look.Name).Env; sent.Record.Container(look.Name).Env == nil && env.Values == look.Present {
+			// The change that was noted has not reached the pod.
+			c.draft.ForgetEnv(look.Name)
 		}
 	}
 	c.noteAllIfUnstamped()
@@ -55,6 +60,13 @@ func AfterRejection(sent, s *State, rejection Rejection) Action {
 		return s.withinRoom(c.rest(c.impossible()).last(rejection.Err))
 	}
 	return s.withinRoom(c.rest(c.refused()).last(errors.Join(rejection.Err, c.PlanErr)))
+}
+
+// AfterRefusedQuestion records the question of an [Ask] whose toleration the server has refused. The pod's
+// generation then falls short of it, as if admission had dropped the toleration, and other means are tried.
+func AfterRefusedQuestion(asked Action) Action {
+	asked.Kind = Save
+	return asked
 }
 
 // AfterDryRun lifts a refusal whose write the server would now take. It waits a little first, so

@@ -7,23 +7,14 @@ import (
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/plan"
 	"github.com/podupdate/podupdate/internal/podview"
-	"github.com/podupdate/podupdate/internal/record"
 )
 
 func (c *chooser) noteResizes(resizes []*plan.Container) {
 	c.beginUpdate()
-	c.noteEnv(record.AtMostOnce, func(reader plan.Reader) bool { return reader.ReadsSizeOf(resizes) })
+	c.noteEnv(func(reader plan.Reader) bool { return reader.ReadsSizeOf(resizes) })
 	for _, work := range resizes {
-		if work.RestartsForResize && c.draft.Container(work.Name).Restart.ChangesImage() && c.Facts.RestartOf(work.Name).HasLanded() {
-			// The new image runs, be it ready or not. What is awaited from here on is the resize's restart.
-			c.draft.Restarted(work.Container, work.Status)
-			if c.Facts.RestartOf(work.Name).Starting {
-				// Its startup probe is still awaited if the resize is called off.
-				c.draft.AwaitRestart(work.Name, record.RestartOf(work.Status))
-			}
-		}
-		c.draft.AskResize(work.Status, podview.SizeOf(c.Pod, work.Container), work.To, work.RestartsForResize)
-		c.noteIfUnseen(work)
+		acked := !work.RestartsForResize || c.isRecorded(work) || c.endLastRestart(work)
+		c.draft.AskResize(work.Status, podview.SizeOf(c.Pod, work.Container), work.To, work.RestartsForResize, acked)
 		for _, limit := range c.Work.PodLimitsRaisedBy(work) {
 			if c.draft.AskRaise(work.Status, c.Pod.Status.PodIP, limit, work.From[limit]); c.Work.RaisesIn != "" {
 				c.draft.AimRaise(work.Name, limit, c.Work.RaisesIn)

@@ -59,7 +59,7 @@ func (s *State) withinRoom(a Action) Action {
 	instead.Last, instead.Err = a.Last, errors.Join(a.Err, instead.Err)
 	if !s.fits(&instead) {
 		instead.Record, instead.EndsPull, instead.Last = s.Stored, false, true
-		if instead.Kind == Save {
+		if instead.Kind == Save || instead.Kind == Ask {
 			instead.Kind = Wait
 		}
 	}

@@ -8,8 +8,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/internal/ack"
 	"github.com/podupdate/podupdate/internal/kuberules"
 	"github.com/podupdate/podupdate/internal/observe"
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/plan"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/record"
@@ -22,6 +24,8 @@ type Input struct {
 	Target  *target.Target
 	Cluster kuberules.Cluster
 	Now     time.Time
+	// Generation is for Go types that lack status.observedGeneration.
+	Generation ack.Reading
 	// Hold says to start nothing.
 	Hold bool
 	// KeepPull says that the Puller cannot clean up now, so the record of its work has to stay.
@@ -46,7 +50,14 @@ type State struct {
 	// Plan is zero if PlanErr says why there is none.
 	Plan    plan.Plan
 	PlanErr error
+
+	// envWait is for the containers whose values have come back, and envBack says that there are any.
+	envWait outcome.Status
+	envBack bool
 }
+
+// InDoubt reports whether the kubelet's generation could have changed the state.
+func (s *State) InDoubt() bool { return s.Facts.InDoubt || s.envBack }
 
 // IsSettled is the quick test that nearly every reconcile ends with. Where it says no, [Assess] has
 // the last word. stamp is the target's.
@@ -92,8 +103,11 @@ func assess(in Input, stored record.Record) (*State, error) {
 		return nil, err
 	}
 	s, options := State{Input: in, Stamp: stamp, Stored: stored}, &in.Target.Options
+	generation := in.Generation
+	generation.Made = generation.Made || in.Cluster.Version != nil && !kuberules.ObservesGeneration.In(in.Cluster.Version)
 	s.Facts = observe.Pod(in.Pod, &s.Stored, in.Now, observe.Options{
 		SettlePeriod: options.SettlePeriod, Gate: options.Gate, Frozen: in.statusIsFrozen(), Witness: options.Witness,
+		GracePeriod: options.GracePeriod, CanAsk: true, Generation: generation,
 		TrustStarted: in.Cluster.Version != nil && !kuberules.InheritsStarted.In(in.Cluster.Version),
 	})
 	observed := s.withDroppedImages()
@@ -101,7 +115,12 @@ func assess(in Input, stored record.Record) (*State, error) {
 
 	draft := observed.Edit()
 	for _, look := range s.Work.EnvLooks {
-		draft.ReviewEnv(look)
+		if c, _ := podview.Find(&in.Pod.Spec, look.Name); draft.ReviewEnv(look) {
+			waiting := s.Facts.AwaitEnv(c, draft.Container(c.Name))
+			if s.envWait, s.envBack = s.envWait.Or(waiting), true; waiting.Phase == "" {
+				draft.ForgetEnv(c.Name)
+			}
+		}
 	}
 	if draft.Refusal() != nil && !in.Target.IsNone && s.Work.Outdates(&s.Facts, &draft.Record, in.Target.ID(stamp)) {
 		draft.LiftRefusal()

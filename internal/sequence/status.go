@@ -25,7 +25,7 @@ func (c *chooser) waiting(why reason.Code, message string) outcome.Status {
 // done leaves doubt about a limit unsaid until the kubelet has nothing else to do. Doubt about an env
 // var gives way to the kubelet's own stall.
 func (c *chooser) done() outcome.Status {
-	status := outcome.Status{Phase: outcome.Done}
+	status := outcome.Status{Phase: outcome.Done}.Or(c.envWait)
 	switch c.Facts.Status.Phase {
 	case "":
 		return status.Or(c.Work.EnvDoubt).Or(c.Facts.LimitDoubt)
@@ -59,19 +59,10 @@ func (c *chooser) refused() outcome.Status {
 	return status
 }
 
-func (c *chooser) inGracePeriod(length time.Duration) outcome.Status {
-	until := *c.draft.Drain().Until
+func (c *chooser) inGracePeriod(left, length time.Duration) outcome.Status {
 	return outcome.Status{
 		Phase: outcome.Waiting, Reason: reason.GracePeriod, Message: "the pod is unready, and its clients have time to leave",
-		Since: until.Add(-length), RequeueAfter: until.Sub(c.Now),
-	}
-}
-
-// awaitingFirstEcho is never a stall, as it ends by itself.
-func (c *chooser) awaitingFirstEcho() outcome.Status {
-	return outcome.Status{
-		Phase: outcome.Waiting, Reason: reason.Draining, Since: c.draft.Since(), RequeueAfter: c.timeForFirstEcho(),
-		Message: "the gate is closed, and a container is coming up, so the pod may yet turn Ready",
+		Since: c.Now.Add(left - length), RequeueAfter: left,
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -20,6 +21,15 @@ type runtimeTransport struct {
 }
 
 func (t runtimeTransport) get(ctx context.Context, key types.NamespacedName) (*corev1.Pod, error) {
+	if generation := generationWanted(ctx); generation != nil {
+		// The reader may be a cache, which would start an informer for this. A manager's client does not.
+		raw := &unstructured.Unstructured{}
+		raw.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Pod"))
+		if err := t.client.Get(ctx, key, raw); err != nil {
+			return nil, err
+		}
+		return fromRaw(raw, generation)
+	}
 	pod := &corev1.Pod{}
 	return pod, t.reader.Get(ctx, key, pod)
 }

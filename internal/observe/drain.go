@@ -1,0 +1,37 @@
+package observe
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/condition"
+	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/reason"
+)
+
+// observeDrain is the drain rule: the grace period starts when the close of the gate is acknowledged. Ready=False
+// alone is not enough, as a kubelet that has yet to see the close may be about to make the pod Ready.
+func (o *observer) observeDrain() {
+	drain, asked := o.draft.Drain(), o.draft.Question()
+	if drain == nil || !podview.HasGate(o.pod, o.options.Gate) || !podview.IsClosed(o.pod, o.options.Gate) {
+		return
+	}
+	waiting := o.waiting(reason.Draining, "the gate is closed, and the kubelet has yet to show that it has seen that")
+	// A pod that was ready, and whose containers still are, has answered in words that we do not know.
+	containers := condition.Get(o.pod, corev1.ContainersReady)
+	otherWords := asked != "" && asked.Generation() == 0 && (containers == nil || containers.Status != corev1.ConditionFalse)
+	switch left := o.draft.Since().Add(o.settlePeriod()).Sub(o.now); {
+	case o.kubelet.EchoLags():
+		o.facts.Draining = waiting
+	case drain.Until != nil:
+	case o.answered, o.pod.Spec.NodeName == "":
+		o.draft.BeginGrace(o.now.Add(o.options.GracePeriod))
+	case o.expectsAnswer:
+		o.facts.Draining, o.facts.InDoubt, o.facts.Asks = waiting, true, true
+	case left > 0 && !otherWords:
+		o.facts.Draining, o.facts.InDoubt = waiting.Or(outcome.Status{RequeueAfter: left}), true
+	default:
+		o.facts.InDoubt = true
+		o.draft.BeginGrace(o.now.Add(o.options.GracePeriod))
+	}
+}
