@@ -17,9 +17,8 @@ func (o *observer) observeDrain() {
 		return
 	}
 	waiting := o.waiting(reason.Draining, "the gate is closed, and the kubelet has yet to show that it has seen that")
-	// A pod that was ready, and whose containers still are, has answered in words that we do not know.
 	containers := condition.Get(o.pod, corev1.ContainersReady)
-	otherWords := asked != "" && asked.Generation() == 0 && (containers == nil || containers.Status != corev1.ConditionFalse)
+	byEcho := asked != "" && asked.Generation() == 0
 	switch left := o.draft.Since().Add(o.settlePeriod()).Sub(o.now); {
 	case o.kubelet.EchoLags():
 		o.facts.Draining = waiting
@@ -28,9 +27,15 @@ func (o *observer) observeDrain() {
 		o.draft.BeginGrace(o.now.Add(o.options.GracePeriod))
 	case o.expectsAnswer:
 		o.facts.Draining, o.facts.InDoubt, o.facts.Asks = waiting, true, true
-	case left > 0 && !otherWords:
+	case byEcho && containers != nil && containers.Status == corev1.ConditionFalse:
+		// The echo has gone with a container. The timer that stands in for it starts now.
+		o.draft.Ask("")
+		o.draft.BeginWait(o.now, o.draft.Deadline().Sub(o.draft.Since()), 0)
+		o.facts.Draining, o.facts.InDoubt = waiting.Or(outcome.Status{RequeueAfter: o.settlePeriod()}), true
+	case left > 0 && !byEcho:
 		o.facts.Draining, o.facts.InDoubt = waiting.Or(outcome.Status{RequeueAfter: left}), true
 	default:
+		// The time is up, or a pod whose containers are ready has turned unready in words that we do not know.
 		o.facts.InDoubt = true
 		o.draft.BeginGrace(o.now.Add(o.options.GracePeriod))
 	}

@@ -55,7 +55,7 @@ func (o *observer) outlast(c podview.Container, status *corev1.ContainerStatus, 
 	}
 	seen := o.see(c, status)
 	holding := o.timer(c, seen.Since, hold)
-	if o.answered && !o.counted && holding.Phase == "" {
+	if o.answered && !o.counted && holding.Phase == "" && seen.Acks < acks {
 		seen.Acks, o.counted = seen.Acks+1, true
 		o.draft.Credit(c.Name, seen.Acks)
 	}

@@ -33,11 +33,13 @@ func (f *Facts) AwaitTurn(c podview.Container, status *corev1.ContainerStatus, r
 	if f.IsAcked(c, status) || o.options.Frozen {
 		return outcome.Status{}
 	}
-	patience := o.settlePeriod()
+	waiting, seen := o.timer(c, o.draft.Since(), o.settlePeriod()), o.entry(c).Seen
 	if readsChanges {
-		patience = o.longestSync()
+		waiting = o.timer(c, o.draft.Since(), o.longestSync())
 	}
-	waiting := o.timer(c, o.draft.Since(), patience)
+	if readsChanges && seen != nil && podview.IsRunning(status) {
+		waiting = o.timer(c, seen.Since, o.longestSync()).Or(waiting)
+	}
 	waiting.Message = "the kubelet has yet to show that it has seen the last change of container " + c.Name
 	return waiting
 }

@@ -146,7 +146,7 @@ func (r *Record) LagsStamp() bool {
 func (r *Record) MustReplace(stored *Record) bool {
 	now, was := &r.progress, &stored.progress
 	if now.sumUp() != stored.State() || !reflect.DeepEqual(now.Drain, was.Drain) || !reflect.DeepEqual(now.Pauses, was.Pauses) ||
-		!reflect.DeepEqual(now.Pull, was.Pull) || !reflect.DeepEqual(now.Refusal, was.Refusal) || r.Since().Before(stored.Since()) ||
+		!reflect.DeepEqual(now.Pull, was.Pull) || !reflect.DeepEqual(now.Refusal, was.Refusal) || !r.Since().Equal(stored.Since()) ||
 		!maps.Equal(now.verdicts(), was.verdicts()) {
 		return true
 	}

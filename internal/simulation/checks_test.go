@@ -16,7 +16,7 @@ func (w *world) checkEvent(e fake.Event) {
 	if e.Started || e.Cause != fake.CauseSpecChange && e.Cause != fake.CauseResize {
 		return
 	}
-	if w.gated && e.PodReady {
+	if w.restarts++; w.gated && e.PodReady {
 		w.failf("check 1: %s was stopped while the pod was Ready", e.Container)
 	}
 	if !w.named[e.Container] {
@@ -171,11 +171,11 @@ func (w *world) checkPullStaysFailed(calls []*call) {
 	}
 }
 
-// checkStillServes is for a pod that cannot reach its target. Unless a container is down, that
-// must not keep its gate closed.
+// checkStillServes is for a pod that cannot reach its target. Unless a container is down, or the kubelet
+// may restart one at any moment, that must not keep its gate closed.
 func (w *world) checkStillServes() {
 	for range 5 {
-		if !w.gated || w.anyDown() || w.statusIsFrozen() || w.err != nil || condition.IsTrue(w.read(), inplace.DefaultGate) {
+		if !w.gated || w.anyDown() || w.statusIsFrozen() || w.restartIsDeferred() || w.err != nil || condition.IsTrue(w.read(), inplace.DefaultGate) {
 			return
 		}
 		w.pass(2 * time.Minute)
@@ -183,4 +183,14 @@ func (w *world) checkStillServes() {
 		w.finishWork()
 	}
 	w.failf("check 3: every container runs, but the gate stays closed")
+}
+
+// restartIsDeferred reports whether a has a resize that restarts it as soon as the node has room.
+func (w *world) restartIsDeferred() bool {
+	spec, running := specOf(w.read(), "a").Resources, w.truth("a").Resources
+	differs := func(name corev1.ResourceName) bool {
+		return !spec.Requests[name].Equal(running.Requests[name]) || !spec.Limits[name].Equal(running.Limits[name])
+	}
+	restarts := w.cpuRestarts && differs(corev1.ResourceCPU) || w.memoryRestarts && differs(corev1.ResourceMemory)
+	return restarts && w.crowded && spec.Requests.Cpu().String() == deferredCPU
 }

@@ -46,6 +46,7 @@ func TestEveryUpdateConverges(t *testing.T) {
 		// Whether spec.resources or an init container can be resized hangs on the version and the Go
 		// types, so the floor on the share that ends Done is for the other sequences.
 		plain, plainDone uint64
+		restarts         int
 	)
 	for range runtime.GOMAXPROCS(0) {
 		workers.Add(1)
@@ -58,6 +59,7 @@ func TestEveryUpdateConverges(t *testing.T) {
 				}
 				mu.Lock()
 				endings[outcome.ending]++
+				restarts += outcome.restarts
 				if s, _ := generate(*firstSeed + n); s.whole == "" && !s.initial {
 					if plain++; outcome.ending == string(inplace.Done) {
 						plainDone++
@@ -71,6 +73,7 @@ func TestEveryUpdateConverges(t *testing.T) {
 	for _, ending := range slices.Sorted(maps.Keys(endings)) {
 		t.Logf("%7d ended %s", endings[ending], ending)
 	}
+	t.Logf("%7d containers ended by a restart for an update", restarts)
 	if !t.Failed() && *sequences >= defaultSequences {
 		assert.GreaterOrEqual(t, float64(plainDone)/float64(plain), leastDone(plain), "too few sequences end Done")
 	}
@@ -118,10 +121,11 @@ func shrink(s setup, events []event, failed outcome) outcome {
 }
 
 type outcome struct {
-	ending string
-	trace  trace
-	err    error
-	check  string
+	ending   string
+	trace    trace
+	err      error
+	check    string
+	restarts int
 }
 
 func play(s setup, events []event) outcome {
@@ -138,8 +142,8 @@ func play(s setup, events []event) outcome {
 	}
 	if w.err == nil {
 		if ending := w.finish(); w.err == nil {
-			return outcome{ending: ending, trace: w.trace}
+			return outcome{ending: ending, trace: w.trace, restarts: w.restarts}
 		}
 	}
-	return outcome{"in a failed check", w.trace, w.err, w.check}
+	return outcome{"in a failed check", w.trace, w.err, w.check, w.restarts}
 }

@@ -46,6 +46,8 @@ type world struct {
 	leader *skewedClock
 	// requests counts all but the kubelet's.
 	requests int
+	// restarts counts the stops that updates caused.
+	restarts int
 
 	// calls has the controllers that are at work. Each but the last waits for the one after it.
 	calls   []*call
