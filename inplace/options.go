@@ -46,7 +46,8 @@ type Remedy string
 const (
 	// RemedyRecreate asks for a new pod, which the scheduler may place on another node.
 	RemedyRecreate Remedy = "Recreate"
-	// RemedyStall leaves the pod serving at its old size, in the phase [Stalled].
+	// RemedyStall leaves the pod at its old size, in the phase [Stalled]. It serves, unless the resize
+	// may yet restart a container.
 	RemedyStall Remedy = "Stall"
 )
 
@@ -122,16 +123,16 @@ type TargetOptions struct {
 	// pod turns unready only while one is down. Gate is neither added, closed nor opened, and
 	// GracePeriod does not count.
 	NoDrain bool
-	// GracePeriod is the wait between the pod turning unready and the first restart.
+	// GracePeriod is the wait from when the kubelet has seen the gate close to the first restart.
 	GracePeriod time.Duration
 	// Deadline is how long a pull, a drain or a restart may take before it counts as stalled.
 	// The default is 10 minutes.
 	Deadline time.Duration
 	// ResizeDeadline is the same for a resize. The default is 5 minutes.
 	ResizeDeadline time.Duration
-	// SettlePeriod is how long a status must last to be believed where it could be left over from
-	// before, as after a rollback, and the kubelet cannot be made to prove it. A restart adds the time
-	// that stopping can take. The default is 5 seconds. A plain update does not wait.
+	// SettlePeriod is how long the kubelet may take to see a write, where it cannot be made to confirm
+	// that. A restart adds the time that stopping and pulling can take. The default is 5 seconds. A plain
+	// update does not wait.
 	SettlePeriod time.Duration
 
 	// Owner sets apart a controller that owns only some of a pod's containers from the pod's
