@@ -16,27 +16,35 @@ func (o *observer) observeDrain() {
 	if drain == nil || !podview.HasGate(o.pod, o.options.Gate) || !podview.IsClosed(o.pod, o.options.Gate) {
 		return
 	}
-	waiting := o.waiting(reason.Draining, "the gate is closed, and the kubelet has yet to show that it has seen that")
+	if o.kubelet.EchoLags() {
+		o.facts.Draining = o.draining()
+	}
+	if drain.Until != nil {
+		return
+	}
 	containers := condition.Get(o.pod, corev1.ContainersReady)
 	byEcho := asked != "" && asked.Generation() == 0
-	switch left := o.draft.Since().Add(o.settlePeriod()).Sub(o.now); {
-	case o.kubelet.EchoLags():
-		o.facts.Draining = waiting
-	case drain.Until != nil:
-	case o.answered, o.pod.Spec.NodeName == "":
-		o.draft.BeginGrace(o.now.Add(o.options.GracePeriod))
-	case o.expectsAnswer:
-		o.facts.Draining, o.facts.InDoubt, o.facts.Asks = waiting, true, true
-	case byEcho && containers != nil && containers.Status == corev1.ConditionFalse:
-		// The echo has gone with a container. The timer that stands in for it starts now.
+	if byEcho && containers != nil && containers.Status == corev1.ConditionFalse {
+		// The echo has gone with a container. The timer that may have to stand in for it starts now.
 		o.draft.Ask("")
 		o.draft.BeginWait(o.now, o.draft.Deadline().Sub(o.draft.Since()), 0)
-		o.facts.Draining, o.facts.InDoubt = waiting.Or(outcome.Status{RequeueAfter: o.settlePeriod()}), true
+		byEcho = false
+	}
+	switch left := o.draft.Since().Add(o.settlePeriod()).Sub(o.now); {
+	case o.answered, o.pod.Spec.NodeName == "":
+		o.draft.BeginGrace(o.now.Add(o.options.GracePeriod))
+	case o.kubelet.EchoLags():
+	case o.expectsAnswer:
+		o.facts.Draining, o.facts.InDoubt, o.facts.Asks = o.draining(), true, true
 	case left > 0 && !byEcho:
-		o.facts.Draining, o.facts.InDoubt = waiting.Or(outcome.Status{RequeueAfter: left}), true
+		o.facts.Draining, o.facts.InDoubt = o.draining().Or(outcome.Status{RequeueAfter: left}), true
 	default:
 		// The time is up, or a pod whose containers are ready has turned unready in words that we do not know.
 		o.facts.InDoubt = true
 		o.draft.BeginGrace(o.now.Add(o.options.GracePeriod))
 	}
+}
+
+func (o *observer) draining() outcome.Status {
+	return o.waiting(reason.Draining, "the gate is closed, and the kubelet has yet to show that it has seen that")
 }

@@ -77,9 +77,13 @@ func (o *observer) lacksOnlyCPULimit(c podview.Container, status *corev1.Contain
 func (o *observer) judgeCPULimit(c podview.Container, status *corev1.ContainerStatus) (waiting outcome.Status, done bool) {
 	// Any resize of that limit alone looks like this at first.
 	if waiting = o.timer(c, o.draft.Since(), o.settlePeriod()); waiting.Phase == "" {
-		waiting, done = o.believe(c, status, o.longestSync()-2*o.settlePeriod())
+		waiting, done = o.believe(c, status, 0)
 	}
-	if done && (o.entry(c).IsAcked() || o.kubelet.IsAlive()) {
+	if done && !o.entry(c).IsAcked() {
+		waiting = o.timer(c, o.draft.Since(), o.longestSync())
+		done = waiting.Phase == "" && o.kubelet.IsAlive()
+	}
+	if done {
 		return outcome.Status{}, true
 	}
 	return o.resizing(c, "").Or(outcome.Status{RequeueAfter: waiting.RequeueAfter}), false

@@ -118,7 +118,8 @@ func (w *world) mustStall(c *call) bool {
 	case inplace.ReasonStaleEnv:
 		return c.owner == workload && w.staleEnv == inplace.StaleEnvRecreate && w.envInDoubt()
 	case inplace.ReasonOtherOwner:
-		return slices.ContainsFunc(w.containers(), func(name string) bool { return w.isDown(name) && !slices.Contains(own, name) })
+		return c.owner == mesh && w.restartIsDeferred() ||
+			slices.ContainsFunc(w.containers(), func(name string) bool { return w.isDown(name) && !slices.Contains(own, name) })
 	}
 	return c.refused && c.result.Reason == w.refusal.answer.stall()
 }
