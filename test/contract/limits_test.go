@@ -120,12 +120,26 @@ func loweredAndRaisedWhileDown(t *testing.T, s *stage) {
 	assert.Equal(t, s.server.keepsRaises(), s.memoryLimit(pod.Pod) == 24*mebibyte)
 }
 
+// provoke is for a fault that takes a race, which a busy node can win. One pod that meets it shows that it exists.
+func provoke(t *testing.T, meetsFault func() bool) {
+	t.Helper()
+	for range 4 {
+		if meetsFault() {
+			return
+		}
+	}
+	t.Error("none of four pods met the fault")
+}
+
 func raisedWithASandbox(t *testing.T, s *stage) {
-	pod := s.start("", s.image("v1", fake.Image{StopTime: slow}), limited).await(`Ready restarts=0`)
-	pod.setImage(s.image("v2", fake.Image{})).awaitSync().setLimits("memory: 64Mi")
-	s.killSandbox(pod.Pod)
-	pod.await(`Ready.* restarts=[1-9]`).awaitLimit(corev1.ResourceMemory, "64Mi").stays(`Ready`, moment)
-	assert.Equal(t, 32*mebibyte, s.memoryLimit(pod.Pod))
+	v1, v2 := s.image("v1", fake.Image{StopTime: slow}), s.image("v2", fake.Image{})
+	provoke(t, func() bool {
+		pod := s.start("", v1, limited).await(`Ready restarts=0`)
+		pod.setImage(v2).awaitSync().setLimits("memory: 64Mi")
+		s.killSandbox(pod.Pod)
+		pod.await(`Ready.* restarts=[1-9]`).awaitLimit(corev1.ResourceMemory, "64Mi").stays(`Ready`, moment)
+		return s.memoryLimit(pod.Pod) == 32*mebibyte
+	})
 }
 
 func raisedByARestart(t *testing.T, s *stage) {
@@ -159,16 +173,13 @@ func loweredByARestart(t *testing.T, s *stage) {
 	}
 	hungry := s.image("hungry", fake.Image{MemoryBytes: 64 * mebibyte})
 	// A kubelet that happens to have dropped that usage sets both limits, and the program runs out of memory.
-	for range 4 {
+	provoke(t, func() bool {
 		pod := s.start("", hungry, `resources: {requests: {cpu: 10m, memory: 16Mi},
 			limits: {cpu: 500m, memory: 128Mi}}, resizePolicy: [{resourceName: memory, restartPolicy: RestartContainer}]`)
 		pod.await(`Ready`).stays(`Ready`, 20*time.Second)
 		pod.setLimits("cpu: 700m, memory: 32Mi").await(`RunContainerError|OOMKilled`)
-		if strings.Contains(pod.lastExit().Message, "cpu.cfs_quota_us") {
-			return
-		}
-	}
-	t.Error("four restarts in a row kept the CPU limit")
+		return strings.Contains(pod.lastExit().Message, "cpu.cfs_quota_us")
+	})
 }
 
 func volumes(t *testing.T, s *stage) {
