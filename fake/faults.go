@@ -44,7 +44,14 @@ func (k *Kubelet) SetImage(name string, image Image) error {
 
 // Crash makes a running container exit with code 1. Status and any restart follow in later steps.
 func (k *Kubelet) Crash(pod types.NamespacedName, name string) error {
-	return k.node.Crash(pod, name)
+	return k.Exit(pod, name, 1)
+}
+
+// Exit is Crash with any code from 0 to 255. The reason is Completed for 0 and Error for the rest, so
+// with 0, 137 (SIGKILL) or 143 (SIGTERM) the exit looks like one that the kubelet asked for. Its Event has
+// CauseCrash all the same.
+func (k *Kubelet) Exit(pod types.NamespacedName, name string, code int32) error {
+	return k.node.Exit(pod, name, code)
 }
 
 // FailNextResize makes the next attempt to resize one of the pod's containers without a restart

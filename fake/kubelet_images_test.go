@@ -166,6 +166,28 @@ func TestACrashAsAPatchLandsRestartsTheOldImageFirst(t *testing.T) {
 	assert.Equal(t, []string{"stop app app:v1 Crash", "start app app:v1 Crash", "stop app app:v1 SpecChange", "start app app:v2 SpecChange"}, p.events())
 }
 
+func TestAContainerExitsWithTheCodeThatItIsGiven(t *testing.T) {
+	for code, reason := range map[int32]string{0: "Completed", 137: "Error", 143: "Error"} {
+		p := newWorld(t, fake.Options{}).run("p", plain)
+		require.NoError(t, p.Kubelet().Exit(p.key, "app", code))
+		require.ErrorContains(t, p.Kubelet().Exit(p.key, "app", code), "no running container")
+		p.settle()
+		exit := p.status().LastTerminationState.Terminated
+		require.NotNil(t, exit)
+		assert.Equal(t, code, exit.ExitCode)
+		assert.Equal(t, reason, exit.Reason)
+		assert.Equal(t, []string{"stop app app:v1 Crash", "start app app:v1 Crash"}, p.events())
+	}
+}
+
+func TestAnExitCodeThatNoProcessCanHaveIsRefused(t *testing.T) {
+	p := newWorld(t, fake.Options{}).run("p", plain)
+	for _, code := range []int32{-1, 256} {
+		require.ErrorContains(t, p.Kubelet().Exit(p.key, "app", code), "not from 0 to 255")
+	}
+	assert.True(t, p.truth("app").Running)
+}
+
 func TestACrashLoopBacksOffUntilAFix(t *testing.T) {
 	p := newWorld(t, withImages(map[string]fake.Image{"app:bad": {Crashes: true}})).run("p", plain)
 	p.setImage("app:bad")

@@ -7,15 +7,22 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Crash makes a running container exit with code 1. Status and any restart follow in later steps.
-func (k *Kubelet) Crash(pod types.NamespacedName, name string) error {
+// Exit makes a running container exit by itself. Status and any restart follow in later steps.
+func (k *Kubelet) Exit(pod types.NamespacedName, name string, code int32) error {
+	if code < 0 || code > 255 {
+		return fmt.Errorf("kubelet: exit code %d is not from 0 to 255", code)
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	p, c := k.find(pod, name)
 	if c == nil || !c.isRunning() {
 		return fmt.Errorf("kubelet: pod %s has no running container %q", pod, name)
 	}
-	k.crash(p, c, 1, "Error")
+	reason := "Error"
+	if code == 0 {
+		reason = "Completed"
+	}
+	k.crash(p, c, code, reason)
 	p.wakeAt(k.now())
 	return nil
 }
