@@ -54,12 +54,12 @@ func TestRaceAResizeThatWasNeverSentCastsNoDoubtOnAnEnvValue(t *testing.T) {
 }
 
 func TestRaceADroppedLabelCastsNoDoubtOnAnEnvValue(t *testing.T) {
-	r := labelReader(t, inplace.StaleEnvAgent)
+	r := labelReader(t, inplace.StaleEnvRestart)
 	r.Admit(func(admission fake.Admission) error {
-		admission.Pod.Labels = admission.Old.Labels
+		admission.Pod.Labels, admission.Pod.Spec.Containers = admission.Old.Labels, admission.Old.Spec.Containers
 		return nil
 	})
-	r.aim(labels("app: x")).reaches(inplace.Stalled, inplace.ReasonChangeDropped)
+	r.aim(b(image("2")), labels("app: x")).reaches(inplace.Stalled, inplace.ReasonChangeDropped)
 	r.crash("b")
 	r.settle()
 	require.EqualValues(t, 1, r.shown("b").RestartCount)
@@ -72,8 +72,8 @@ func TestRaceADroppedLabelCastsNoDoubtOnAnEnvValue(t *testing.T) {
 	require.Empty(t, r.restarted())
 }
 
-// Were the value written at once, the container that is about to start might get either.
-func TestRaceAValueThatARestartingContainerReadsWaitsForTheNewContainer(t *testing.T) {
+// The container that is about to start comes from the spec before the change.
+func TestRaceAValueChangesWhileItsReaderRestarts(t *testing.T) {
 	for name, c := range map[string]struct {
 		base     []string
 		change   string
@@ -140,8 +140,9 @@ func TestRaceALabelGoesBackJustAfterTheAgentsRestart(t *testing.T) {
 	require.Equal(t, "x", r.labelRead())
 	require.Equal(t, r.truth("b").ID, r.shown("b").ContainerID)
 
-	// The time that has passed since the first restart is no time for the agent to make the second.
-	r.pass(tick)
+	// The agent may be stopping the new container, which can take its termination grace period.
+	r.expectWaiting()
+	r.pass(20 * time.Second)
 	r.expectWaiting()
 	r.finishesWithAgent("db")
 	require.EqualValues(t, 2, r.truth("b").RestartCount)

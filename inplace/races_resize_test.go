@@ -150,6 +150,8 @@ func TestRaceARecordedRaiseIsSentAlthoughRecordingItBeganARestart(t *testing.T) 
 	require.False(t, r.ready())
 	require.Zero(t, r.truth("a").RestartCount)
 
+	r.reconcile()
+	require.Equal(t, "512Mi", r.pod().Spec.Containers[0].Resources.Limits.Memory().String())
 	r.finishesTruly()
 	require.Equal(t, "512Mi", r.memoryInForce())
 	require.Equal(t, list("a"), r.restarted())
@@ -157,8 +159,8 @@ func TestRaceARecordedRaiseIsSentAlthoughRecordingItBeganARestart(t *testing.T) 
 
 // restartingRaise returns a rig whose kubelet has yet to see a higher limit, for which it will restart
 // container a. That has run for the given time.
-func restartingRaise(t *testing.T, age time.Duration) *rig {
-	r := running(t, limited(a(restartsForMemory))...)
+func restartingRaise(t *testing.T, age time.Duration, base ...string) *rig {
+	r := running(t, limited(append(base, a(restartsForMemory))...)...)
 	r.pass(age)
 	r.aim(a(limits(moreMemory))).sendContainers()
 	return r
@@ -187,7 +189,7 @@ func TestRaceAnotherContainersTroubleCastsNoDoubtOnARaise(t *testing.T) {
 }
 
 func TestRaceASandboxDiesJustAsARaiseRestartsItsContainer(t *testing.T) {
-	r := restartingRaise(t, time.Minute)
+	r := restartingRaise(t, time.Minute, a(probed))
 	address := r.pod().Status.PodIP
 	require.NoError(t, r.Kubelet().KillSandbox(r.key))
 	r.move(fake.Observe)
