@@ -55,7 +55,7 @@ func decide(pod *corev1.Pod, request Request, cluster kuberules.Cluster, now tim
 		d.Result = d.in(Refused, ended)
 		return d, nil
 	}
-	earlier := observe.InferRecord(pod)
+	earlier := inferRecord(pod)
 	if d.work, err = plan.ForSizes(pod, wanted, target.Options{StaleEnv: target.StaleEnvIgnore}, earlier, cluster); err != nil {
 		return d, err
 	}

@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podupdate/podupdate/internal/observe"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/patch"
 	"github.com/podupdate/podupdate/internal/podview"
@@ -16,7 +15,7 @@ import (
 // observed says what the kubelet has done of the sizes that the named containers have in the spec.
 func (r Result) observed(names []string, now time.Time) Result {
 	written, report := lastResized(r.Pod), podview.ResizeReportOf(r.Pod)
-	facts := observe.Unrecorded(r.Pod, names, written, now, target.DefaultResizeDeadline, target.DefaultSettlePeriod)
+	facts := unrecorded(r.Pod, names, written, now, target.DefaultResizeDeadline, target.DefaultSettlePeriod)
 	status, state := facts.Status, InProgress
 	switch status.Reason {
 	case "":

@@ -3,7 +3,6 @@
 package observe
 
 import (
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -47,7 +46,8 @@ type Facts struct {
 	// Unanswered says that the kubelet has neither made nor refused a resize that restarts nothing.
 	Unanswered bool
 	Stuck      []StuckResize
-	Restarts   []Restart
+	// Restarts is by container name.
+	Restarts map[string]Restart
 	// LimitDoubt is the stall for a raised limit that may not be in force.
 	LimitDoubt outcome.Status
 	// Dropped has the containers whose image the server did not change.
@@ -66,14 +66,6 @@ type Facts struct {
 // GenerationIsUnread reports whether the Go types may hide a generation that nobody has looked up.
 func (f *Facts) GenerationIsUnread() bool { return f.observer != nil && f.observer.kubelet.IsUnread() }
 
-// RestartOf returns how far the named container's restart has got.
-func (f *Facts) RestartOf(name string) Restart {
-	if i := slices.IndexFunc(f.Restarts, func(r Restart) bool { return r.Name == name }); i >= 0 {
-		return f.Restarts[i]
-	}
-	return Restart{Name: name}
-}
-
 type observer struct {
 	pod     *corev1.Pod
 	draft   record.Draft
@@ -91,7 +83,7 @@ func Pod(pod *corev1.Pod, stored *record.Record, now time.Time, options Options)
 	if stored.IsEmpty() {
 		return Facts{Record: *stored}
 	}
-	o := observer{pod: pod, draft: stored.Edit(), now: now, options: options}
+	o := observer{pod: pod, draft: stored.Edit(), now: now, options: options, facts: Facts{Restarts: map[string]Restart{}}}
 	o.draft.PullBackClock(now)
 	o.draft.ShortenGrace(options.GracePeriod, now)
 	o.draft.ForgetAbsent(pod)

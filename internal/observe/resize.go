@@ -106,7 +106,7 @@ func (o *observer) believe(c podview.Container, status *corev1.ContainerStatus, 
 
 // awaitsRestart reports whether the kubelet may still have to replace the container.
 func (o *observer) awaitsRestart(c podview.Container) bool {
-	return o.entry(c).Restart != nil && !o.facts.RestartOf(c.Name).HasLanded()
+	return o.entry(c).Restart != nil && !o.facts.Restarts[c.Name].HasLanded()
 }
 
 // hasSize reports whether status shows the size in the spec.

@@ -28,7 +28,6 @@ const (
 
 // A Restart is one container's unfinished restart.
 type Restart struct {
-	Name  string
 	Stage Stage
 	// Starting says that the container's startup probe is in doubt, which keeps the gate closed at any stage.
 	Starting bool
@@ -40,7 +39,7 @@ func (r Restart) HasLanded() bool { return r.Stage >= Believed }
 // observeRestart ends a restart once the right container runs and is ready.
 func (o *observer) observeRestart(c podview.Container, status *corev1.ContainerStatus) {
 	stage, waiting := o.judgeRestart(c, status)
-	restart := Restart{Name: c.Name, Stage: stage}
+	restart := Restart{Stage: stage}
 	if o.entry(c).Resize != nil && !o.entry(c).Restart.ChangesImage() {
 		// The restart is the resize's own, and so is the proof that it was made.
 		o.endResize(c, status, restart.HasLanded(), waiting)
@@ -59,7 +58,7 @@ func (o *observer) observeRestart(c podview.Container, status *corev1.ContainerS
 		o.draft.Restarted(c, status)
 	}
 	if o.entry(c).Restart != nil {
-		o.facts.Restarts = append(o.facts.Restarts, restart)
+		o.facts.Restarts[c.Name] = restart
 	}
 	o.report(waiting)
 }

@@ -15,7 +15,7 @@ import (
 // IsAcked reports whether the container has no restarting write that the kubelet may not have seen.
 func (f *Facts) IsAcked(c podview.Container, status *corev1.ContainerStatus) bool {
 	switch entry := f.Record.Container(c.Name); {
-	case entry.Restart == nil, entry.Restart.By == record.Agent, f.RestartOf(c.Name).HasLanded():
+	case entry.Restart == nil, entry.Restart.By == record.Agent, f.Restarts[c.Name].HasLanded():
 		return true
 	case podview.CannotPull(status) && !podview.FailsToPull(status, c.Image) && podview.FailsToPull(status, entry.Restart.Before):
 		// If that image came back now, this old failure would pass for an answer.

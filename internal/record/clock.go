@@ -20,13 +20,8 @@ func (d *Draft) PullBackClock(now time.Time) {
 			// Even now would be too late for these.
 			c.dateRaises(nil)
 		}
-		switch takenOver := p.SettleMillis == 0; {
-		case p.Drain == nil:
-		case takenOver:
+		if p.Drain != nil {
 			p.Drain.Until = shifted(p.Drain.Until, back)
-		default:
-			// The grace period began some time after Since, so it would come out too long. It starts over.
-			p.Drain.Until = nil
 		}
 	}
 	if pauses := d.Pauses(); pauses.Waiting != nil && pauses.Waiting.Since.After(limit) {

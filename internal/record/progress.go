@@ -44,7 +44,7 @@ type Progress struct {
 	Pauses     *Pauses               `json:"pauses,omitempty"`
 	// Question is the one that the kubelet has been asked since the last write that concerns a container or the drain.
 	Question ack.Question `json:"question,omitempty"`
-	// Verdicts is kept while there is a resize or a refusal, for readers that have no target.
+	// Verdicts is for readers that have no target.
 	Verdicts Verdicts `json:"verdicts,omitempty"`
 }
 
@@ -172,22 +172,9 @@ func (p *Progress) sumUp() State {
 	return Done
 }
 
-// verdicts returns those that can matter.
-func (p *Progress) verdicts() Verdicts {
-	for _, c := range p.Containers {
-		if c.Resize != nil {
-			return p.Verdicts
-		}
-	}
-	if p.Refusal != nil {
-		return p.Verdicts
-	}
-	return nil
-}
-
 // Encode returns the annotation's text, which is empty if nothing is worth keeping.
 func (p Progress) Encode() string {
-	p.Version, p.State, p.Verdicts, p.Containers = progressVersion, p.sumUp(), p.verdicts(), maps.Clone(p.Containers)
+	p.Version, p.State, p.Containers = progressVersion, p.sumUp(), maps.Clone(p.Containers)
 	maps.DeleteFunc(p.Containers, func(_ string, c *Container) bool { return *c == Container{} })
 	switch {
 	case p.State != Done:

@@ -140,30 +140,6 @@ func (r *Record) LagsStamp() bool {
 	return len(r.progress.Unconfirmed) > 0
 }
 
-// MustReplace reports whether r has to be written over stored even if nothing else is written. It
-// does if it holds something that no later look at the pod could find again. That one container of
-// several has finished is no such thing: its status goes on showing it.
-func (r *Record) MustReplace(stored *Record) bool {
-	now, was := &r.progress, &stored.progress
-	if now.sumUp() != stored.State() || !reflect.DeepEqual(now.Drain, was.Drain) || !reflect.DeepEqual(now.Pauses, was.Pauses) ||
-		!reflect.DeepEqual(now.Pull, was.Pull) || !reflect.DeepEqual(now.Refusal, was.Refusal) || !r.Since().Equal(stored.Since()) ||
-		!maps.Equal(now.verdicts(), was.verdicts()) {
-		return true
-	}
-	for name, c := range now.Containers {
-		if c.hasNewsFor(stored.Container(name)) {
-			return true
-		}
-	}
-	return false
-}
-
-func (c *Container) hasNewsFor(was Container) bool {
-	seen := c.Seen != nil && (was.Seen == nil || *c.Seen != *was.Seen)
-	unpulled := c.Restart != nil && c.Restart.PullFailure != "" && (was.Restart == nil || was.Restart.PullFailure == "")
-	return seen || unpulled || !ptr.Equal(c.CPURaise, was.CPURaise) || !ptr.Equal(c.MemoryRaise, was.MemoryRaise)
-}
-
 // EndsPull reports whether writing r over stored ends the work of a pulling pod.
 func (r *Record) EndsPull(stored *Record) bool {
 	return stored.Pull() != nil && !reflect.DeepEqual(r.Pull(), stored.Pull())

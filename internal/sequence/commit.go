@@ -67,7 +67,7 @@ func (c *chooser) noteRestart(work *plan.Container) {
 // endLastRestart goes ahead of a write that restarts a container. If the last restart has brought the right
 // container, be it ready or not, this write is a single one again. It reports whether the last is acknowledged.
 func (c *chooser) endLastRestart(work *plan.Container) (acked bool) {
-	entry, restart := c.draft.Container(work.Name), c.Facts.RestartOf(work.Name)
+	entry, restart := c.draft.Container(work.Name), c.Facts.Restarts[work.Name]
 	if entry.Restart == nil || !restart.HasLanded() && !(entry.IsProved() && entry.Restart.ChangesImage()) {
 		return c.Facts.IsAcked(work.Container, work.Status)
 	}
@@ -85,7 +85,7 @@ func (c *chooser) noteEnv(affected func(plan.Reader) bool) {
 			continue
 		}
 		entry := c.draft.Container(reader.Name)
-		landed := entry.Restart.ChangesImage() && (entry.IsProved() || c.Facts.RestartOf(reader.Name).HasLanded())
+		landed := entry.Restart.ChangesImage() && (entry.IsProved() || c.Facts.Restarts[reader.Name].HasLanded())
 		c.draft.NoteEnv(reader.Name, podview.StatusOf(c.Pod, reader.Name).ContainerID, reader.PresentValues(), landed)
 		if entry.Env != nil && !c.hasResizeToSend() {
 			// This may be the way back, after which the container has to be seen to stay.
@@ -100,7 +100,7 @@ func (c *chooser) wouldBlurEnv(affected func(plan.Reader) bool) bool {
 	// An agent can tell, and restarts the container again if need be.
 	return !c.options.HasAgent() && !c.statusIsFrozen() && slices.ContainsFunc(c.Work.Readers, func(r plan.Reader) bool {
 		return affected(r) && c.Record.Container(r.Name).Restart.ChangesImage() &&
-			podview.IsRunning(podview.StatusOf(c.Pod, r.Name)) && !c.Facts.RestartOf(r.Name).HasLanded()
+			podview.IsRunning(podview.StatusOf(c.Pod, r.Name)) && !c.Facts.Restarts[r.Name].HasLanded()
 	})
 }
 

@@ -91,7 +91,7 @@ func (c *chooser) refreshesMountsFirst() bool {
 func (c *chooser) restarts() (restarts []observe.Restart) {
 	for name, entry := range c.draft.Containers() {
 		if entry.Restart != nil && entry.Restart.By != record.Stranger && !c.isParked(name, entry) {
-			restarts = append(restarts, c.Facts.RestartOf(name))
+			restarts = append(restarts, c.Facts.Restarts[name])
 		}
 	}
 	return restarts
@@ -104,7 +104,7 @@ func (c *chooser) isRestarting() bool { return len(c.restarts()) > 0 }
 func (c *chooser) isParked(name string, entry record.Container) bool {
 	infeasible := c.Facts.Parked && podview.ResizeReportOf(c.Pod).State == podview.Infeasible
 	behindResize := infeasible && entry.Resize != nil && !entry.Restart.ChangesImage()
-	noAgent := entry.Restart.By == record.Agent && c.Facts.RestartOf(name).Stage == observe.Pending && c.draft.IsOverdue(c.Now)
+	noAgent := entry.Restart.By == record.Agent && c.Facts.Restarts[name].Stage == observe.Pending && c.draft.IsOverdue(c.Now)
 	return (behindResize || noAgent) && podview.IsRunning(podview.StatusOf(c.Pod, name))
 }
 

@@ -35,7 +35,7 @@ func (c *chooser) isAboutToStop(work *plan.Container) bool {
 	}
 	noRoom := entry.Resize != nil && !entry.Restart.ChangesImage() && podview.ResizeReportOf(c.Pod).IsPutOff()
 	// An agent restarts a container only once its values have changed.
-	return entry.Restart.By != record.Agent && !noRoom && !c.isParked(work.Name, entry) && !c.Facts.RestartOf(work.Name).HasLanded()
+	return entry.Restart.By != record.Agent && !noRoom && !c.isParked(work.Name, entry) && !c.Facts.Restarts[work.Name].HasLanded()
 }
 
 // mends returns the batch that may get those containers to run: their own new images, and those of

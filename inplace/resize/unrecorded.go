@@ -1,10 +1,11 @@
-package observe
+package resize
 
 import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/internal/observe"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/record"
 )
@@ -12,9 +13,9 @@ import (
 // This file is for resizes of which the pod has no record. It makes one up, in memory, so that they
 // are judged like any other.
 
-// InferRecord returns what the pod itself shows of earlier resizes: the limits that are in force, and
+// inferRecord returns what the pod itself shows of earlier resizes: the limits that are in force, and
 // the resizes that the kubelet has put off.
-func InferRecord(pod *corev1.Pod) record.Record {
+func inferRecord(pod *corev1.Pod) record.Record {
 	var draft record.Draft
 	putOff := podview.ResizeReportOf(pod).IsPutOff()
 	if whole, status := podview.Whole(pod), podview.StatusOf(pod, podview.WholeName); putOff && !whole.Shows(whole.Amounts(), status) {
@@ -37,9 +38,9 @@ func InferRecord(pod *corev1.Pod) record.Record {
 	return draft.Record
 }
 
-// Unrecorded holds a pod's status against the sizes that the named containers got at the time written.
+// unrecorded holds a pod's status against the sizes that the named containers got at the time written.
 // It takes the status to have looked the same since then. With no such time, it believes the status.
-func Unrecorded(pod *corev1.Pod, names []string, written, now time.Time, deadline, settlePeriod time.Duration) Facts {
+func unrecorded(pod *corev1.Pod, names []string, written, now time.Time, deadline, settlePeriod time.Duration) observe.Facts {
 	firstLook := now.Add(-settlePeriod)
 	if written.IsZero() {
 		written = firstLook.Add(-settlePeriod)
@@ -57,6 +58,6 @@ func Unrecorded(pod *corev1.Pod, names []string, written, now time.Time, deadlin
 			draft.AwaitResize(name, false)
 		}
 	}
-	first := Pod(pod, &draft.Record, firstLook, Options{})
-	return Pod(pod, &first.Record, now, Options{})
+	first := observe.Pod(pod, &draft.Record, firstLook, observe.Options{})
+	return observe.Pod(pod, &first.Record, now, observe.Options{})
 }
