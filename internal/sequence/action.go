@@ -104,9 +104,9 @@ func (c *chooser) action(kind Kind, status outcome.Status) Action {
 	}
 }
 
-// saveOrWait writes the record first if it differs from the stored one, by more than its version.
+// saveOrWait writes the record first if it differs from the stored one. History is not written again for its version.
 func (c *chooser) saveOrWait(status outcome.Status) Action {
-	if c.draft.Encode() != c.Stored.Encode() {
+	if !c.recordIsStored() && (c.Stored.State() != record.Done || c.draft.Encode() != c.Stored.Encode()) {
 		return c.action(Save, status.Or(c.pending("the record is about to be written")))
 	}
 	return c.action(Wait, status)
