@@ -18,6 +18,11 @@ func (c *chooser) commit(batch []*plan.Container) Action {
 		return c.rest(c.kubelet())
 	}
 	c.beginUpdate()
+	if c.refreshesMountsFirst() && c.draft.Drain() != nil {
+		// The kubelet has to acknowledge this write too, ahead of a restart.
+		c.draft.BeginDrain()
+		c.beginWait(c.options.Deadline)
+	}
 	c.noteEnv(plan.Reader.ReadsChangedMetadata)
 	c.noteUnshown()
 	unsent := plan.ResizedPaths(c.Work.Containers)

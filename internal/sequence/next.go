@@ -151,11 +151,7 @@ func (c *chooser) drain(batch []*plan.Container) (action Action, draining bool) 
 func (c *chooser) leaveService(batch []*plan.Container) (action Action, leaving bool) {
 	if c.refreshesMountsFirst() {
 		// A subPath keeps the file that the container finds, and the kubelet starts it without waiting
-		// for the new one. So the labels and annotations go ahead, and a grace period starts over.
-		if c.draft.Drain() != nil {
-			c.draft.BeginDrain()
-			c.beginWait(c.options.Deadline)
-		}
+		// for the new one. So the labels and annotations go ahead.
 		return c.commit(nil), true
 	}
 	if c.mustClose(batch) {

@@ -179,8 +179,11 @@ func (w *world) checkStillServes() {
 			return
 		}
 		w.pass(2 * time.Minute)
-		w.reconcileAll()
-		w.finishWork()
+		// An answer of the kubelet brings on a reconcile, and so the next question.
+		for range 2 {
+			w.reconcileAll()
+			w.finishWork()
+		}
 	}
 	w.failf("check 3: every container runs, but the gate stays closed")
 }
