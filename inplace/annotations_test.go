@@ -5,6 +5,7 @@ import (
 	"flag"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -15,7 +16,9 @@ import (
 
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/record"
 )
 
@@ -61,69 +64,81 @@ func TestTheStampIsPinned(t *testing.T) {
 func TestEveryFieldOfTheProgressRecordIsPinned(t *testing.T) {
 	at := time.Date(2030, 1, 1, 0, 0, 0, 5e8, time.UTC)
 	failure := record.NewFailure("Invalid", "no", at)
-	progress := &record.Progress{
-		Version: 1, Since: &at, Deadline: &at, SettleMillis: 5000, Unconfirmed: map[string]string{"metadata.labels[app]": "AAAAAAAA"},
-		Containers: map[string]*record.Container{"a": {
-			Planned: 2, Updated: true, Image: "app:1", RestartOwed: true,
-			Env:    &record.Env{ContainerID: "c1", Values: "AAAAAAAA", Restarted: true, Overtaken: true},
-			Resize: &record.Resize{From: "AAAAAAAA", Restarts: true, Superseded: true},
-			Restart: &record.Restart{
-				ContainerID: "c1", ImageID: "i1", Count: 1, Writes: 2, LastID: "c2", Before: "app:2", Applied: "app:2", Earlier: list("app:1"), Agent: true,
-				Foreign: true,
-			},
-			Settling: &record.Settling{Status: "AAAAAAAA", Since: at},
-		}},
-		Drain:   &record.Drain{Unsure: true, Until: &at},
-		Pull:    &record.Pull{Images: list("AAAAAAAA"), Done: true, Failure: &failure},
-		Refusal: &record.Refusal{Target: "AAAAAAAA", Resize: true, Failure: failure},
+	raise := &record.Raise{From: "64Mi", ContainerID: "c2", PodIP: "10.0.0.1", Asked: &at}
+	container := record.Container{
+		Planned: 2, Updated: true, Image: "app:1", RestartOwed: true,
+		Env:    &record.Env{ContainerID: "c1", Values: "AAAAAAAA", Restarted: true},
+		Resize: &record.Resize{From: "AAAAAAAA", Restarts: true, Superseded: true},
+		Restart: &record.Restart{
+			ContainerID: "c1", ImageID: "i1", Count: 1, Writes: 2, Before: "app:2", Applied: "app:2", By: record.Agent, Overtaken: true, PullFailure: "no",
+		},
+		Seen:     &record.Seen{ContainerID: "c2", Acks: 2, Since: at},
+		CPURaise: raise, MemoryRaise: raise,
 	}
-	golden(t, "format-1/progress.json", progress.Encode())
-	read, err := record.Read(map[string]string{progressKey: progress.Encode()}, progressKey)
-	require.NoError(t, err)
-	require.Equal(t, progress.Encode(), read.Encode())
-}
-
-func TestEveryFieldThatVersion2AddsIsPinned(t *testing.T) {
-	progress := record.Progress{Containers: map[string]*record.Container{"a": {
-		Restart: &record.Restart{Writes: 2, Evidence: record.Evidence{
-			Arrived: true, PullFailure: "no", UnpulledID: "c1", AfterFailedPull: true, LastCount: 3, Unseen: true,
-		}},
-		Settling: &record.Settling{Status: "AAAAAAAA", ContainerID: "c2", Syncs: 2, Asked: corev1.ConditionUnknown},
-		CPURaise: &record.Raise{From: "100m", ContainerID: "c2"}, MemoryRaise: &record.Raise{From: "64Mi"},
-	}}}
-	golden(t, "format-2/progress.json", progress.Encode())
-
-	asked := time.Date(2030, 1, 1, 0, 0, 0, 5e8, time.UTC)
-	progress.Containers = map[string]*record.Container{
-		"a": {MemoryRaise: &record.Raise{From: "64Mi", PodIP: "10.0.0.1", Asked: &asked}},
-		"b": {Restart: &record.Restart{Writes: 2, Values: record.ValuesByImage{"AAAAAAAA": "BBBBBBBB", "CCCCCCCC": ""}, Evidence: record.Evidence{PodIP: "10.0.0.1"}}},
+	progress := record.Progress{
+		Version: 3, State: record.Disrupting, Since: &at, Deadline: &at, SettleMillis: 5000,
+		Unconfirmed: map[string]string{"metadata.labels[app]": "AAAAAAAA"},
+		Containers:  map[string]*record.Container{"a": &container},
+		Drain:       &record.Drain{Until: &at},
+		Pull:        &record.Pull{Images: list("AAAAAAAA"), Done: true, Failure: &failure},
+		Refusal:     &record.Refusal{Target: "AAAAAAAA", Resize: true, Failure: failure},
+		Pauses: &record.Pauses{
+			Target: "AAAAAAAA", Waiting: &record.Pause{Point: record.BeforeOpen, Since: at, Deadline: at},
+			Passed: []record.Point{record.BeforeDrain, record.BeforeRestart}, Restarted: list("a"),
+		},
+		Question: "7",
+		Verdicts: record.Verdicts{reason.ResizeInfeasible: outcome.Stalled},
 	}
-	golden(t, "format-2/progress-causes.json", progress.Encode())
+	requireEveryFieldSet(t, "Progress", reflect.ValueOf(progress))
+	golden(t, "format-3/progress.json", progress.Encode())
 
-	golden(t, "format-2/pauses.json", record.Progress{Pauses: &record.Pauses{
-		Target: "AAAAAAAA", Waiting: &record.Pause{Point: record.BeforeOpen},
-		Passed: []record.Point{record.BeforeDrain, record.BeforeRestart}, Restarted: list("a"),
-	}}.Encode())
+	progress = record.Progress{Containers: map[string]*record.Container{podview.WholeName: {Resize: &record.Resize{From: "AAAAAAAA"}}}}
+	golden(t, "format-3/progress-pod-resources.json", progress.Encode())
 }
 
-// The first release would take the pod for a container that is gone, and stop waiting for it.
-func TestTheResizeOfTheWholePodNeedsVersion2(t *testing.T) {
-	progress := record.Progress{Containers: map[string]*record.Container{podview.WholeName: {Resize: &record.Resize{From: "AAAAAAAA"}}}}
-	golden(t, "format-2/progress-pod-resources.json", progress.Encode())
+// requireEveryFieldSet keeps a new field from escaping the golden files.
+func requireEveryFieldSet(t *testing.T, path string, value reflect.Value) {
+	t.Helper()
+	require.False(t, value.IsZero(), "%s is not set", path)
+	switch value = reflect.Indirect(value); {
+	case value.Kind() == reflect.Map:
+		for _, key := range value.MapKeys() {
+			requireEveryFieldSet(t, path, value.MapIndex(key))
+		}
+	case value.Kind() == reflect.Struct && value.Type() != reflect.TypeFor[time.Time]():
+		for i := range value.NumField() {
+			requireEveryFieldSet(t, path+"."+value.Type().Field(i).Name, value.Field(i))
+		}
+	}
 }
 
-func TestEveryRecordThatWasEverPinnedIsReadWhole(t *testing.T) {
-	paths, err := filepath.Glob("testdata/format-*/[pu]*.json*")
+// reread returns the pinned records that match pattern, and each as it is written again once it has been read.
+func reread(t *testing.T, pattern string) (pinned, written []string) {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join("testdata", pattern))
 	require.NoError(t, err)
-	require.GreaterOrEqual(t, len(paths), 4)
+	require.NotEmpty(t, paths)
 	for _, path := range paths {
 		data, err := os.ReadFile(path)
 		require.NoError(t, err)
 		for _, text := range strings.Split(strings.TrimSpace(string(data)), "\n") {
 			read, err := record.Read(map[string]string{progressKey: text}, progressKey)
 			require.NoError(t, err, path)
-			require.Equal(t, text, read.Encode(), path)
+			pinned, written = append(pinned, text), append(written, read.Encode())
 		}
+	}
+	return pinned, written
+}
+
+func TestEveryRecordOfThisVersionIsReadWhole(t *testing.T) {
+	pinned, written := reread(t, "format-3/[pu]*.json*")
+	require.Equal(t, pinned, written)
+}
+
+func TestWhatEveryOlderRecordUpgradesToIsPinned(t *testing.T) {
+	for _, format := range list("format-1", "format-2") {
+		_, written := reread(t, format+"/[pu]*.json*")
+		golden(t, "format-3/upgraded-from-"+format+".jsonl", strings.Join(written, "\n"))
 	}
 }
 
@@ -141,7 +156,7 @@ func TestTheRecordsOfAnUpdateArePinned(t *testing.T) {
 		return nil
 	})
 	r.aim(a(image("2")+", "+cpu("200m")), labels("app: x")).finish()
-	golden(t, "format-2/update.jsonl", strings.Join(records, "\n"))
+	golden(t, "format-3/update.jsonl", strings.Join(records, "\n"))
 }
 
 func (r *rig) setAnnotation(key, value string) {
@@ -175,7 +190,8 @@ func TestAnUnreadableAnnotationIsAnErrorWithNoWriteAndNoVerdict(t *testing.T) {
 		{"done with work", progressKey, same(`{"version":1,"state":"Done","drain":{}}`), "lists work"},
 		{"no state", progressKey, same(`{"version":1}`), "not a state"},
 		{"a null container", progressKey, same(`{"version":1,"state":"Updating","containers":{"a":null}}`), "null"},
-		{"newer", progressKey, same(`{"version":3,"state":"Done"}`), "newer release"},
+		{"an unknown verdict", progressKey, same(`{"version":3,"state":"Updating","verdicts":{"ResizeInfeasible":"Done"}}`), "not a verdict"},
+		{"newer", progressKey, same(`{"version":4,"state":"Done"}`), "newer release"},
 	} {
 		t.Run(c.key+" "+c.name, func(t *testing.T) {
 			r := running(t)
@@ -201,7 +217,8 @@ func FuzzAnnotations(f *testing.F) {
 	pod, _, _ := updatedPod(f, template(f, b(readsAppLabel), a(restartsForCPU)))
 	target := newTarget(f, inplace.TargetOptions{StaleEnv: inplace.StaleEnvAgent}, b(readsAppLabel), a(restartsForCPU), a(image("2")+", "+cpu("200m")), labels("app: x"))
 	cluster, stamp := clusterOf(f, "1.34"), pod.Annotations[stampKey]
-	for _, name := range list("format-1/progress.json", "format-1/update.jsonl", "format-2/progress.json", "format-2/pauses.json", "format-2/update.jsonl") {
+	for _, name := range list("format-1/progress.json", "format-1/update.jsonl", "format-2/progress.json", "format-2/pauses.json", "format-2/update.jsonl",
+		"format-3/progress.json", "format-3/update.jsonl") {
 		records, err := os.ReadFile(filepath.Join("testdata", name))
 		require.NoError(f, err)
 		for _, progress := range strings.Fields(string(records)) {
@@ -227,7 +244,7 @@ func FuzzAnnotations(f *testing.F) {
 			require.Equal(t, pod.Spec.Containers[1], answer.Spec.Containers[1])
 			require.Contains(t, list("hub/app:1", "hub/app:2"), answer.Spec.Containers[0].Image)
 			require.Contains(t, list("100m", "200m"), answer.Spec.Containers[0].Resources.Requests.Cpu().String())
-			require.Equal(t, pod.Spec.Tolerations, answer.Spec.Tolerations)
+			require.Equal(t, record.TolerationSet(pod.Spec.Tolerations), record.TolerationSet(answer.Spec.Tolerations))
 			require.True(t, len(answer.Labels) == 1 && slices.Contains(list("db", "x"), answer.Labels["app"]))
 			step, err = step.After(answer, nil)
 		}

@@ -3,8 +3,10 @@ package record
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -19,37 +21,59 @@ func runningAs(id string) *corev1.ContainerStatus {
 	return &corev1.ContainerStatus{Name: "a", ContainerID: id, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}
 }
 
-func TestAContainerMayHaveAnyValuesThatThePodHasHadSinceItsNote(t *testing.T) {
-	var d Draft
-	d.NoteEnv(containerA(), "old", "first", Once)
-	look := EnvLook{Name: "a", ContainerID: "new", Present: "second", Wanted: "third", Changing: true}
-	assert.Equal(t, Stale, d.JudgeEnv(look), "the pod has never had the third")
-
-	d.NoteEnv(containerA(), "old", "second", Once)
-	look.Present, look.Wanted = "third", "second"
-	assert.Equal(t, InDoubt, d.JudgeEnv(look))
+func TestOnlyTheNotedContainerHasKnownValues(t *testing.T) {
+	for name, c := range map[string]struct {
+		id, wanted string
+		want       Freshness
+	}{
+		"the noted one, and its values are wanted": {"old", "first", Fresh},
+		"the noted one, and others are":            {"old", "third", Stale},
+		"a later one, and the first values":        {"new", "first", InDoubt},
+		"a later one, and the values in between":   {"new", "second", InDoubt},
+		"a later one, and the present values":      {"new", "third", InDoubt},
+	} {
+		var d Draft
+		d.NoteEnv("a", "old", "first", false)
+		d.NoteEnv("a", "old", "second", false)
+		look := EnvLook{Name: "a", ContainerID: c.id, Present: "third", Wanted: c.wanted, Changing: c.wanted != "third"}
+		assert.Equal(t, c.want, d.JudgeEnv(look), name)
+	}
 }
 
-func TestAContainerThatFollowsAnOvertakenRestartMayHaveEitherValues(t *testing.T) {
-	d := Draft{Record{Progress{Containers: map[string]*Container{"a": {Env: &Env{ContainerID: "new", Values: "first", Overtaken: true}}}}}}
-	look := EnvLook{Name: "a", ContainerID: "new", Present: "first", Wanted: "first"}
-	assert.Equal(t, Fresh, d.JudgeEnv(look), "both are the wanted ones")
-
-	look.Present, look.Changing = "second", true
-	assert.Equal(t, InDoubt, d.JudgeEnv(look))
+func TestARestartBringsTheNewValuesOnlyInALaterContainerAndIfNoWriteWasOvertaken(t *testing.T) {
+	for name, c := range map[string]struct {
+		acked               bool
+		atRollback, endedAs string
+		want                Freshness
+	}{
+		"a later container":                {true, "old", "new", Fresh},
+		"the container of the note":        {true, "old", "old", Stale},
+		"the one that ran at the rollback": {true, "crashed", "crashed", InDoubt},
+		"a later one, overtaken":           {false, "old", "new", InDoubt},
+	} {
+		var d Draft
+		d.NoteEnv("a", "old", "first", false)
+		d.AskImage(runningAs("old"), "app:1", "app:2", "app:1", true)
+		d.AskImage(runningAs(c.atRollback), "app:2", "app:1", "app:2", c.acked)
+		d.Restarted(containerA(), runningAs(c.endedAs))
+		assert.Equal(t, c.want, d.JudgeEnv(EnvLook{Name: "a", ContainerID: c.endedAs, Present: "second", Wanted: "second"}), name)
+	}
 }
 
-func TestAFailedPullIsSavedAgainForAnotherContainerID(t *testing.T) {
+func TestAFailedPullIsSavedOnceForEachContainer(t *testing.T) {
+	now := time.Now()
 	var stored Draft
-	stored.AskImage(&corev1.Pod{}, runningAs("old"), ImageChange{From: "app:1", To: "app:typo"})
-	stored.ImageUnpulled(runningAs("old"), "not found")
+	stored.AskImage(runningAs("old"), "app:1", "app:typo", "app:1", true)
+	stored.See(runningAs("old"), true, now)
+	stored.ImageUnpulled("a", "not found")
 	stored.progress.State = Disrupting
 
-	d := stored.Edit()
-	d.ImageUnpulled(runningAs("old"), "still not found")
-	assert.False(t, d.MustReplace(&stored.Record))
-	d.ImageUnpulled(runningAs("crashed meanwhile"), "not found")
-	assert.True(t, d.MustReplace(&stored.Record))
+	for id, saved := range map[string]bool{"old": false, "crashed meanwhile": true} {
+		d := stored.Edit()
+		d.See(runningAs(id), true, now.Add(time.Minute))
+		d.ImageUnpulled("a", "still not found")
+		assert.Equal(t, saved, d.MustReplace(&stored.Record), id)
+	}
 }
 
 func TestNoSecondRestartIsAwaitedOfANewImageThatHasItsSize(t *testing.T) {
@@ -57,7 +81,7 @@ func TestNoSecondRestartIsAwaitedOfANewImageThatHasItsSize(t *testing.T) {
 	container, _ := podview.FindSized(&corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "a", Resources: size}}}}, "a")
 	for shown, awaited := range map[string]bool{"1": true, "2": false} {
 		var d Draft
-		d.AskImage(&corev1.Pod{}, runningAs("old"), ImageChange{From: "app:1", To: "app:2"})
+		d.AskImage(runningAs("old"), "app:1", "app:2", "app:1", true)
 		d.AwaitResize("a", true)
 		status := runningAs("new")
 		status.Resources = &corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(shown)}}
@@ -66,84 +90,86 @@ func TestNoSecondRestartIsAwaitedOfANewImageThatHasItsSize(t *testing.T) {
 	}
 }
 
-func TestAnImageThatHasReturnedTwiceMayHaveStartedInBetween(t *testing.T) {
-	for history, once := range map[string]bool{
-		"app:1 app:2 app:1":                    true,
-		"app:1 app:2 app:3 app:4 app:1":        true,
-		"app:1 app:2 app:3 app:2 app:1":        true,
-		"app:1 app:2 app:1 app:2 app:1":        false,
-		"app:1 app:2 app:1 app:3 app:4 app:1":  false,
-		"app:1 app:2 mirror/app:1 app:3 app:1": false,
+func TestAnUnacknowledgedWriteIsOvertakenIfAnEarlierImageMayReturn(t *testing.T) {
+	for history, overtaken := range map[string]bool{
+		"app:1 app:2":                   false,
+		"app:1 app:2 app:3":             false,
+		"app:1 app:2 app:1":             true,
+		"app:1 app:2 mirror/app:1":      true,
+		"app:1 app:2 app:3 app:4 app:1": true,
+		"app:1 app:2 app:1 app:2 app:1": true,
 	} {
-		var d Draft
-		images := strings.Fields(history)
-		for i, to := range images[1:] {
-			d.AskImage(&corev1.Pod{}, runningAs("old"), ImageChange{From: images[i], To: to})
+		for _, acked := range []bool{false, true} {
+			var d Draft
+			images := strings.Fields(history)
+			for i, to := range images[1:] {
+				d.AskImage(runningAs("old"), images[i], to, images[i], acked)
+			}
+			assert.Equal(t, overtaken && !acked, d.Container("a").Restart.Overtaken, "%s, acknowledged: %t", history, acked)
 		}
-		assert.Equal(t, once, d.Container("a").Restart.HasReturnedOnce("app:1"), history)
 	}
 }
 
-// The first release would drop the count, and trust a container that it must not.
-func TestACountOfEnvChangesNeedsTheSecondVersion(t *testing.T) {
-	for times, version := range map[Times]int{Once: 1, AtMostOnce: 2} {
-		var d Draft
-		d.NoteEnv(containerA(), "old", "first", times)
-		assert.Equal(t, version, d.progress.leastVersion())
-	}
-}
-
-func TestAContainerThatCrashedUnderItsFirstImageIsNoSignThatAWriteWasSeen(t *testing.T) {
-	crash := corev1.ContainerStateTerminated{ExitCode: 1}
-	for name, c := range map[string]struct {
-		image, imageID string
-		exit           corev1.ContainerStateTerminated
-		overtaken      bool
-	}{
-		"shown by another name":         {"app:stable", "first", crash, true},
-		"the tag has moved":             {"app:1", "moved", crash, true},
-		"the new image has crashed":     {"app:2", "second", crash, false},
-		"stopped, for the same content": {"app:1", "first", corev1.ContainerStateTerminated{}, false},
-		"a child ran out of memory":     {"app:1", "first", corev1.ContainerStateTerminated{Reason: "OOMKilled"}, true},
-	} {
-		var d Draft
-		status := runningAs("old")
-		status.ImageID = "first"
-		d.NoteEnv(containerA(), "old", "values", Once)
-		d.AskImage(&corev1.Pod{}, status, ImageChange{From: "app:1", To: "app:2"})
-		status = runningAs("new")
-		status.Image, status.ImageID, status.RestartCount = c.image, c.imageID, 1
-		status.LastTerminationState.Terminated = &c.exit
-		d.AskImage(&corev1.Pod{}, status, ImageChange{From: "app:2", To: "app:1"})
-		assert.Equal(t, c.overtaken, d.Container("a").Env.Overtaken, name)
-	}
-}
-
-func TestARollbackAfterAResizeIsOvertakenWithNoSignThatTheImageWasSeen(t *testing.T) {
-	pod, there, back := &corev1.Pod{}, ImageChange{From: "app:1", To: "app:2"}, ImageChange{From: "app:2", To: "app:1"}
-	resized := func(id string, code int32) *corev1.ContainerStatus {
+func TestNothingButAnAcknowledgementShowsThatTheImageWasSeen(t *testing.T) {
+	exited := func(id, image string, code int32) *corev1.ContainerStatus {
 		status := runningAs(id)
-		status.RestartCount, status.LastTerminationState.Terminated = 1, &corev1.ContainerStateTerminated{ExitCode: code}
+		status.Image, status.ImageID, status.RestartCount = image, image, 1
+		status.LastTerminationState.Terminated = &corev1.ContainerStateTerminated{ExitCode: code}
 		return status
 	}
-	begin := func(status *corev1.ContainerStatus) (d Draft) {
-		d.AskRestart(runningAs("old"), false)
-		d.NoteEnv(containerA(), status.ContainerID, "values", Once)
-		d.AskImage(pod, status, there)
-		return d
+	there := func(d *Draft, status *corev1.ContainerStatus) { d.AskImage(status, "app:1", "app:2", "app:1", false) }
+	back := func(d *Draft, status *corev1.ContainerStatus) { d.AskImage(status, "app:2", "app:1", "app:2", false) }
+	for name, status := range map[string]*corev1.ContainerStatus{
+		"a crash":       exited("new", "app:1", 1),
+		"another name":  exited("new", "app:stable", 1),
+		"a gentle stop": exited("new", "app:1", 0),
+		"a kill":        exited("new", "app:1", 137),
+		"no ID":         exited("", "app:1", 137),
+	} {
+		var afterImage, afterResize Draft
+		there(&afterImage, runningAs("old"))
+		back(&afterImage, status)
+		assert.True(t, afterImage.Container("a").Restart.Overtaken, name)
+
+		afterResize.AskRestart(runningAs("old"), "", true)
+		there(&afterResize, status)
+		back(&afterResize, status)
+		assert.True(t, afterResize.Container("a").Restart.Overtaken, "%s, after a resize", name)
+
+		afterResize.ImageDropped(status)
+		back(&afterResize, status)
+		assert.True(t, afterResize.Container("a").Restart.Overtaken, "%s, after a try that was dropped", name)
 	}
+}
 
-	d := begin(resized("new", 0))
-	d.AskImage(pod, resized("new", 0), back)
-	assert.True(t, d.Container("a").Env.Overtaken, "the resized container still runs")
-
-	d = begin(resized("", 137))
-	d.AskImage(pod, resized("new", 137), back)
-	assert.True(t, d.Container("a").Env.Overtaken, "status had no ID")
-
-	d = begin(resized("new", 0))
-	d.AskImage(pod, resized("new", 0), back)
-	d.ImageDropped(resized("new", 0))
-	d.AskImage(pod, resized("new", 0), back)
-	assert.True(t, d.Container("a").Env.Overtaken, "the first try was dropped")
+func TestAnOlderRecordIsReadWithEveryDoubtAtItsWorst(t *testing.T) {
+	for name, c := range map[string]struct{ old, want string }{
+		"a proof starts over": {
+			`"containers":{"a":{"restart":{"containerID":"c1","writes":1,"before":"app:1","arrived":true},"settling":{"containerID":"c2","syncs":2}}}`,
+			`"containers":{"a":{"restart":{"containerID":"c1","writes":1,"before":"app:1"}}}`,
+		},
+		"earlier images": {
+			`"containers":{"a":{"restart":{"containerID":"c1","lastID":"c2","writes":2,"before":"app:2","earlier":["app:1"]}}}`,
+			`"containers":{"a":{"restart":{"containerID":"c2","writes":2,"before":"app:2","overtaken":true}}}`,
+		},
+		"an overtaken note with no restart": {
+			`"containers":{"a":{"env":{"containerID":"c1","values":"x","overtaken":true}}},"drain":{}`,
+			`"containers":{"a":{"env":{"containerID":"c1"}}},"drain":{}`,
+		},
+		"an agent":   {`"containers":{"a":{"restart":{"writes":1,"agent":true}}}`, `"containers":{"a":{"restart":{"writes":1,"by":"agent"}}}`},
+		"a stranger": {`"containers":{"a":{"restart":{"writes":0,"foreign":true}}}`, `"containers":{"a":{"restart":{"writes":0,"by":"stranger"}}}`},
+		"an unsure drain starts over": {
+			`"settleMillis":5000,"drain":{"unsure":true,"until":"2030-01-01T00:00:00Z"}`, `"settleMillis":5000,"drain":{}`,
+		},
+		"a drain that has led to a restart is over": {
+			`"since":"2030-01-01T00:00:00Z","containers":{"a":{"restart":{"writes":1}}},"drain":{}`,
+			`"since":"2030-01-01T00:00:00Z","containers":{"a":{"restart":{"writes":1}}},"drain":{"until":"2030-01-01T00:00:00Z"}`,
+		},
+	} {
+		for _, version := range []string{"1", "2"} {
+			read, err := Read(map[string]string{progressKey: `{"version":` + version + `,"state":"Disrupting",` + c.old + "}"}, progressKey)
+			require.NoError(t, err, name)
+			assert.JSONEq(t, `{"version":3,"state":"Disrupting",`+c.want+"}", read.Encode(), name)
+		}
+	}
 }
