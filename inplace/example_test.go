@@ -22,7 +22,7 @@ func Example() {
 	}
 	// Output:
 	// Done
-	// Waiting (Draining): the gate is closed, and the pod is still Ready
+	// Waiting (Draining): the gate is closed, and the kubelet has yet to show that it has seen that
 	// Waiting (Restarting): the old container db is still running
 	// Done
 }

@@ -69,12 +69,29 @@ func (r *rig) inch() {
 // send goes on until the spec has changed, which the kubelet has yet to see.
 func (r *rig) send() {
 	r.t.Helper()
-	before := r.pod().Spec
+	r.untilWritten(r.inch)
+}
+
+// overtake is send for a kubelet that has paused: only time passes, until the updater stops waiting for it.
+func (r *rig) overtake() {
+	r.t.Helper()
+	r.untilWritten(func() { r.clock.Step(5 * time.Second) })
+}
+
+// untilWritten does not count a question to the kubelet as a change.
+func (r *rig) untilWritten(meanwhile func()) {
+	r.t.Helper()
+	spec := func() corev1.PodSpec {
+		spec := r.pod().Spec
+		spec.Tolerations = slices.DeleteFunc(spec.Tolerations, isQuestion)
+		return spec
+	}
+	before := spec()
 	for range 100 {
-		if r.reconcile(); !equality.Semantic.DeepEqual(before, r.pod().Spec) {
+		if r.reconcile(); !equality.Semantic.DeepEqual(before, spec()) {
 			return
 		}
-		r.inch()
+		meanwhile()
 	}
 	require.FailNow(r.t, "nothing is written", r.reconcile().String())
 }

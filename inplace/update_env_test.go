@@ -63,7 +63,7 @@ func TestARollbackThatOvertakesTheKubelet(t *testing.T) {
 			r := running(t, b(readsAppLabel))
 			r.options.StaleEnv = mode
 			r.aim(b(image("2")), labels("app: x")).write()
-			r.aim(b(image("1")), labels("app: db")).reconcile()
+			r.aim(b(image("1")), labels("app: db")).overtake()
 			r.finish()
 			require.Empty(t, r.restarted())
 		})
@@ -72,7 +72,7 @@ func TestARollbackThatOvertakesTheKubelet(t *testing.T) {
 		r := running(t, b(readsAppLabel))
 		r.options.StaleEnv = inplace.StaleEnvAgent
 		r.aim(b(image("2")), labels("app: x")).write()
-		r.aim(b(image("1")), labels("app: x")).reconcile()
+		r.aim(b(image("1")), labels("app: x")).overtake()
 		r.settle()
 		require.NoError(t, r.Kubelet().Crash(r.key, "b"))
 		r.finish()
@@ -83,7 +83,7 @@ func TestARollbackThatOvertakesTheKubelet(t *testing.T) {
 		r.options.StaleEnv = inplace.StaleEnvRestart
 		r.aim(b(image("2")), labels("app: x")).write()
 		r.move(fake.Observe)
-		r.aim(b(image("1")), labels("app: z")).reconcile()
+		r.aim(b(image("1")), labels("app: z")).overtake()
 		r.finish()
 		require.Equal(t, "z", r.truth("b").Env["APP"])
 		require.Equal(t, list("b", "b"), r.restarted())
@@ -96,7 +96,7 @@ func TestARollbackThatOvertakesTheKubelet(t *testing.T) {
 			r := running(t, b(readsAppLabel))
 			r.options.StaleEnv = inplace.StaleEnvRestart
 			r.aim(b(image("2")), labels("app: x")).write()
-			r.aim(b(image("1")), labels("app: x")).reconcile()
+			r.aim(b(image("1")), labels("app: x")).overtake()
 			r.crash("b")
 			r.move(fake.Act)
 			second(r)
@@ -115,7 +115,7 @@ func TestARollbackThatOvertakesTheKubelet(t *testing.T) {
 		r.options.StaleEnv = inplace.StaleEnvRestart
 		r.aim(b(image("2")), labels("app: x")).write()
 		require.NoError(t, r.Kubelet().Crash(r.key, "b"))
-		r.aim(b(image("1")), labels("app: x")).reconcile()
+		r.aim(b(image("1")), labels("app: x")).overtake()
 		r.move(fake.Act)
 		require.Equal(t, "db", r.truth("b").Env["APP"])
 		r.finish()
@@ -133,7 +133,7 @@ func TestARollbackOfTheImageAloneTrustsAContainerOnceTheKubeletHasMovedOn(t *tes
 		r.move(fake.Observe)
 		return r
 	}
-	rollBack := func(r *rig) { r.aim(b(image("1")), labels("app: x")).send() }
+	rollBack := func(r *rig) { r.aim(b(image("1")), labels("app: x")).overtake() }
 	endsAfter := func(r *rig, wantedRestarts int) {
 		r.finishesTruly()
 		require.Equal(r.t, "x", r.truth("b").Env["APP"])
@@ -141,7 +141,7 @@ func TestARollbackOfTheImageAloneTrustsAContainerOnceTheKubeletHasMovedOn(t *tes
 	}
 	t.Run("a container in between shows ahead of the rollback", func(t *testing.T) {
 		r := start(t, false)
-		r.aim(b(image("3")), labels("app: x")).reconcile()
+		r.aim(b(image("3")), labels("app: x")).overtake()
 		r.move(fake.Act, fake.Act, fake.Observe, fake.Publish)
 		require.Equal(t, "hub/app:2", r.truth("b").Image)
 		rollBack(r)
@@ -149,14 +149,14 @@ func TestARollbackOfTheImageAloneTrustsAContainerOnceTheKubeletHasMovedOn(t *tes
 	})
 	t.Run("three images lie in between", func(t *testing.T) {
 		r := start(t, false)
-		r.aim(b(image("3")), labels("app: x")).reconcile()
-		r.aim(b(image("4")), labels("app: x")).reconcile()
+		r.aim(b(image("3")), labels("app: x")).overtake()
+		r.aim(b(image("4")), labels("app: x")).overtake()
 		rollBack(r)
 		endsAfter(r, 2)
 	})
 	t.Run("a probe might have stopped the one in between, but the gate has an echo", func(t *testing.T) {
 		r := start(t, true, b(lively))
-		r.aim(b(image("3")), labels("app: x")).reconcile()
+		r.aim(b(image("3")), labels("app: x")).overtake()
 		r.move(fake.Act, fake.Act, fake.Publish)
 		rollBack(r)
 		r.move(fake.Observe, fake.Publish)
@@ -168,7 +168,7 @@ func TestARollbackOfTheImageAloneTrustsAContainerOnceTheKubeletHasMovedOn(t *tes
 		r.options.Witness = func(pod *corev1.Pod, name string) bool {
 			return r.truth(name).Running && r.truth(name).Image == pod.Spec.Containers[1].Image
 		}
-		r.aim(b(image("3")), labels("app: x")).reconcile()
+		r.aim(b(image("3")), labels("app: x")).overtake()
 		r.move(fake.Act, fake.Act, fake.Publish)
 		rollBack(r)
 		r.move(fake.Observe, fake.Publish)
@@ -184,7 +184,8 @@ func TestAContainerThatOutlivesARollbackHasTheValuesThatWentWithItsImage(t *test
 		r.crash("b")
 		r.move(fake.Act, fake.Publish)
 		require.Equal(t, "db", r.truth("b").Env["APP"], "the kubelet has not seen the write")
-		r.aim(b(image("1")), labels("app: "+label)).finishesTruly()
+		r.aim(b(image("1")), labels("app: "+label)).overtake()
+		r.finishesTruly()
 		require.Equal(t, label, r.truth("b").Env["APP"])
 		require.EqualValues(t, restarts, r.truth("b").RestartCount)
 	}
@@ -194,7 +195,7 @@ func TestALostSandboxAheadOfARollbackIsNoSignThatTheKubeletHasMovedOn(t *testing
 	r := newRig(t, fake.Options{}).launch(false, b(readsAppLabel))
 	r.options.StaleEnv = inplace.StaleEnvRestart
 	r.aim(b(image("2")), labels("app: x")).send()
-	r.aim(b(image("3")), labels("app: x")).reconcile()
+	r.aim(b(image("3")), labels("app: x")).overtake()
 	r.crash("b")
 	r.move(fake.Act)
 	require.NoError(t, r.Kubelet().KillSandbox(r.key))
@@ -205,7 +206,7 @@ func TestALostSandboxAheadOfARollbackIsNoSignThatTheKubeletHasMovedOn(t *testing
 	r.move(fake.Publish)
 	require.EqualValues(t, 2, r.truth("b").RestartCount)
 	require.Equal(t, "db", r.truth("b").Env["APP"])
-	r.aim(b(image("1")), labels("app: x")).reconcile()
+	r.aim(b(image("1")), labels("app: x")).overtake()
 	r.finishesTruly()
 	require.Equal(t, "x", r.truth("b").Env["APP"])
 }
@@ -244,13 +245,13 @@ func TestExitsAroundARollbackAreNoSignThatTheKubeletHasMovedOn(t *testing.T) {
 			r.options.StaleEnv = inplace.StaleEnvRestart
 			r.aim(b(image(c.tags[0])), labels("app: "+c.label)).send()
 			for _, tag := range c.tags[1:] {
-				r.aim(b(image(tag)), labels("app: "+c.label)).reconcile()
+				r.aim(b(image(tag)), labels("app: "+c.label)).overtake()
 			}
 			for _, exit := range c.before {
 				exit(r)
 				r.move(fake.Act, fake.Publish)
 			}
-			r.aim(b(image("1")), labels("app: x")).reconcile()
+			r.aim(b(image("1")), labels("app: x")).overtake()
 			for _, exit := range c.after {
 				exit(r)
 			}
@@ -280,7 +281,7 @@ func TestExitsAroundARollbackCountFromTheImageAndNotFromAResizeBeforeIt(t *testi
 			if crashesBefore {
 				crash()
 			}
-			r.aim(b(image("1")), b(cpu("200m")), labels("app: x")).reconcile()
+			r.aim(b(image("1")), b(cpu("200m")), labels("app: x")).overtake()
 			crash()
 			require.Equal(t, "db", r.truth("b").Env["APP"])
 			r.finishesTruly()
@@ -300,7 +301,8 @@ func TestARollbackDoubtsAContainerWhoseImageWentWithTwoValues(t *testing.T) {
 	r.crash("b")
 	r.move(fake.Act, fake.Publish)
 	require.Equal(t, "x", r.truth("b").Env["APP"])
-	r.aim(a(image("2")), b(image("1")), labels("app: db")).finishesTruly()
+	r.aim(a(image("2")), b(image("1")), labels("app: db")).overtake()
+	r.finishesTruly()
 	require.Equal(t, "db", r.truth("b").Env["APP"])
 }
 
@@ -327,8 +329,10 @@ func TestARollbackToAnyUnfinishedTemplateLeavesTheRightValueAndNoSpareRestart(t 
 				tag, label, _ = strings.Cut(step, " ")
 				if r.aim(b(image(tag)), labels("app: "+label)); i == 0 {
 					r.write()
+				} else {
+					r.overtake()
 				}
-				if r.reconcile(); i == c.acted {
+				if i == c.acted {
 					r.move(fake.Observe, fake.Act)
 				}
 			}
@@ -347,8 +351,9 @@ func TestARollbackToAnUnfinishedImageKeepsTheSizeThatWentAheadOfIt(t *testing.T)
 		r.settle()
 	}
 	r.move(fake.Observe, fake.Act)
-	r.aim(a(cpu("200m")), b(image("3"))).reconcile()
-	r.aim(a(cpu("200m")), b(image("2"))).finish()
+	r.aim(a(cpu("200m")), b(image("3"))).overtake()
+	r.aim(a(cpu("200m")), b(image("2"))).overtake()
+	r.finish()
 	require.Equal(t, "200", r.truth("b").Env["CPU"])
 	require.Equal(t, list("b"), r.restarted())
 }
@@ -359,7 +364,7 @@ func TestALabelThatHasJustGoneBackIsNotDoneAtOnce(t *testing.T) {
 	r.options.StaleEnv = inplace.StaleEnvAgent
 	r.aim(labels("app: x")).reaches(inplace.Waiting, inplace.ReasonAwaitingAgent)
 	r.aim(labels("app: db")).reaches(inplace.Waiting, inplace.ReasonSettling)
-	require.Contains(t, r.reconcile().Message, "has just changed back")
+	require.Contains(t, r.reconcile().Message, "has changed back")
 	r.finish()
 	require.Empty(t, r.restarted())
 }

@@ -26,8 +26,9 @@ func TestAnOldInfeasibleIsNotHeldAgainstAnotherContainersResize(t *testing.T) {
 func TestAContainerThatOutlastsEveryUndoneChangeIsNotInDoubt(t *testing.T) {
 	r := running(t, a(readsAppLabel))
 	r.aim(labels("app: other"), a(image("2"))).write()
-	r.aim(labels("app: other"), a(image("3"))).reconcile()
-	r.aim(labels("app: other"), a(image("2"))).reconcile()
-	r.aim().finish()
+	r.aim(labels("app: other"), a(image("3"))).overtake()
+	r.aim(labels("app: other"), a(image("2"))).overtake()
+	r.aim().overtake()
+	r.finish()
 	require.Empty(t, r.restarted())
 }

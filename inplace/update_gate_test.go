@@ -51,76 +51,50 @@ func TestADrainJustAfterTheGateOpenedWaitsForTheEchoAndNoTimer(t *testing.T) {
 	}
 }
 
-func TestALateAnswerToADrainThatWasCalledOffRestartsNothing(t *testing.T) {
-	r := running(t)
-	r.aim(a(image("2"))).expect(inplace.Waiting, inplace.ReasonDraining)
-	r.move(fake.Observe)
-	r.aim().expect(inplace.Done, "")
-	r.aim(a(image("2"))).expect(inplace.Waiting, inplace.ReasonDraining)
-	r.move(fake.Publish)
-	require.False(t, r.ready(), "the kubelet answers the first closing, and may take up the opening next")
-	r.expect(inplace.Waiting, inplace.ReasonDraining)
-	require.Zero(t, r.finishesTruly(), "the echo needs no timer")
-}
-
-func TestALateAnswerToAnUnknownGateThatWasCalledOffRestartsNothing(t *testing.T) {
-	r := running(t)
-	r.aim(a(image("2"))).reaches(inplace.Done, "")
-	r.move(fake.Observe)
-	r.aim(a(image("3"))).expect(inplace.Waiting, inplace.ReasonDraining)
-	require.Equal(t, corev1.ConditionUnknown, condition.Get(r.pod(), inplace.DefaultGate).Status)
-	r.move(fake.Publish)
-	require.True(t, r.ready(), "the kubelet answers the opening")
-	r.move(fake.Act, fake.Observe)
-	r.aim(a(image("2"))).expect(inplace.Done, "")
-	r.aim(a(image("3"))).reconcile()
-	r.move(fake.Publish)
-	require.False(t, r.ready(), "the kubelet answers the first closing, and may take up the opening next")
-	r.expect(inplace.Waiting, inplace.ReasonDraining)
-	r.finishesTruly()
-}
-
-func TestALateAnswerIsRememberedThroughTheDrainsThatAreCalledOffAfterIt(t *testing.T) {
-	for name, c := range map[string]struct{ observed, published int }{
-		"the Unknown is answered in the fourth drain":                          {observed: 2, published: 4},
-		"the first False is answered in the third drain, and nothing after it": {observed: 1, published: 3},
+// Were the gate opened and closed again, a late answer to the first close could pass for one to the second.
+func TestADrainThatIsCalledOffKeepsTheGateClosedUntilItIsAnswered(t *testing.T) {
+	for name, c := range map[string]struct {
+		prepare func(*rig)
+		closed  corev1.ConditionStatus
+	}{
+		"a ready pod":    {func(*rig) {}, corev1.ConditionFalse},
+		"under an agent": {func(r *rig) { r.options.StaleEnv = inplace.StaleEnvAgent }, corev1.ConditionFalse},
+		"a gate that has just opened": {func(r *rig) {
+			r.aim(b(image("2"))).reaches(inplace.Done, "")
+			r.base = list(b(image("2")))
+			r.move(fake.Observe)
+		}, corev1.ConditionUnknown},
 	} {
-		t.Run(name, func(t *testing.T) {
-			r := running(t)
-			for drain := 1; ; drain++ {
+		for ending, last := range map[string][]string{"it stays off": nil, "it is wanted again": list(a(image("2")))} {
+			t.Run(name+"/"+ending, func(t *testing.T) {
+				r := running(t)
+				c.prepare(r)
 				r.aim(a(image("2"))).expect(inplace.Waiting, inplace.ReasonDraining)
-				if drain == c.observed {
-					r.move(fake.Observe)
+				if c.closed == corev1.ConditionUnknown {
+					r.move(fake.Publish, fake.Act)
+					require.True(t, r.ready(), "the kubelet answers the opening")
 				}
-				if drain == c.published {
-					r.move(fake.Publish)
-					require.False(t, r.ready())
-					require.NotEqual(t, inplace.ReasonRestarting, r.reconcile().Reason)
+				r.move(fake.Observe)
+				for range 3 {
+					for _, to := range [][]string{nil, list(a(image("2")))} {
+						r.aim(to...).expect(inplace.Waiting, inplace.ReasonDraining)
+						require.Equal(t, c.closed, condition.Get(r.pod(), inplace.DefaultGate).Status)
+					}
 				}
-				if drain == 4 {
-					break
-				}
-				r.aim().expect(inplace.Done, "")
-				if drain >= 2 {
-					require.Equal(t, "UnknownDrainCalledOff", condition.Get(r.pod(), inplace.DefaultGate).Reason)
-				}
-			}
-			r.finishesTruly()
-		})
+				require.Zero(t, r.aim(last...).finishesTruly(), "the echo needs no timer")
+				require.EqualValues(t, len(last), r.truth("a").RestartCount)
+			})
+		}
 	}
 }
 
-// An agent needs the gate to be False both times, so the two answers look alike.
-func TestUnderAnAgentALateAnswerToADrainIsWaitedOut(t *testing.T) {
+func TestADrainThatIsCalledOffAndNeverAnsweredEndsAtTheDeadline(t *testing.T) {
 	r := running(t)
-	r.options.StaleEnv = inplace.StaleEnvAgent
 	r.aim(a(image("2"))).expect(inplace.Waiting, inplace.ReasonDraining)
-	r.move(fake.Observe)
-	r.aim().expect(inplace.Done, "")
-	r.aim(a(image("2"))).expect(inplace.Waiting, inplace.ReasonDraining)
-	r.move(fake.Publish)
-	r.expect(inplace.Waiting, inplace.ReasonGracePeriod)
-	r.finishesTruly()
+	require.Equal(t, 10*time.Minute, r.aim().expect(inplace.Waiting, inplace.ReasonDraining).RequeueAfter)
+	r.clock.Step(10 * time.Minute)
+	r.expect(inplace.Done, "")
+	require.True(t, r.gateOpen())
 }
 
 func TestACrashIsNoAnswerToAClosedGate(t *testing.T) {
@@ -129,36 +103,46 @@ func TestACrashIsNoAnswerToAClosedGate(t *testing.T) {
 	r.aim(a(image("2"))).expect(inplace.Waiting, inplace.ReasonDraining)
 	r.move(fake.Publish)
 	require.False(t, r.ready(), "the kubelet has seen the crash, and not the gate")
-	r.expect(inplace.Waiting, inplace.ReasonGracePeriod)
+	r.expect(inplace.Waiting, inplace.ReasonDraining)
 	r.move(fake.Act, fake.Publish)
 	require.True(t, r.ready())
 	r.finishesTruly()
 }
 
 // warmingUp returns a rig whose gate has just closed, on a new container that is not ready.
-func warmingUp(t *testing.T, options inplace.TargetOptions) *rig {
-	r := running(t, a(probed))
+func warmingUp(t *testing.T, version string) *rig {
+	r := newRig(t, fake.Options{Version: version}).start(a(probed))
 	r.aim(a(image("unready"))).reaches(inplace.Waiting, inplace.ReasonContainerNotReady)
 	r.settle()
-	r.options = options
-	r.aim(a(image("2"))).expect(inplace.Waiting, inplace.ReasonGracePeriod)
+	r.aim(a(image("2"))).expect(inplace.Waiting, inplace.ReasonDraining)
 	return r
 }
 
-func TestADrainWaitsAMinuteAtMostForAContainerThatMayTurnReady(t *testing.T) {
-	r := warmingUp(t, inplace.TargetOptions{Deadline: 10 * time.Second})
-	r.clock.Step(20 * time.Second)
-	require.Equal(t, 40*time.Second, r.expect(inplace.Waiting, inplace.ReasonDraining).RequeueAfter)
-	r.clock.Step(40 * time.Second)
+func TestADrainOfAContainerThatMayTurnReadyWaitsForTheKubeletAndNoTimer(t *testing.T) {
+	r := warmingUp(t, "1.34")
+	r.clock.Step(2 * time.Minute)
+	r.expect(inplace.Waiting, inplace.ReasonDraining)
+	r.settle()
+	r.expect(inplace.Waiting, inplace.ReasonRestarting)
+}
+
+func TestWithNoGenerationADrainOfAnUnreadyPodWaitsTheSettlePeriod(t *testing.T) {
+	r := warmingUp(t, "1.33")
+	r.pass(4 * time.Second)
+	require.Equal(t, time.Second, r.expect(inplace.Waiting, inplace.ReasonDraining).RequeueAfter)
+	r.pass(time.Second)
 	r.expect(inplace.Waiting, inplace.ReasonRestarting)
 }
 
 func TestAContainerThatKeepsComingUpDoesNotKeepADrainWaiting(t *testing.T) {
-	r := warmingUp(t, inplace.TargetOptions{})
-	r.pass(50 * time.Second)
-	r.crash("a")
-	r.settle()
-	require.Equal(t, 15*time.Second, r.expect(inplace.Waiting, inplace.ReasonDraining).RequeueAfter)
+	for _, version := range list("1.33", "1.34") {
+		r := warmingUp(t, version)
+		r.pass(5 * time.Second)
+		r.crash("a")
+		r.settle()
+		r.reconcile()
+		require.Equal(t, "hub/app:2", r.pod().Spec.Containers[0].Image, version)
+	}
 }
 
 func TestAContainerThatComesUpAgainDoesNotCallOffAPause(t *testing.T) {
@@ -185,7 +169,7 @@ func TestAContainerThatIsUnlikelyToTurnReadyHoldsBackNoRollback(t *testing.T) {
 			r.pass(after)
 			r.pass(after)
 			r.aim().reconcile()
-			r.clock.Step(5 * time.Second)
+			r.settle()
 			r.reconcile()
 			require.Equal(t, "hub/app:1", r.pod().Spec.Containers[0].Image)
 		})
@@ -193,19 +177,13 @@ func TestAContainerThatIsUnlikelyToTurnReadyHoldsBackNoRollback(t *testing.T) {
 }
 
 func TestADrainThatHasLedToARestartWaitsForNoOtherContainer(t *testing.T) {
-	r := warmingUp(t, inplace.TargetOptions{})
+	r := warmingUp(t, "1.34")
 	r.setImage("2", fake.Image{NeverReady: true})
-	r.clock.Step(time.Minute)
+	r.settle()
 	r.expect(inplace.Waiting, inplace.ReasonRestarting)
 	r.settle()
 	r.aim(a(image("3"))).reconcile()
 	require.Equal(t, "hub/app:3", r.pod().Spec.Containers[0].Image)
-}
-
-func TestTheLastQuestionOfAProofOpensTheGate(t *testing.T) {
-	r := running(t)
-	r.aim(a(image("alias"))).reaches(inplace.Done, "")
-	require.True(t, r.ready(), "the pod has to wait for one more sync")
 }
 
 func TestAContainerThatReplacedOneShownForTheSpecNeedsNoMoreProof(t *testing.T) {
@@ -222,6 +200,9 @@ func TestAContainerThatReplacedOneShownForTheSpecNeedsNoMoreProof(t *testing.T) 
 		r.inch()
 		r.reconcile()
 	}
+	// The question that is out has to come back, and no other follows it.
+	r.settle()
+	r.expect(inplace.Done, "")
 	require.True(t, r.gateOpen())
 	r.finishesTruly()
 }

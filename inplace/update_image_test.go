@@ -126,7 +126,7 @@ func TestThereAndBackIsNotDoneWhileTheOtherImageRuns(t *testing.T) {
 	r := running(t).aim(a(image("2")))
 	r.write()
 	r.move(fake.Observe)
-	r.aim().reconcile()
+	r.aim().overtake()
 	r.move(fake.Act, fake.Publish)
 	require.Equal(t, "hub/app:2", r.truth("a").Image)
 	r.reconcile()
@@ -140,8 +140,18 @@ func TestThereAndBackIsNotDoneWhileTheOtherImageRuns(t *testing.T) {
 func TestThereAndBackUnseenByTheKubeletEnds(t *testing.T) {
 	r := running(t).aim(a(image("2")))
 	r.write()
-	r.aim().finish()
+	r.aim().overtake()
+	r.finish()
 	require.Empty(t, r.restarted())
+}
+
+func TestARollbackWaitsForTheKubeletToSeeWhatItTakesBack(t *testing.T) {
+	r := running(t).aim(a(image("2")))
+	r.write()
+	require.Equal(t, 5*time.Second, r.aim().expect(inplace.Waiting, inplace.ReasonSettling).RequeueAfter)
+	require.Equal(t, "hub/app:2", r.pod().Spec.Containers[0].Image)
+	require.Zero(t, r.finishesTruly())
+	require.Equal(t, list("a", "a"), r.restarted())
 }
 
 func TestARollbackOutwaitsAContainerThatIsSlowToStop(t *testing.T) {
@@ -229,6 +239,9 @@ func TestHoldStartsNothingAndFinishesWhatHasBegun(t *testing.T) {
 	require.Empty(t, r.requests())
 
 	r.expect(inplace.Waiting, inplace.ReasonDraining)
+	hold()
+	require.False(t, r.gateOpen(), "the kubelet has yet to see the close")
+	r.settle()
 	hold()
 	require.True(t, r.gateOpen(), "a drain is called off")
 

@@ -237,7 +237,7 @@ func TestAWaitStoredByAFastClockLastsNoLongerThanItsLength(t *testing.T) {
 			r.settle()
 			fast()
 			r.expect(inplace.Waiting, inplace.ReasonSettling)
-		}, 35 * time.Second, inplace.Done, ""},
+		}, oneTimer, inplace.Done, ""},
 		"a refusal": {true, func(r *rig, fast func(), _ *scriptedPuller) {
 			fast()
 			r.FailNextWrite(statusError(422, "Invalid", metav1.StatusCause{}))
@@ -251,7 +251,8 @@ func TestAWaitStoredByAFastClockLastsNoLongerThanItsLength(t *testing.T) {
 		}, 30 * time.Second, inplace.Done, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r, puller := newRig(t, fake.Options{}).launch(c.gated), &scriptedPuller{}
+			// This version has no generation, which would end some waits early.
+			r, puller := newRig(t, fake.Options{Version: "1.33"}).launch(c.gated), &scriptedPuller{}
 			options := inplace.Options{Cluster: r.Capabilities(), Puller: puller}
 			c.store(r, func() {
 				options.Clock = clocktesting.NewFakeClock(r.clock.Now().Add(time.Hour))

@@ -2,6 +2,7 @@ package inplace_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -52,7 +53,7 @@ func muddles() map[string]muddle {
 		}, "slow", 2},
 		"a rollback that the kubelet never sees": {nil, func(r *rig) {
 			r.aim(a(image("2"))).send()
-			r.aim().send()
+			r.aim().overtake()
 		}, "1", 0},
 		"a rollback during a slow pull": {nil, func(r *rig) {
 			r.setImage("2", fake.Image{PullTime: 80 * time.Second})
@@ -63,7 +64,7 @@ func muddles() map[string]muddle {
 		"a rollback while the kubelet is paused": {nil, func(r *rig) {
 			r.aim(a(image("2"))).send()
 			r.move(fake.Observe)
-			r.aim().send()
+			r.aim().overtake()
 			for range 10 {
 				r.clock.Step(tick)
 				require.Equal(r.t, inplace.Waiting, r.reconcile().Phase)
@@ -140,7 +141,9 @@ func TestTheEchoProvesWithNoTimePassing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, fake.Options{}).launch(true, base...)
 			require.Zero(t, r.aim(a(image("alias"))).finishesTruly())
-			require.LessOrEqual(t, len(r.requests()), 6)
+			writes := slices.DeleteFunc(r.requests(), func(request string) bool { return request == "get/" })
+			require.LessOrEqual(t, len(writes), 6, writes)
+			require.False(t, r.hasQuestion())
 		})
 	}
 }

@@ -163,11 +163,11 @@ func TestAnAdapterThatCannotReadTheGenerationLeavesTheTimer(t *testing.T) {
 
 func TestNoPlanCountsTheQuestionAsAChange(t *testing.T) {
 	const theirs = `tolerations: [{key: theirs, operator: Exists, effect: NoExecute, tolerationSeconds: 60}]`
-	for name, derive := range map[string]func(*inplace.Target) *inplace.Target{
-		"stamped":  func(target *inplace.Target) *inplace.Target { return target },
-		"enforced": (*inplace.Target).Enforced,
-		"vouched":  (*inplace.Target).Vouched,
-		"fromself": func(target *inplace.Target) *inplace.Target { return target.From(target) },
+	for name, derive := range map[string]func(target, old *inplace.Target) *inplace.Target{
+		"stamped":  func(target, _ *inplace.Target) *inplace.Target { return target },
+		"enforced": func(target, _ *inplace.Target) *inplace.Target { return target.Enforced() },
+		"vouched":  func(target, _ *inplace.Target) *inplace.Target { return target.Vouched() },
+		"from":     (*inplace.Target).From,
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, fake.Options{}).launch(false)
@@ -176,7 +176,8 @@ func TestNoPlanCountsTheQuestionAsAChange(t *testing.T) {
 			if name != "stamped" {
 				r.patch(annotate(stampKey + ": null"))
 			}
-			r.target = derive(r.target)
+			old := r.target
+			r.target = derive(old, old)
 			for _, change := range r.plan().Changes {
 				require.NotContains(t, change.Path, "tolerations")
 			}
@@ -185,7 +186,7 @@ func TestNoPlanCountsTheQuestionAsAChange(t *testing.T) {
 
 			// The server would refuse a list that lacks it.
 			r.aim(a(image("alias")), spec(theirs))
-			r.target = derive(r.target)
+			r.target = derive(r.target, old)
 			r.finish()
 			require.True(t, r.hasQuestion())
 			require.True(t, slices.ContainsFunc(r.pod().Spec.Tolerations, func(t corev1.Toleration) bool { return t.Key == "theirs" }))

@@ -54,17 +54,14 @@ func TestADeferredResizeWaitsStallsAndResumesWhileThePodServes(t *testing.T) {
 	})
 }
 
-func TestADeferredResizeThatWouldRestartReopensTheGate(t *testing.T) {
+func TestADeferredResizeThatWouldRestartKeepsThePodDrainedUntilItIsTakenBack(t *testing.T) {
 	r := running(t, a(restartsForCPU))
 	r.crowd()
 	r.aim(a(cpu("3")), b(image("2"))).endsAs(inplace.Stalled, inplace.ReasonResizeDeferred)
-	require.True(t, r.ready())
-	require.True(t, inplace.Unavailable(r.pod()), "the kubelet may restart it at any moment")
+	require.False(t, r.ready(), "the kubelet may restart it at any moment")
+	require.True(t, inplace.Unavailable(r.pod()))
 
-	r.TakeRequests()
-	require.False(t, r.aim().plan().Disrupts())
-	r.finish()
-	require.NotContains(t, r.requests(), "patch/status")
+	r.aim().finish()
 	require.Empty(t, r.restarted())
 }
 

@@ -47,7 +47,7 @@ func TestFinishOpensTheGateWithNoTarget(t *testing.T) {
 			require.True(t, inplace.NeedsReconcile(before))
 			result, err := r.updater.Finish(r.ctx, before, inplace.TargetOptions{})
 			require.NoError(t, err)
-			require.Equal(t, tt.restarted == nil, r.gateOpen(), result.String())
+			require.Equal(t, tt.leave == nil, r.gateOpen(), result.String())
 			r.settle()
 			result, err = r.updater.Finish(r.ctx, r.pod(), inplace.TargetOptions{})
 			require.NoError(t, err)

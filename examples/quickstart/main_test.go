@@ -12,7 +12,7 @@ func Example() {
 	// Plan: InPlace, restarting db
 	//   spec.containers[db].image: postgres:16.3 → postgres:16.4 (Restart, ImageChanged)
 	// Sent: patch pods/status
-	// Phase: Waiting (Draining): the gate is closed, and the pod is still Ready
+	// Phase: Waiting (Draining): the gate is closed, and the kubelet has yet to show that it has seen that
 	// Sent: patch pods
 	// Phase: Waiting (Restarting): the old container db is still running
 	// Sent: patch pods/status
@@ -34,15 +34,15 @@ func Example() {
 	// Phase: NeedsRecreate (ImmutableField): spec.volumes: cannot change on a running pod
 	//
 	// # Roll a new image out to a StatefulSet, one pod at a time
-	// 0 of 3 updated, 3 available: pod web-2: Waiting (Draining): the gate is closed, and the pod is still Ready
+	// 0 of 3 updated, 3 available: pod web-2: Waiting (Draining): the gate is closed, and the kubelet has yet to show that it has seen that
 	// 0 of 3 updated, 2 available: pod web-2: Waiting (GracePeriod): the pod is unready, and its clients have time to leave
 	// 0 of 3 updated, 2 available: pod web-2: Waiting (Restarting): the old container app is still running
 	// 1 of 3 updated, 2 available: pod web-2: Waiting (PodUnavailable): the pod is not ready: the status of pod readiness gate "InPlaceUpdateReady" is not "True", but False
-	// 1 of 3 updated, 3 available: pod web-1: Waiting (Draining): the gate is closed, and the pod is still Ready
+	// 1 of 3 updated, 3 available: pod web-1: Waiting (Draining): the gate is closed, and the kubelet has yet to show that it has seen that
 	// 1 of 3 updated, 2 available: pod web-1: Waiting (GracePeriod): the pod is unready, and its clients have time to leave
 	// 1 of 3 updated, 2 available: pod web-1: Waiting (Restarting): the old container app is still running
 	// 2 of 3 updated, 2 available: pod web-1: Waiting (PodUnavailable): the pod is not ready: the status of pod readiness gate "InPlaceUpdateReady" is not "True", but False
-	// 2 of 3 updated, 3 available: pod web-0: Waiting (Draining): the gate is closed, and the pod is still Ready
+	// 2 of 3 updated, 3 available: pod web-0: Waiting (Draining): the gate is closed, and the kubelet has yet to show that it has seen that
 	// 2 of 3 updated, 2 available: pod web-0: Waiting (GracePeriod): the pod is unready, and its clients have time to leave
 	// 2 of 3 updated, 2 available: pod web-0: Waiting (Restarting): the old container app is still running
 	// 3 of 3 updated, 2 available: pod web-0: Waiting (PodUnavailable): the pod is not ready: the status of pod readiness gate "InPlaceUpdateReady" is not "True", but False

@@ -2,6 +2,7 @@ package workload_test
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -242,8 +243,10 @@ func TestAPodThatIsDownForItsOwnReasonsTakesOnePlaceAndHaltsNothing(t *testing.T
 	}
 	for name, c := range map[string]struct {
 		before, during func(*rig)
+		// undrained says that the victim keeps its image, because no kubelet acknowledges its drain.
+		undrained bool
 	}{
-		"a dead node":                       {before: kill, during: func(*rig) {}},
+		"a dead node":                       {before: kill, during: func(*rig) {}, undrained: true},
 		"a node that dies on the way":       {before: func(*rig) {}, during: kill},
 		"a node on which the image crashes": {before: sicken, during: (*rig).restart},
 	} {
@@ -259,7 +262,11 @@ func TestAPodThatIsDownForItsOwnReasonsTakesOnePlaceAndHaltsNothing(t *testing.T
 			c.during(r)
 			r.rounds(40)
 			assert.Equal(t, []any{inplace.Stalled, victim, 11}, []any{r.result.Phase, r.result.Pod, r.result.Available})
-			assert.NotContains(t, r.images(), "db:v1")
+			want := slices.Repeat([]string{"db:v2"}, 12)
+			if c.undrained {
+				want[1] = "db:v1"
+			}
+			assert.Equal(t, want, r.images())
 			assert.Equal(t, 9, r.fewest)
 		})
 	}

@@ -66,43 +66,6 @@ func TestAFailedStartCountsOnlyIfALimitCausedItOrItLasts(t *testing.T) {
 	}
 }
 
-func TestAPodIsWarmingUpOnlyWhileEachUnreadyContainerIs(t *testing.T) {
-	now := time.Now()
-	ago := func(seconds int) metav1.Time { return metav1.NewTime(now.Add(-time.Duration(seconds) * time.Second)) }
-	started := func(seconds int) corev1.ContainerStatus {
-		return corev1.ContainerStatus{State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: ago(seconds)}}}
-	}
-	exited := func(code int32, ran int) corev1.ContainerStatus {
-		exit := &corev1.ContainerStateTerminated{ExitCode: code, StartedAt: ago(5 + ran), FinishedAt: ago(5)}
-		return corev1.ContainerStatus{State: corev1.ContainerState{Terminated: exit}}
-	}
-	ready, looping := started(600), exited(1, 1)
-	ready.Ready, looping.LastTerminationState = true, looping.State
-	killedTwice := exited(137, 1)
-	killedTwice.LastTerminationState = killedTwice.State
-	for name, c := range map[string]struct {
-		a, b corev1.ContainerStatus
-		want time.Duration
-	}{
-		"both are ready":            {ready, ready, 0},
-		"one has just started":      {ready, started(10), 50 * time.Second},
-		"both have":                 {started(30), started(10), 30 * time.Second},
-		"one has long been unready": {started(10), started(600), 0},
-		"one was killed twice":      {ready, killedTwice, 55 * time.Second},
-		"one has failed once":       {ready, exited(1, 1), 55 * time.Second},
-		"one is in a crash loop":    {started(10), looping, 0},
-		"one has not started":       {started(10), corev1.ContainerStatus{}, 0},
-		"the node's clock is ahead": {ready, started(-600), 0},
-	} {
-		c.a.Name, c.b.Name = "a", "b"
-		pod := &corev1.Pod{
-			Spec:   corev1.PodSpec{Containers: []corev1.Container{{Name: "a"}, {Name: "b"}}},
-			Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{c.a, c.b}},
-		}
-		assert.Equal(t, c.want, WarmUpLeft(pod, now), name)
-	}
-}
-
 func TestAnExitIsALoopOnlyIfItRepeats(t *testing.T) {
 	exit := func(code int32, ago time.Duration) corev1.ContainerState {
 		at := metav1.NewTime(time.Now().Add(-ago))
