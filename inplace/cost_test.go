@@ -2,7 +2,6 @@ package inplace_test
 
 import (
 	"context"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -50,11 +49,7 @@ func TestASettledPodCostsNoAllocation(t *testing.T) {
 
 func TestTheAnnotationsDoNotGrowWithTheNumberOfUpdates(t *testing.T) {
 	r := running(t)
-	// The record names a condition's status, which takes turns among three words.
-	sameWord := strings.NewReplacer(`"Unknown"`, `"True"`, `"False"`, `"True"`)
-	size := func() int {
-		return len(r.pod().Annotations[stampKey]) + len(sameWord.Replace(r.pod().Annotations[progressKey]))
-	}
+	size := func() int { return len(r.pod().Annotations[stampKey]) + len(r.pod().Annotations[progressKey]) }
 	var sizes []int
 	for _, finish := range []bool{false, true} {
 		for i := range 26 {

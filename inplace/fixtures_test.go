@@ -3,6 +3,7 @@ package inplace_test
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"testing"
 	"time"
 
@@ -294,4 +295,9 @@ func (r *rig) sent() (requests []string, bytes int) {
 func (r *rig) requests() []string {
 	requests, _ := r.sent()
 	return requests
+}
+
+// writesSent leaves out the reads, of which older Go types need some.
+func (r *rig) writesSent() []string {
+	return slices.DeleteFunc(r.requests(), func(request string) bool { return request == "get/" })
 }

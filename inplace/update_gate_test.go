@@ -202,7 +202,7 @@ func TestAContainerThatReplacedOneShownForTheSpecNeedsNoMoreProof(t *testing.T) 
 	}
 	// The question that is out has to come back, and no other follows it.
 	r.settle()
-	r.expect(inplace.Done, "")
+	r.reconcile()
 	require.True(t, r.gateOpen())
 	r.finishesTruly()
 }

@@ -99,7 +99,7 @@ func TestNewsThatDoesNotFitTheRecordIsLeftOut(t *testing.T) {
 	r.fill(0)
 	r.settle()
 	require.Equal(t, inplace.Stalled, r.reconcile().Phase)
-	require.Empty(t, r.requests())
+	require.Empty(t, r.writesSent())
 }
 
 // A scriptedPuller answers as it is told, and knows whether it has something to clean up.

@@ -2,7 +2,6 @@ package inplace_test
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -141,7 +140,7 @@ func TestTheEchoProvesWithNoTimePassing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, fake.Options{}).launch(true, base...)
 			require.Zero(t, r.aim(a(image("alias"))).finishesTruly())
-			writes := slices.DeleteFunc(r.requests(), func(request string) bool { return request == "get/" })
+			writes := r.writesSent()
 			require.LessOrEqual(t, len(writes), 6, writes)
 			require.False(t, r.hasQuestion())
 		})
