@@ -72,8 +72,8 @@ func (r *rig) send() {
 	r.untilWritten(r.inch)
 }
 
-// overtake is send for a kubelet that has paused: only time passes, until the updater stops waiting for it.
-func (r *rig) overtake() {
+// sendAhead is send for a kubelet that has paused: only time passes, until the updater stops waiting for it.
+func (r *rig) sendAhead() {
 	r.t.Helper()
 	r.untilWritten(func() { r.clock.Step(5 * time.Second) })
 }

@@ -18,7 +18,7 @@ func TestARollbackThatOvertakesTheKubelet(t *testing.T) {
 			r := running(t, b(readsAppLabel))
 			r.options.StaleEnv = mode
 			r.aim(b(image("2")), labels("app: x")).write()
-			r.aim(b(image("1")), labels("app: db")).overtake()
+			r.aim(b(image("1")), labels("app: db")).sendAhead()
 			r.finish()
 			require.Empty(t, r.restarted())
 		})
@@ -27,7 +27,7 @@ func TestARollbackThatOvertakesTheKubelet(t *testing.T) {
 		r := running(t, b(readsAppLabel))
 		r.options.StaleEnv = inplace.StaleEnvAgent
 		r.aim(b(image("2")), labels("app: x")).write()
-		r.aim(b(image("1")), labels("app: x")).overtake()
+		r.aim(b(image("1")), labels("app: x")).sendAhead()
 		r.settle()
 		require.NoError(t, r.Kubelet().Crash(r.key, "b"))
 		r.finish()
@@ -38,7 +38,7 @@ func TestARollbackThatOvertakesTheKubelet(t *testing.T) {
 		r.options.StaleEnv = inplace.StaleEnvRestart
 		r.aim(b(image("2")), labels("app: x")).write()
 		r.move(fake.Observe)
-		r.aim(b(image("1")), labels("app: z")).overtake()
+		r.aim(b(image("1")), labels("app: z")).sendAhead()
 		r.finishesTruly()
 		require.Equal(t, "z", r.truth("b").Env["APP"])
 		require.Equal(t, list("b", "b"), r.restarted())
@@ -51,7 +51,7 @@ func TestARollbackThatOvertakesTheKubelet(t *testing.T) {
 			r := running(t, b(readsAppLabel))
 			r.options.StaleEnv = inplace.StaleEnvRestart
 			r.aim(b(image("2")), labels("app: x")).write()
-			r.aim(b(image("1")), labels("app: x")).overtake()
+			r.aim(b(image("1")), labels("app: x")).sendAhead()
 			r.crash("b")
 			r.move(fake.Act)
 			second(r)
@@ -70,7 +70,7 @@ func TestARollbackThatOvertakesTheKubelet(t *testing.T) {
 		r.options.StaleEnv = inplace.StaleEnvRestart
 		r.aim(b(image("2")), labels("app: x")).write()
 		require.NoError(t, r.Kubelet().Crash(r.key, "b"))
-		r.aim(b(image("1")), labels("app: x")).overtake()
+		r.aim(b(image("1")), labels("app: x")).sendAhead()
 		r.move(fake.Act)
 		require.Equal(t, "db", r.truth("b").Env["APP"])
 		r.finish()
@@ -88,7 +88,7 @@ func TestARollbackOfTheImageAloneTrustsAContainerOnceTheKubeletHasMovedOn(t *tes
 		r.move(fake.Observe)
 		return r
 	}
-	rollBack := func(r *rig) { r.aim(b(image("1")), labels("app: x")).overtake() }
+	rollBack := func(r *rig) { r.aim(b(image("1")), labels("app: x")).sendAhead() }
 	endsAfter := func(r *rig, wantedRestarts int) {
 		r.finishesTruly()
 		require.Equal(r.t, "x", r.truth("b").Env["APP"])
@@ -96,7 +96,7 @@ func TestARollbackOfTheImageAloneTrustsAContainerOnceTheKubeletHasMovedOn(t *tes
 	}
 	t.Run("a container in between shows ahead of the rollback", func(t *testing.T) {
 		r := start(t, false)
-		r.aim(b(image("3")), labels("app: x")).overtake()
+		r.aim(b(image("3")), labels("app: x")).sendAhead()
 		r.move(fake.Act, fake.Act, fake.Observe, fake.Publish)
 		require.Equal(t, "hub/app:2", r.truth("b").Image)
 		rollBack(r)
@@ -104,14 +104,14 @@ func TestARollbackOfTheImageAloneTrustsAContainerOnceTheKubeletHasMovedOn(t *tes
 	})
 	t.Run("three images lie in between", func(t *testing.T) {
 		r := start(t, false)
-		r.aim(b(image("3")), labels("app: x")).overtake()
-		r.aim(b(image("4")), labels("app: x")).overtake()
+		r.aim(b(image("3")), labels("app: x")).sendAhead()
+		r.aim(b(image("4")), labels("app: x")).sendAhead()
 		rollBack(r)
 		endsAfter(r, 2)
 	})
 	t.Run("a probe might have stopped the one in between, but the gate has an echo", func(t *testing.T) {
 		r := start(t, true, b(lively))
-		r.aim(b(image("3")), labels("app: x")).overtake()
+		r.aim(b(image("3")), labels("app: x")).sendAhead()
 		r.move(fake.Act, fake.Act, fake.Publish)
 		rollBack(r)
 		r.move(fake.Observe, fake.Publish)
@@ -123,7 +123,7 @@ func TestARollbackOfTheImageAloneTrustsAContainerOnceTheKubeletHasMovedOn(t *tes
 		r.options.Witness = func(pod *corev1.Pod, name string) bool {
 			return r.truth(name).Running && r.truth(name).Image == pod.Spec.Containers[1].Image
 		}
-		r.aim(b(image("3")), labels("app: x")).overtake()
+		r.aim(b(image("3")), labels("app: x")).sendAhead()
 		r.move(fake.Act, fake.Act, fake.Publish)
 		rollBack(r)
 		r.move(fake.Observe, fake.Publish)
@@ -139,7 +139,7 @@ func TestAContainerThatCrashesAheadOfAnOvertakingRollbackIsRestartedWhateverItsV
 		r.crash("b")
 		r.move(fake.Act, fake.Publish)
 		require.Equal(t, "db", r.truth("b").Env["APP"], "the kubelet has not seen the write")
-		r.aim(b(image("1")), labels("app: "+label)).overtake()
+		r.aim(b(image("1")), labels("app: "+label)).sendAhead()
 		r.finishesTruly()
 		require.Equal(t, label, r.truth("b").Env["APP"])
 		require.EqualValues(t, 2, r.truth("b").RestartCount)
@@ -150,7 +150,7 @@ func TestALostSandboxAheadOfARollbackIsNoSignThatTheKubeletHasMovedOn(t *testing
 	r := newRig(t, fake.Options{}).launch(false, b(readsAppLabel))
 	r.options.StaleEnv = inplace.StaleEnvRestart
 	r.aim(b(image("2")), labels("app: x")).send()
-	r.aim(b(image("3")), labels("app: x")).overtake()
+	r.aim(b(image("3")), labels("app: x")).sendAhead()
 	r.crash("b")
 	r.move(fake.Act)
 	require.NoError(t, r.Kubelet().KillSandbox(r.key))
@@ -161,7 +161,7 @@ func TestALostSandboxAheadOfARollbackIsNoSignThatTheKubeletHasMovedOn(t *testing
 	r.move(fake.Publish)
 	require.EqualValues(t, 2, r.truth("b").RestartCount)
 	require.Equal(t, "db", r.truth("b").Env["APP"])
-	r.aim(b(image("1")), labels("app: x")).overtake()
+	r.aim(b(image("1")), labels("app: x")).sendAhead()
 	r.finishesTruly()
 	require.Equal(t, "x", r.truth("b").Env["APP"])
 }
@@ -200,13 +200,13 @@ func TestExitsAroundARollbackAreNoSignThatTheKubeletHasMovedOn(t *testing.T) {
 			r.options.StaleEnv = inplace.StaleEnvRestart
 			r.aim(b(image(c.tags[0])), labels("app: "+c.label)).send()
 			for _, tag := range c.tags[1:] {
-				r.aim(b(image(tag)), labels("app: "+c.label)).overtake()
+				r.aim(b(image(tag)), labels("app: "+c.label)).sendAhead()
 			}
 			for _, exit := range c.before {
 				exit(r)
 				r.move(fake.Act, fake.Publish)
 			}
-			r.aim(b(image("1")), labels("app: x")).overtake()
+			r.aim(b(image("1")), labels("app: x")).sendAhead()
 			for _, exit := range c.after {
 				exit(r)
 			}
@@ -236,7 +236,7 @@ func TestExitsAroundARollbackCountFromTheImageAndNotFromAResizeBeforeIt(t *testi
 			if crashesBefore {
 				crash()
 			}
-			r.aim(b(image("1")), b(cpu("200m")), labels("app: x")).overtake()
+			r.aim(b(image("1")), b(cpu("200m")), labels("app: x")).sendAhead()
 			crash()
 			require.Equal(t, "db", r.truth("b").Env["APP"])
 			r.finishesTruly()
@@ -256,7 +256,7 @@ func TestARollbackDoubtsAContainerWhoseImageWentWithTwoValues(t *testing.T) {
 	r.crash("b")
 	r.move(fake.Act, fake.Publish)
 	require.Equal(t, "x", r.truth("b").Env["APP"])
-	r.aim(a(image("2")), b(image("1")), labels("app: db")).overtake()
+	r.aim(a(image("2")), b(image("1")), labels("app: db")).sendAhead()
 	r.finishesTruly()
 	require.Equal(t, "db", r.truth("b").Env["APP"])
 }
@@ -286,7 +286,7 @@ func TestARollbackToAnyUnfinishedTemplateLeavesTheRightValue(t *testing.T) {
 				if r.aim(b(image(tag)), labels("app: "+label)); i == 0 {
 					r.write()
 				} else {
-					r.overtake()
+					r.sendAhead()
 				}
 				if i == c.acted {
 					r.move(fake.Observe, fake.Act)
@@ -307,7 +307,7 @@ func TestARollbackToAnUnfinishedImageKeepsTheSizeThatWentAheadOfIt(t *testing.T)
 		stops  int
 	}{
 		"the kubelet answers each write": {(*rig).send, inplace.Done, "", 3},
-		"it answers none":                {(*rig).overtake, inplace.Stalled, inplace.ReasonStaleEnv, 1},
+		"it answers none":                {(*rig).sendAhead, inplace.Stalled, inplace.ReasonStaleEnv, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := running(t, b(readsCPUOfA))

@@ -26,9 +26,9 @@ func TestAnOldInfeasibleIsNotHeldAgainstAnotherContainersResize(t *testing.T) {
 func TestAContainerThatOutlastsEveryUndoneChangeIsNotInDoubt(t *testing.T) {
 	r := running(t, a(readsAppLabel))
 	r.aim(labels("app: other"), a(image("2"))).write()
-	r.aim(labels("app: other"), a(image("3"))).overtake()
-	r.aim(labels("app: other"), a(image("2"))).overtake()
-	r.aim().overtake()
+	r.aim(labels("app: other"), a(image("3"))).sendAhead()
+	r.aim(labels("app: other"), a(image("2"))).sendAhead()
+	r.aim().sendAhead()
 	r.finish()
 	require.Empty(t, r.restarted())
 }

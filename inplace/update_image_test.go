@@ -126,7 +126,7 @@ func TestThereAndBackIsNotDoneWhileTheOtherImageRuns(t *testing.T) {
 	r := running(t).aim(a(image("2")))
 	r.write()
 	r.move(fake.Observe)
-	r.aim().overtake()
+	r.aim().sendAhead()
 	r.move(fake.Act, fake.Publish)
 	require.Equal(t, "hub/app:2", r.truth("a").Image)
 	r.reconcile()
@@ -140,7 +140,7 @@ func TestThereAndBackIsNotDoneWhileTheOtherImageRuns(t *testing.T) {
 func TestThereAndBackUnseenByTheKubeletEnds(t *testing.T) {
 	r := running(t).aim(a(image("2")))
 	r.write()
-	r.aim().overtake()
+	r.aim().sendAhead()
 	r.finish()
 	require.Empty(t, r.restarted())
 }

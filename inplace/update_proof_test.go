@@ -52,7 +52,7 @@ func muddles() map[string]muddle {
 		}, "slow", 2},
 		"a rollback that the kubelet never sees": {nil, func(r *rig) {
 			r.aim(a(image("2"))).send()
-			r.aim().overtake()
+			r.aim().sendAhead()
 		}, "1", 0},
 		"a rollback during a slow pull": {nil, func(r *rig) {
 			r.setImage("2", fake.Image{PullTime: 80 * time.Second})
@@ -63,7 +63,7 @@ func muddles() map[string]muddle {
 		"a rollback while the kubelet is paused": {nil, func(r *rig) {
 			r.aim(a(image("2"))).send()
 			r.move(fake.Observe)
-			r.aim().overtake()
+			r.aim().sendAhead()
 			for range 10 {
 				r.clock.Step(tick)
 				require.Equal(r.t, inplace.Waiting, r.reconcile().Phase)
