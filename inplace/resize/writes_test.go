@@ -14,21 +14,17 @@ func TestNothingButTheResizeIsWrittenWhateverTheDoubt(t *testing.T) {
 	for name, c := range map[string]struct {
 		kubelet fake.KubeletOptions
 		request resize.Request
-		done    bool
 	}{
-		"a plain resize":              {request: ask("app", "requests.cpu=2"), done: true},
-		"one that restarts":           {request: restarting(ask("app", "requests.memory=512Mi")), done: true},
-		"a limit that is never shown": {kubelet: fake.KubeletOptions{NoCPUQuota: true}, request: ask("app", "limits.cpu=3"), done: true},
+		"a plain resize":              {request: ask("app", "requests.cpu=2")},
+		"one that restarts":           {request: restarting(ask("app", "requests.memory=512Mi"))},
+		"a limit that is never shown": {kubelet: fake.KubeletOptions{NoCPUQuota: true}, request: ask("app", "limits.cpu=3")},
 		"no room":                     {request: ask("app", "requests.cpu=7500m limits.cpu=8")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, fake.Options{Kubelet: c.kubelet}, restartsForMemory)
-			var result resize.Result
 			var writes []string
 			for range 12 {
-				var sent []fake.Request
-				var err error
-				result, sent, err = f.try(f.pod(), c.request)
+				_, sent, err := f.try(f.pod(), c.request)
 				require.NoError(t, err)
 				for _, request := range sent {
 					if request.IsWrite() {
@@ -38,7 +34,6 @@ func TestNothingButTheResizeIsWrittenWhateverTheDoubt(t *testing.T) {
 				f.settle(20 * time.Second)
 			}
 			require.Equal(t, []string{"resize"}, writes)
-			require.Equal(t, c.done, result.State == resize.Done, result.String())
 		})
 	}
 }

@@ -60,19 +60,18 @@ func TestARestartBringsTheNewValuesOnlyInALaterContainerAndIfNoWriteWasOvertaken
 	}
 }
 
-func TestAFailedPullIsSavedOnceForEachContainer(t *testing.T) {
+func TestAFailedPullChangesTheRecordOnceForEachContainer(t *testing.T) {
 	now := time.Now()
 	var stored Draft
 	stored.AskImage(runningAs("old"), "app:1", "app:typo", "app:1", true)
 	stored.See(runningAs("old"), true, now)
 	stored.ImageUnpulled("a", "not found")
-	stored.progress.State = Disrupting
 
 	for id, saved := range map[string]bool{"old": false, "crashed meanwhile": true} {
 		d := stored.Edit()
 		d.See(runningAs(id), true, now.Add(time.Minute))
 		d.ImageUnpulled("a", "still not found")
-		assert.Equal(t, saved, d.MustReplace(&stored.Record), id)
+		assert.Equal(t, saved, d.Encode() != stored.Encode(), id)
 	}
 }
 
