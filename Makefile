@@ -11,7 +11,7 @@ TESTFLAGS ?=
 gates = $(if $(findstring g,$1),GATES=InPlacePodVerticalScaling=true)
 real-test = go test -count=1 -p=1 -timeout=30m -skip='SimulatedKubelet|WithTheFake|^Test/^fake_1' $(TESTFLAGS)
 
-.PHONY: test lint test-node test-old-node test-vm churn test-cluster test-apiservers $(APISERVERS) test-versions simulate bench
+.PHONY: test lint test-node test-old-node test-vm churn test-cluster test-apiservers $(APISERVERS) test-versions simulate search bench
 
 test:
 	go test $(TESTFLAGS) ./...
@@ -54,6 +54,9 @@ test-versions: test-apiservers test-vm
 simulate:
 	go test ./internal/simulation -v -timeout=0 -sequences=$(or $(SEQUENCES),2000)
 	go test ./inplace/workload -v -timeout=0 -run=SimulatedRollouts -rollouts=$(or $(ROLLOUTS),1000)
+
+search:
+	go test ./internal/search -v -timeout=0 -deep
 
 bench:
 	go test -run='^$$' -bench=. ./inplace ./hashing ./fake

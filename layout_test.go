@@ -67,7 +67,7 @@ func mayImport() map[string]string {
 }
 
 func TestPackagesImportOnlyWhatTheLayoutAllows(t *testing.T) {
-	support := regexp.MustCompile(`^(test|examples|podadapter/internal)/|^internal/(simulation|stepped)$`)
+	support := regexp.MustCompile(`^(test|examples|podadapter/internal)/|^internal/(search|simulation|stepped)$`)
 	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
 		name, sub := strings.CutPrefix(line[0], module)
 		if strings.HasPrefix(name, "fake/") {
