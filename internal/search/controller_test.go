@@ -25,10 +25,13 @@ type reaction struct {
 	// writes has the pod after each write. Those after the first come only from Step.After, so a lost
 	// reply, a conflict or a restart of the controller can cut the list short anywhere.
 	writes []pod
+	// endsDone says that Step.After gave Done after the last of them.
+	endsDone bool
 }
 
 func (r reaction) equal(other reaction) bool {
-	return r.phase == other.phase && r.reason == other.reason && r.requeue == other.requeue && slices.Equal(r.writes, other.writes)
+	return r.phase == other.phase && r.reason == other.reason && r.requeue == other.requeue &&
+		r.endsDone == other.endsDone && slices.Equal(r.writes, other.writes)
 }
 
 // A variant overrules the engine, whose reaction it is given.
@@ -40,6 +43,7 @@ type controller struct {
 	cluster   inplace.Cluster
 	codes     []int32
 	variant   variant
+	follow    bool
 	targets   map[template]*inplace.Target
 	reactions map[view][]reaction
 }
@@ -81,65 +85,44 @@ func (c *controller) react(v view) ([]reaction, error) {
 	return reactions, nil
 }
 
-func (c *controller) nextStep(v view, code int32) (inplace.Step, error) {
-	target, targetErr := c.target(v.target)
-	read, readErr := c.render(v.pod, code)
-	if err := errors.Join(targetErr, readErr); err != nil {
-		return inplace.Step{}, err
+// reconcile sends the engine's write, and those that Step.After offers if admission has interfered or the
+// scenario says to follow it. Otherwise the next write is the reaction to another view.
+func (c *controller) reconcile(v view, code int32) (r reaction, err error) {
+	const mostWrites = 8
+	target, err := c.target(v.target)
+	if err != nil {
+		return r, err
 	}
-	step, err := inplace.NextStep(read, target, c.cluster, now())
-	return informed(step, err, v.pod)
-}
-
-func informed(step inplace.Step, err error, p pod) (inplace.Step, error) {
-	if w, ok := any(step).(interface {
-		WantsGeneration() bool
-		WithGeneration(int64) (inplace.Step, error)
-	}); ok && err == nil && w.WantsGeneration() {
-		return w.WithGeneration(int64(p.status.observed))
-	}
-	return step, err
-}
-
-// reconcile sends the engine's write. It follows Step.After for as long as admission interferes. Once a
-// write has landed whole, the next step is the reaction to another view.
-func (c *controller) reconcile(v view, code int32) (reaction, error) {
-	step, err := c.nextStep(v, code)
-	r := reaction{phase: step.Phase, reason: step.Reason}
-	if step.RequeueAfter < never/2 {
-		r.requeue = step.RequeueAfter
-	}
-	for tries := 0; err == nil && step.Write != nil; tries++ {
-		if tries == 5 {
-			return r, errors.New("the engine keeps sending what admission does not take")
+	p := v.pod
+	step, err := inplace.NextStep(c.render(p, code), target, c.cluster, now())
+	for range mostWrites {
+		if err == nil && step.WantsGeneration() {
+			step, err = step.WithGeneration(int64(p.status.observed))
 		}
-		answer, sendErr := c.apply(v.pod, step.Write)
+		if len(r.writes) == 0 {
+			r.phase, r.reason, r.requeue = step.Phase, step.Reason, step.RequeueAfter
+		} else {
+			r.endsDone = step.Phase == inplace.Done
+		}
+		if err != nil || step.Write == nil {
+			return r, err
+		}
+		answer, sendErr := c.apply(p, step.Write)
 		if sendErr != nil && !apierrors.IsForbidden(sendErr) {
 			return r, sendErr
 		}
-		if answer != v.pod && !step.Write.DryRun {
-			v.pod, r.writes = answer, append(r.writes, answer)
+		if answer != p && !step.Write.DryRun {
+			p, r.writes = answer, append(r.writes, answer)
 		}
-		interfered := c.admission != admits && bytes.Contains(step.Write.Patch, []byte(`"tolerations":[`))
-		if !interfered && !step.Write.DryRun {
-			break
-		}
-		read, readErr := c.render(answer, code)
-		if readErr != nil {
-			return r, readErr
-		}
-		if sendErr != nil {
-			read = nil
-		}
-		step, err = step.After(read, sendErr)
-		step, err = informed(step, err, v.pod)
-		if len(r.writes) == 0 && step.Write == nil {
-			// Nothing has changed, so this step is the whole reaction.
-			r.phase, r.reason = step.Phase, step.Reason
-			if step.RequeueAfter < never/2 {
-				r.requeue = step.RequeueAfter
-			}
+		interfered := c.admission != admits && bytes.Contains(step.Write.Patch, []byte(questionKey))
+		switch {
+		case sendErr != nil:
+			step, err = step.After(nil, sendErr)
+		case interfered || c.follow || len(r.writes) == 0:
+			step, err = step.After(c.render(answer, code), nil)
+		default:
+			return r, nil
 		}
 	}
-	return r, err
+	return r, errors.New("one write follows another without end")
 }

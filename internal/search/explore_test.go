@@ -3,7 +3,6 @@ package search
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/podupdate/podupdate/inplace"
@@ -17,7 +16,7 @@ const (
 	stoppedWhileReady  criterion = "a sync that began with the pod Ready stops its container"
 	readyWhileStopping criterion = "the pod turns Ready on a container that an update stops"
 	neverEnds          criterion = "left in peace, the update reaches neither Done nor a true stall"
-	runsAway           criterion = "the controller writes without end"
+	runsAway           criterion = "the controller keeps writing while the kubelet sees nothing"
 )
 
 // An admission is what the server does with a new toleration.
@@ -50,13 +49,15 @@ const (
 )
 
 type scenario struct {
-	source  source
-	env     envCase
-	bounds  bounds
-	codes   []int32
+	source source
+	env    envCase
+	bounds bounds
+	// codes are those with which a container can exit.
+	codes []int32
+	// follow takes the step that Step.After gives for every write, and not only for one that admission changes.
+	follow bool
+	// A variant starts only from a settled pod, and sees the true numbers of generations and containers.
 	variant variant
-	// settledOnly leaves out the pod that has yet to start.
-	settledOnly bool
 }
 
 // An outcome has the shortest script for each criterion that is broken, and counts of states.
@@ -80,9 +81,11 @@ type node struct {
 type explorer struct {
 	controller
 	outcome
-	nodes []node
-	index map[state]int32
-	next  map[template][]template
+	// starts has the first nodes with their true numbers.
+	starts []state
+	nodes  []node
+	index  map[state]int32
+	next   map[template][]template
 }
 
 // explore visits every state within the bounds, breadth first. It goes no further from a broken criterion.
@@ -97,7 +100,7 @@ func explore(sc scenario) (outcome, error) {
 	}
 	e := &explorer{
 		controller: controller{
-			server: newServer(sc.source, sc.env), cluster: cluster, codes: sc.codes, variant: sc.variant,
+			server: newServer(sc.source, sc.env), cluster: cluster, codes: sc.codes, variant: sc.variant, follow: sc.follow,
 			targets: map[template]*inplace.Target{}, reactions: map[view][]reaction{},
 		},
 		outcome: outcome{broken: map[criterion]string{}}, index: map[state]int32{}, next: map[template][]template{},
@@ -108,13 +111,14 @@ func explore(sc scenario) (outcome, error) {
 	var moves []move
 	for i := int32(0); int(i) < len(e.nodes); i++ {
 		if moves, err = e.moves(moves[:0], e.nodes[i].state); err != nil {
-			return e.outcome, fmt.Errorf("%w, after:\n%s", err, e.script(i))
+			script, _ := e.replay(i)
+			return e.outcome, fmt.Errorf("%w, after:\n%s", err, script)
 		}
 		final := true
 		for j := range moves {
 			m := &moves[j]
 			if m.broken != "" {
-				e.report(m.broken, i, e.line(m.what, m.to))
+				e.report(m.broken, i, "")
 			} else if to := e.visit(m.to, i); m.calm && final {
 				e.nodes[i].calm = to
 			}
@@ -138,10 +142,7 @@ func (e *explorer) begin(sc scenario) error {
 	if err != nil {
 		return err
 	}
-	made, err := e.render(pending.pod, 0)
-	if err == nil {
-		made, err = target.Stamp(made)
-	}
+	made, err := target.Stamp(e.render(pending.pod, 0))
 	if err != nil {
 		return err
 	}
@@ -149,15 +150,25 @@ func (e *explorer) begin(sc scenario) error {
 	started := pending
 	started.container = container{template: first.template, id: 1, running: true}
 	settled, _ := e.sync(started, 0)
-	e.visit(settled, -1)
-	if !sc.settledOnly {
-		e.visit(pending, -1)
+	if e.starts = []state{settled}; sc.variant == nil {
+		e.starts = append(e.starts, pending)
+	}
+	for _, s := range e.starts {
+		e.visit(s, -1)
 	}
 	return nil
 }
 
+func (e *explorer) standIn(s state) state {
+	if e.variant != nil {
+		return s
+	}
+	return e.normal(s)
+}
+
 // visit adds s, unless a state that was visited can do all that s can.
 func (e *explorer) visit(s state, parent int32) int32 {
+	s = e.standIn(s)
 	key := s.withoutAllowances()
 	latest, seen := e.index[key]
 	if !seen {
@@ -190,7 +201,7 @@ func (e *explorer) moves(moves []move, s state) ([]move, error) {
 		moves = writeMoves(moves, s, r, "the controller writes", true)
 	}
 	for _, r := range reactions {
-		if r.requeue > 0 {
+		if r.requeue > 0 && r.requeue < never/2 {
 			moves = e.timeMove(moves, s, r.requeue, "RequeueAfter passes", true)
 		}
 	}
@@ -219,12 +230,14 @@ func (e *explorer) moves(moves []move, s state) ([]move, error) {
 }
 
 func writeMoves(moves []move, s state, r reaction, what string, calm bool) []move {
-	const mostGenerations = 40
 	for i, p := range r.writes {
 		s.owed, s.pod = s.owed || p.image != s.pod.image, p
-		m := move{what: what, calm: calm && i == len(r.writes)-1}
-		if !s.kubelet.offer(p.version) || p.generation > mostGenerations {
+		last := i == len(r.writes)-1
+		m := move{what: what, calm: calm && last}
+		if !s.kubelet.offer(p.version) {
 			m.broken = runsAway
+		} else if last && r.endsDone && !s.isDone() {
+			m.broken = falseDone
 		}
 		m.to = s
 		moves = append(moves, m)
@@ -286,26 +299,42 @@ func (e *explorer) findCycle() {
 	}
 }
 
-func (e *explorer) report(broken criterion, i int32, last string) {
-	if e.broken[broken] == "" {
-		e.broken[broken] = e.script(i) + last
+// report keeps the first script for a criterion. It ends with the move that breaks it, or else with remark.
+func (e *explorer) report(broken criterion, i int32, remark string) {
+	if e.broken[broken] != "" {
+		return
 	}
+	script, s := e.replay(i)
+	if remark == "" {
+		remark, _ = e.find(s, func(m move) bool { return m.broken == broken })
+	}
+	e.broken[broken] = script + remark
 }
 
-// script tells how the search first came to a state.
-func (e *explorer) script(i int32) string {
+// replay tells how the search first came to a node, and returns its state with the true numbers.
+func (e *explorer) replay(i int32) (string, state) {
 	n := e.nodes[i]
 	if n.parent < 0 {
-		return e.line("at first", n.state)
+		return line("at first", e.starts[i]), e.starts[i]
 	}
-	// These moves were made before, and without an error.
-	moves, _ := e.moves(nil, e.nodes[n.parent].state)
-	m := moves[slices.IndexFunc(moves, func(m move) bool { return m.to == n.state })]
-	script := e.script(n.parent) + e.line(m.what, n.state)
-	if progress := n.pod.progress; progress != e.nodes[n.parent].pod.progress && *records {
-		script += "    " + strings.ReplaceAll(e.strings[progress], now().Format("2006-01-02T"), "") + "\n"
-	}
-	return script
+	script, s := e.replay(n.parent)
+	last, s := e.find(s, func(m move) bool { return e.standIn(m.to) == n.state })
+	return script + last, s
 }
 
-func (*explorer) line(what string, s state) string { return fmt.Sprintf("%-46s %s\n", what, &s) }
+// find tells of the first move from s that is wanted.
+func (e *explorer) find(s state, wanted func(move) bool) (string, state) {
+	moves, err := e.moves(nil, s)
+	i := slices.IndexFunc(moves, wanted)
+	if i < 0 {
+		panic(fmt.Sprintf("the engine acts differently once %s is renumbered (error: %v)", &s, err))
+	}
+	to := moves[i].to
+	told := line(moves[i].what, to)
+	if *records && to.pod.progress != s.pod.progress {
+		told += "    " + e.strings[to.pod.progress] + "\n"
+	}
+	return told, to
+}
+
+func line(what string, s state) string { return fmt.Sprintf("%-46s %s\n", what, &s) }

@@ -14,8 +14,8 @@ const (
 	grace  = 60 * time.Second
 	// slowest is what a kubelet that cannot be asked is assumed to stay under.
 	slowest = settle + grace + time.Minute
-	// ages stands for any time longer than the engine's longest wait.
-	ages = slowest + settle
+	// ages stands for any longer time too. A wait that outlasts it counts as one that never ends.
+	ages = slowest
 )
 
 // An image has a tag, a digest or both, each one letter. A tag's capital names the same content.
@@ -69,9 +69,11 @@ func (s status) ready() bool { return s.echo == open }
 
 // A pod is what the API server holds.
 type pod struct {
-	stamp, progress, tolerations, gateReason text
+	stamp, progress, gateReason text
 	version
-	status status
+	// tolerationSeconds is zero until a question has added the toleration.
+	tolerationSeconds uint8
+	status            status
 }
 
 // A container is the latest that has started. IDs count from 1.

@@ -19,10 +19,12 @@ import (
 )
 
 const (
-	repository  = "registry.example/app"
-	stampKey    = "podupdate.io/stamp"
-	progressKey = "podupdate.io/progress"
-	labelKey    = "value"
+	repository    = "registry.example/app"
+	stampKey      = "podupdate.io/stamp"
+	progressKey   = "podupdate.io/progress"
+	questionKey   = "podupdate.io/question"
+	runtimePrefix = "containerd://"
+	labelKey      = "value"
 	// never is a deadline that the search does not reach.
 	never = 1000 * time.Hour
 )
@@ -46,11 +48,15 @@ type server struct {
 	texts   map[string]text
 	aged    map[aging]text
 	times   *regexp.Regexp
+	// These remember the results of numbersIn and renumber.
+	numbers    map[text]numbers
+	renumbered map[renumbering]text
 }
 
 func newServer(src source, env envCase) *server {
 	return &server{
 		source: src, env: env, strings: []string{""}, texts: map[string]text{"": 0}, aged: map[aging]text{},
+		numbers: map[text]numbers{}, renumbered: map[renumbering]text{},
 		times: regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z`),
 	}
 }
@@ -131,7 +137,7 @@ func (s *server) template(t template) *corev1.PodTemplateSpec {
 }
 
 // render returns p as a client would read it, with code as that of every exit.
-func (s *server) render(p pod, code int32) (*corev1.Pod, error) {
+func (s *server) render(p pod, code int32) *corev1.Pod {
 	t := s.template(p.template)
 	out := &corev1.Pod{ObjectMeta: t.ObjectMeta, Spec: t.Spec}
 	out.Name, out.Namespace, out.UID, out.ResourceVersion, out.Generation = "pod", "default", "uid", "1", int64(p.generation)
@@ -149,10 +155,12 @@ func (s *server) render(p pod, code int32) (*corev1.Pod, error) {
 			Type: inplace.DefaultGate, Status: p.gate.status(), Reason: s.strings[p.gateReason],
 		})
 	}
-	if p.tolerations == 0 {
-		return out, nil
+	if p.tolerationSeconds > 0 {
+		out.Spec.Tolerations = []corev1.Toleration{{
+			Key: questionKey, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: ptr.To(int64(p.tolerationSeconds)),
+		}}
 	}
-	return out, json.Unmarshal([]byte(s.strings[p.tolerations]), &out.Spec.Tolerations)
+	return out
 }
 
 func (s *server) renderStatus(shown status, code int32) corev1.PodStatus {
@@ -162,6 +170,7 @@ func (s *server) renderStatus(shown status, code int32) corev1.PodStatus {
 	}
 	// The node's clock says that all happened long ago, so it is no help to the engine.
 	started := metav1.NewTime(now().Add(-2 * time.Hour))
+	out.StartTime = &started
 	running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: started}}
 	ended := func(id uint8) corev1.ContainerState {
 		if id == 0 {
@@ -193,7 +202,7 @@ func (s *server) renderStatus(shown status, code int32) corev1.PodStatus {
 	if s.neighbour {
 		out.ContainerStatuses = append(out.ContainerStatuses, corev1.ContainerStatus{
 			Name: "neighbour", Image: image{tag: 'd'}.name(), ImageID: image{digest: 'd'}.name(),
-			ContainerID: "containerd://neighbour", State: running, Started: ptr.To(true),
+			ContainerID: runtimePrefix + "neighbour", State: running, Started: ptr.To(true),
 		})
 	}
 
@@ -211,7 +220,7 @@ func (s *server) renderStatus(shown status, code int32) corev1.PodStatus {
 	return out
 }
 
-func containerID(id uint8) string { return "containerd://" + strconv.Itoa(int(id)) }
+func containerID(id uint8) string { return runtimePrefix + strconv.Itoa(int(id)) }
 
 // A podPatch has all that the model can apply. A patch with more is an error.
 type podPatch struct {
@@ -221,7 +230,7 @@ type podPatch struct {
 	}
 	Spec struct {
 		Containers  []struct{ Name, Image string }
-		Tolerations json.RawMessage
+		Tolerations []corev1.Toleration
 	}
 	Status struct{ Conditions []corev1.PodCondition }
 }
@@ -258,16 +267,19 @@ func (s *server) apply(p pod, write *inplace.Write) (pod, error) {
 		p.image, unknown = parseImage(c.Image)
 		err = errors.Join(err, unknown)
 	}
-	if patch.Spec.Tolerations != nil {
+	for _, t := range patch.Spec.Tolerations {
+		if t.Key != questionKey {
+			return p, fmt.Errorf("the model has no toleration %s", t.Key)
+		}
 		switch s.admission {
 		case refuses:
 			return before, apierrors.NewForbidden(corev1.Resource("pods"), "pod", errors.New("the toleration is not allowed"))
 		case admits:
-			p.tolerations = s.text(string(patch.Spec.Tolerations))
+			p.tolerationSeconds = uint8(ptr.Deref(t.TolerationSeconds, 0))
 		case drops:
 		}
 	}
-	if p.image != before.image || p.tolerations != before.tolerations {
+	if p.image != before.image || p.tolerationSeconds != before.tolerationSeconds {
 		p.generation++
 	}
 	return p, err

@@ -19,11 +19,11 @@ const (
 
 // openEarly opens the gate once the kubelet has observed the image write, if may allows it. The engine
 // takes over again when a new container shows. With a patience, the gate closes if none has by then.
-// It is for one change of a pod whose first container has started.
+// It is for one change of a settled pod.
 func openEarly(may func(status) bool, patience time.Duration) variant {
 	return func(s *server, v view, engine reaction) reaction {
 		p, reason := v.pod, s.strings[v.pod.gateReason]
-		if p.image != v.target.image || p.generation == 1 || p.status.id != 1 {
+		if p.image != v.target.image || p.image.tag == unpullable || p.generation == 1 || p.status.id != 1 {
 			return engine
 		}
 		r := reaction{phase: inplace.Waiting}
@@ -31,7 +31,7 @@ func openEarly(may func(status) bool, patience time.Duration) variant {
 		switch left := patience - now().Sub(opened); {
 		case p.gate != open && reason != closedAgain && p.status.observed == p.generation && may(p.status):
 			p.gate, p.gateReason = open, s.text(openedEarly+now().Format(time.RFC3339))
-		case err != nil || p.status.unpulled != image{}:
+		case err != nil:
 			return engine
 		case patience == 0:
 			return r
@@ -59,7 +59,7 @@ func TestOpeningTheGateBeforeTheNewContainerShows(t *testing.T) {
 		{"once the old container shows as down", openEarly(func(s status) bool { return !s.running }, 0), true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			sc := scenario{source: sources()[0], env: noEnv, bounds: bounds{changes: 1, exits: 1, pauses: 1}, codes: []int32{0}, variant: c.variant, settledOnly: true}
+			sc := scenario{source: sources()[0], env: noEnv, bounds: bounds{changes: 1, exits: 1, pauses: 1}, codes: []int32{0}, variant: c.variant}
 			got, err := explore(sc)
 			require.NoError(t, err)
 			assert.Empty(t, got.broken, "with no kubelet restart")
