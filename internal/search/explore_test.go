@@ -279,9 +279,9 @@ func (e *explorer) judge(i int32) {
 	}
 }
 
-// needsNewPod reports whether the target changes only the label, and no restart can be had for that.
+// needsNewPod reports whether the pod or its container has the wrong value, and no restart can be had for that.
 func (e *explorer) needsNewPod(s state, why inplace.Reason) bool {
-	onlyLabel := s.pod.image == s.target.image && s.pod.label != s.target.label
+	onlyLabel := s.pod.image == s.target.image && (s.pod.label != s.target.label || s.container.label != s.target.label)
 	return onlyLabel && (why == inplace.ReasonStaleEnv && e.env == envDefault || why == inplace.ReasonNoDigest && !s.container.running)
 }
 

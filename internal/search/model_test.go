@@ -19,7 +19,8 @@ const (
 )
 
 // An image has a tag, a digest or both, each one letter. A tag's capital names the same content.
-type image struct{ tag, digest byte }
+// A second restart by digest, and each after it, adds a digit to the tag.
+type image struct{ tag, digest, restart byte }
 
 const (
 	firstTag   = 'a'
@@ -30,7 +31,7 @@ const (
 func (i image) content() byte { return cmp.Or(i.digest, i.tag|capital) }
 
 func (i image) String() string {
-	return strings.Trim(fmt.Sprintf("%c@%c", i.tag, i.digest), "@\x00")
+	return strings.TrimSuffix(strings.ReplaceAll(string([]byte{i.tag, i.restart, '@', i.digest}), "\x00", ""), "@")
 }
 
 // A template is what a target sets and a container starts with. An env var reads the label.
@@ -302,7 +303,7 @@ func (src source) wait(s state, d time.Duration) (state, bool) {
 func (s *state) isDone() bool {
 	c, want := s.container, s.target
 	// A restart for an env value pins the image by its digest.
-	named := c.image == want.image || c.image.digest == want.image.content() && (c.image.tag == 0 || c.image.tag == want.image.tag)
+	named := c.image == want.image || c.image.tag == want.image.tag && c.image.digest == want.image.content()
 	right := named && c.image == s.pod.image && c.label == want.label && !c.told
 	if !s.owed {
 		// No update is to blame if the pod has yet to start, or has crashed since it was done.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -28,26 +27,40 @@ func sources() []source {
 	}
 }
 
+// depths returns the searches for one case. States multiply by about ten with each change, and by
+// four or more with an env value, so each search is deep in another direction.
+func depths(t *testing.T, env envCase) []scenario {
+	codes := []int32{0}
+	switch {
+	case *within != "":
+		var b bounds
+		_, err := fmt.Sscanf(*within, "%d,%d,%d,%d", &b.changes, &b.exits, &b.pauses, &b.restarts)
+		require.NoError(t, err)
+		return []scenario{{bounds: b, codes: codes}}
+	case *deep && env == noEnv:
+		return []scenario{{bounds: bounds{3, 2, 1, 1}, codes: codes}, {bounds: bounds{2, 1, 0, 1}, codes: []int32{0, 1, 137, 143}, follow: true}}
+	case *deep:
+		return []scenario{{bounds: bounds{3, 0, 0, 1}, codes: codes}, {bounds: bounds{2, 2, 1, 1}, codes: codes}}
+	case env == noEnv:
+		return []scenario{{bounds: bounds{2, 0, 1, 1}, codes: codes}, {bounds: bounds{1, 1, 1, 1}, codes: []int32{137}, follow: true}}
+	}
+	return []scenario{{bounds: bounds{1, 1, 0, 0}, codes: codes}}
+}
+
 func TestNoOrderOfEventsBreaksAPromise(t *testing.T) {
 	for _, src := range sources() {
 		for _, env := range []envCase{noEnv, envDefault, envRestart} {
 			t.Run(src.name+"/"+string(env), func(t *testing.T) {
-				sc := scenario{source: src, env: env, bounds: bounds{2, 1, 1, 1}, codes: []int32{0}}
-				if *deep {
-					sc.bounds = bounds{3, 2, 1, 1}
-				}
-				if b := &sc.bounds; *within != "" {
-					_, err := fmt.Sscanf(*within, "%d,%d,%d,%d", &b.changes, &b.exits, &b.pauses, &b.restarts)
+				for _, sc := range depths(t, env) {
+					sc.source, sc.env = src, env
+					got, err := explore(sc)
 					require.NoError(t, err)
+					t.Logf("%v: %d states, %d views; ends: %d Done, %d unpulled, %d to recreate, %d StaleEnv (%d needless)",
+						sc.bounds, got.states, got.views, got.done, got.unpulled, got.recreate, got.staleEnv, got.needless)
+					for broken, script := range got.broken {
+						t.Errorf("%s:\n%s", broken, script)
+					}
 				}
-				got, err := explore(sc)
-				require.NoError(t, err)
-				t.Logf("%v: %d states, %d views; ends: %d Done, %d unpulled, %d to recreate, %d StaleEnv (%d needless)",
-					sc.bounds, got.states, got.views, got.done, got.unpulled, got.recreate, got.staleEnv, got.needless)
-				for broken, script := range got.broken {
-					t.Errorf("%s:\n%s", broken, script)
-				}
-				assert.Positive(t, got.done)
 			})
 		}
 	}

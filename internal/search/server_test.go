@@ -91,6 +91,9 @@ func (i image) name() string {
 	if i.tag != 0 {
 		name += ":" + string(i.tag)
 	}
+	if i.restart != 0 {
+		name += "-restart-" + string(i.restart)
+	}
 	if i.digest != 0 {
 		name += "@sha256:" + strings.Repeat(string(i.digest), 64)
 	}
@@ -101,6 +104,9 @@ func parseImage(name string) (i image, err error) {
 	tagged, digest, _ := strings.Cut(name, "@sha256:")
 	if _, tag, _ := strings.Cut(tagged, ":"); tag != "" {
 		i.tag = tag[0]
+	}
+	if _, count, _ := strings.Cut(tagged, "-restart-"); count != "" {
+		i.restart = count[0]
 	}
 	if digest != "" {
 		i.digest = digest[0]

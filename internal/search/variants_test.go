@@ -78,8 +78,8 @@ func TestOpeningTheGateBeforeTheNewContainerShows(t *testing.T) {
 }
 
 func TestTwoKubeletRestartsDefeatTheProof(t *testing.T) {
-	got, err := explore(scenario{source: sources()[0], env: noEnv, bounds: bounds{changes: 1, restarts: 2}, codes: []int32{0}})
+	got, err := explore(scenario{source: sources()[0], env: noEnv, bounds: bounds{changes: 1, exits: 1, restarts: 2}, codes: []int32{0}})
 	require.NoError(t, err)
-	t.Log(got.broken)
+	t.Log("\n" + got.broken[falseDone])
 	assert.Equal(t, 2, strings.Count(got.broken[falseDone], "the kubelet restarts"))
 }
