@@ -16,6 +16,7 @@ const (
 	stoppedWhileReady  criterion = "a sync that began with the pod Ready stops its container"
 	readyWhileStopping criterion = "the pod turns Ready on a container that an update stops"
 	neverEnds          criterion = "left in peace, the update reaches neither Done nor a true stall"
+	goesInCircles      criterion = "left in peace, the same moves repeat for ever"
 	runsAway           criterion = "the controller keeps writing while the kubelet sees nothing"
 )
 
@@ -196,6 +197,7 @@ func (e *explorer) moves(moves []move, s state) ([]move, error) {
 		}
 		s.owed = s.owed && len(reactions[0].writes) > 0
 	}
+	s.drain = e.drainOf(&s)
 	moves = e.nodeMoves(moves, s)
 	for _, r := range reactions {
 		moves = writeMoves(moves, s, r, "the controller writes", true)
@@ -294,7 +296,7 @@ func (e *explorer) findCycle() {
 			walk[i] = mark
 		}
 		if walk[i] == mark && e.nodes[i].calm != i {
-			e.report(neverEnds, i, "from here the same moves repeat for ever\n")
+			e.report(goesInCircles, i, "this state comes round again\n")
 		}
 	}
 }

@@ -96,6 +96,9 @@ func (s *server) renumber(r renumbering) text {
 		if r.question > 0 {
 			p.Question = ack.Question(strconv.Itoa(int(r.question)))
 		}
+		if p.Deadline != nil {
+			p.Deadline = ptr.To(now().Add(never))
+		}
 		if p.Drain != nil && p.Drain.Until != nil && p.Drain.Until.Before(now()) {
 			p.Drain.Until = ptr.To(now())
 		}

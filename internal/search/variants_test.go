@@ -83,3 +83,39 @@ func TestTwoKubeletRestartsDefeatTheProof(t *testing.T) {
 	t.Log("\n" + got.broken[falseDone])
 	assert.Equal(t, 2, strings.Count(got.broken[falseDone], "the kubelet restarts"))
 }
+
+func TestTheSearchCatchesABadController(t *testing.T) {
+	for _, c := range []struct {
+		name    string
+		variant variant
+		want    criterion
+	}{
+		{"no drain", func(_ *server, v view, engine reaction) reaction {
+			if v.pod.image == v.target.image {
+				return reaction{}
+			}
+			v.pod.image = v.target.image
+			engine.writes = []pod{v.pod}
+			return engine
+		}, stoppedWhileReady},
+		{"the gate stays closed", func(_ *server, _ view, engine reaction) reaction {
+			if len(engine.writes) > 0 && engine.writes[0].gate == open {
+				return reaction{phase: inplace.Waiting}
+			}
+			return engine
+		}, neverEnds},
+		{"questions without end", func(_ *server, v view, engine reaction) reaction {
+			if v.pod.gate == open || v.pod.status.echo != v.pod.gate {
+				return engine
+			}
+			v.pod.gate = 'F' + 'U' - v.pod.gate
+			return reaction{writes: []pod{v.pod}}
+		}, goesInCircles},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			got, err := explore(scenario{source: sources()[0], env: noEnv, bounds: bounds{changes: 1}, codes: []int32{0}, variant: c.variant})
+			require.NoError(t, err)
+			assert.Contains(t, got.broken, c.want)
+		})
+	}
+}
