@@ -75,7 +75,7 @@ type node struct {
 	parent int32
 	// calm follows if nothing disturbs it. A final state has its own index.
 	calm int32
-	// alike is the previous one that differs only by its allowances.
+	// alike is the previous one of its kind.
 	alike int32
 }
 
@@ -85,7 +85,7 @@ type explorer struct {
 	// starts has the first nodes with their true numbers.
 	starts []state
 	nodes  []node
-	index  map[state]int32
+	index  map[kind]int32
 	next   map[template][]template
 }
 
@@ -104,7 +104,7 @@ func explore(sc scenario) (outcome, error) {
 			server: newServer(sc.source, sc.env), cluster: cluster, codes: sc.codes, variant: sc.variant, follow: sc.follow,
 			targets: map[template]*inplace.Target{}, reactions: map[view][]reaction{},
 		},
-		outcome: outcome{broken: map[criterion]string{}}, index: map[state]int32{}, next: map[template][]template{},
+		outcome: outcome{broken: map[criterion]string{}}, index: map[kind]int32{}, next: map[template][]template{},
 	}
 	if err := e.begin(sc); err != nil {
 		return outcome{}, err
@@ -170,7 +170,7 @@ func (e *explorer) standIn(s state) state {
 // visit adds s, unless a state that was visited can do all that s can.
 func (e *explorer) visit(s state, parent int32) int32 {
 	s = e.standIn(s)
-	key := s.withoutAllowances()
+	key := s.kind()
 	latest, seen := e.index[key]
 	if !seen {
 		latest = -1

@@ -144,16 +144,25 @@ func (src source) drainOf(s *state) drain {
 	return askable
 }
 
-// withoutAllowances clears what only limits the moves to come.
-func (s state) withoutAllowances() state {
-	s.left, s.kubelet.paused, s.kubelet.behindFor, s.container.toldFor, s.drain = bounds{}, false, 0, 0, askable
-	return s
+// A kind is the part of a state by which it is looked up.
+type kind struct {
+	view
+	container container
+	stage     stage
+	unpulled  image
+	owed      bool
 }
 
-// allows reports whether s has at least the allowances of other.
+func (s *state) kind() kind {
+	c := s.container
+	c.toldFor = 0
+	return kind{view{s.pod, s.target}, c, s.kubelet.stage, s.kubelet.unpulled, s.owed}
+}
+
+// allows reports whether all can happen to s that can to other, which is of the same kind.
 func (s *state) allows(other *state) bool {
 	a, b := s.left, other.left
-	return a.changes >= b.changes && a.exits >= b.exits && a.restarts >= b.restarts &&
+	return s.kubelet.versions == other.kubelet.versions && a.changes >= b.changes && a.exits >= b.exits && a.restarts >= b.restarts &&
 		(a.pauses > b.pauses || a.pauses == b.pauses && (s.kubelet.paused || !other.kubelet.paused)) &&
 		s.kubelet.behindFor <= other.kubelet.behindFor && s.container.toldFor <= other.container.toldFor && s.drain <= other.drain
 }

@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	deep    = flag.Bool("deep", false, "search to the full bounds")
+	deep    = flag.Bool("deep", false, "search much further, for many minutes")
 	within  = flag.String("bounds", "", "search to these numbers of changes, crashes, pauses and kubelet restarts, such as 3,2,1,1")
 	records = flag.Bool("records", false, "show the progress record in scripts")
 )
@@ -28,7 +28,7 @@ func sources() []source {
 }
 
 // depths returns the searches for one case. States multiply by about ten with each change, and by
-// four or more with an env value, so each search is deep in another direction.
+// four or more with an env value, so not every case can go as far.
 func depths(t *testing.T, env envCase) []scenario {
 	codes := []int32{0}
 	switch {
@@ -38,9 +38,9 @@ func depths(t *testing.T, env envCase) []scenario {
 		require.NoError(t, err)
 		return []scenario{{bounds: b, codes: codes}}
 	case *deep && env == noEnv:
-		return []scenario{{bounds: bounds{3, 2, 1, 1}, codes: codes}, {bounds: bounds{2, 1, 0, 1}, codes: []int32{0, 1, 137, 143}, follow: true}}
+		return []scenario{{bounds: bounds{3, 2, 1, 1}, codes: codes}, {bounds: bounds{1, 2, 1, 1}, codes: []int32{0, 1, 137, 143}, follow: true}}
 	case *deep:
-		return []scenario{{bounds: bounds{3, 0, 0, 1}, codes: codes}, {bounds: bounds{2, 2, 1, 1}, codes: codes}}
+		return []scenario{{bounds: bounds{2, 1, 1, 1}, codes: codes}}
 	case env == noEnv:
 		return []scenario{{bounds: bounds{2, 0, 1, 1}, codes: codes}, {bounds: bounds{1, 1, 1, 1}, codes: []int32{137}, follow: true}}
 	}
