@@ -100,8 +100,9 @@ func secondReleasesUpdates() map[string]pastUpdate {
 			stages: []pastStage{waiting(inplace.ReasonRestarting, second), done(a(image("3")))}, stops: list("a", "a"), fewer: true,
 		},
 		// The kubelet acts on the image in between after the rollback is written.
+		// The rollback overtook the first image, so the label is in doubt and can cost a third restart.
 		"rollback": {
-			base: reader, options: renews, stages: []pastStage{relabelled, done(labels("app: z"))}, stops: list("b", "b"), fewer: true, label: "z",
+			base: reader, options: renews, stages: []pastStage{relabelled, done(labels("app: z"))}, stops: list("b", "b", "b"), fewer: true, label: "z",
 		},
 		// The container crashes and comes back with the old label before the kubelet has seen a write.
 		// At worst it restarts for each image, and once more because its label is in doubt.

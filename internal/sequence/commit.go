@@ -12,7 +12,8 @@ import (
 // same write lists whatever the stamp now runs ahead of, so that no later target can lose it.
 func (c *chooser) commit(batch []*plan.Container) Action {
 	goesAhead := func(r plan.Reader) bool {
-		return r.ReadsChangedMetadata() && !slices.Contains(batch, c.Work.Container(r.Name))
+		work := c.Work.Container(r.Name)
+		return r.ReadsChangedMetadata() && (!slices.Contains(batch, work) || work.NewImage == "")
 	}
 	if c.wouldBlurEnv(goesAhead) {
 		return c.rest(c.kubelet())
@@ -100,10 +101,9 @@ func (c *chooser) noteEnv(affected func(plan.Reader) bool) {
 }
 
 // wouldBlurEnv reports whether a container is just being replaced that reads a value which is to change
-// with no restart. Nothing would tell which value the next one has, so the write waits for that one.
+// with no new image. Nothing would tell which value the next one has, so the write waits for that one.
 func (c *chooser) wouldBlurEnv(affected func(plan.Reader) bool) bool {
-	// An agent can tell, and restarts the container again if need be.
-	return !c.options.HasAgent() && !c.statusIsFrozen() && slices.ContainsFunc(c.Work.Readers, func(r plan.Reader) bool {
+	return !c.statusIsFrozen() && slices.ContainsFunc(c.Work.Readers, func(r plan.Reader) bool {
 		return affected(r) && c.Record.Container(r.Name).Restart.ChangesImage() &&
 			podview.IsRunning(podview.StatusOf(c.Pod, r.Name)) && !c.Facts.Restarts[r.Name].HasLanded()
 	})
