@@ -157,7 +157,9 @@ func TestRaceAnAgentsRestartFollowsOneThatHasToBeProven(t *testing.T) {
 	require.NotEqual(t, before.ContainerID, r.shown("b").ContainerID)
 	require.Equal(t, before.ImageID, r.shown("b").ImageID, "the status cannot tell which name it started from")
 
-	r.aim(b(image("alias")), labels("app: x")).finishesWithAgent("x")
+	r.aim(b(image("alias")), labels("app: x")).reaches(inplace.Waiting, inplace.ReasonAwaitingAgent)
+	r.settle()
+	r.finishesWithAgent("x")
 	require.Equal(t, list("b"), r.restarted())
 	require.EqualValues(t, 2, r.truth("b").RestartCount)
 }

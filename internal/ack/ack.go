@@ -30,6 +30,9 @@ func (q Question) Generation() int64 {
 	return max(generation, 0)
 }
 
+// IsEcho reports whether the gate asks q.
+func (q Question) IsEcho() bool { return q != "" && q.Generation() == 0 }
+
 // Tolerations returns the pod's list as it has to be to ask q.
 func (q Question) Tolerations(pod *corev1.Pod) []corev1.Toleration {
 	list := slices.Clone(pod.Spec.Tolerations)

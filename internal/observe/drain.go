@@ -12,25 +12,22 @@ import (
 // observeDrain is the drain rule: the grace period starts when the close of the gate is acknowledged. Ready=False
 // alone is not enough, as a kubelet that has yet to see the close may be about to make the pod Ready.
 func (o *observer) observeDrain() {
-	drain, asked := o.draft.Drain(), o.draft.Question()
-	if drain == nil || !podview.HasGate(o.pod, o.options.Gate) || !podview.IsClosed(o.pod, o.options.Gate) {
+	if o.draft.Drain() == nil || !podview.HasGate(o.pod, o.options.Gate) || !podview.IsClosed(o.pod, o.options.Gate) {
 		return
 	}
 	if o.kubelet.EchoLags() {
 		o.facts.Draining = o.draining()
 	}
-	if drain.Until != nil {
-		return
-	}
 	containers := condition.Get(o.pod, corev1.ContainersReady)
-	byEcho := asked != "" && asked.Generation() == 0
+	byEcho := o.draft.Question().IsEcho()
 	if byEcho && containers != nil && containers.Status == corev1.ConditionFalse {
-		// The echo has gone with a container. The timer that may have to stand in for it starts now.
-		o.draft.Ask("")
+		// The echo has gone with a container. The drain starts over, as the gate's last change may be unseen.
+		o.draft.BeginDrain()
 		o.draft.BeginWait(o.now, o.draft.Deadline().Sub(o.draft.Since()), 0)
 		byEcho = false
 	}
 	switch left := o.draft.Since().Add(o.settlePeriod()).Sub(o.now); {
+	case o.draft.Drain().Until != nil:
 	case o.answered, o.pod.Spec.NodeName == "":
 		o.draft.BeginGrace(o.now.Add(o.options.GracePeriod))
 	case o.kubelet.EchoLags():

@@ -42,7 +42,8 @@ func (o *observer) observeResize(c podview.Container, status *corev1.ContainerSt
 	case !podview.IsRunning(status) && !c.TellsSize(status):
 		// It gets the new size when it starts. That may take a new image, which must not be held back.
 		var down bool
-		if waiting, down = o.believe(c, status, 0); down {
+		// In a crash loop no one container lasts, so the time since the write counts too.
+		if waiting, down = o.believe(c, status, 0); down || o.timer(c, o.draft.Since(), o.longestSync()).Phase == "" {
 			o.awaitStart(c)
 			return false
 		}

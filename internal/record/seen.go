@@ -32,7 +32,13 @@ func (c Container) IsProved() bool { return c.Seen != nil && c.Seen.Acks >= Prov
 func (d *Draft) Ask(q ack.Question) { d.progress.Question = q }
 
 // unsee is for a write that concerns c. No earlier question can acknowledge it.
-func (d *Draft) unsee(c *Container) { c.Seen, d.progress.Question = nil, "" }
+// One to the gate is still on its way, so the drain starts over.
+func (d *Draft) unsee(c *Container) {
+	if d.Drain() != nil && d.Question().IsEcho() {
+		d.BeginDrain()
+	}
+	c.Seen, d.progress.Question = nil, ""
+}
 
 // See notes the container that status shows. acked says that the last write is acknowledged.
 func (d *Draft) See(status *corev1.ContainerStatus, acked bool, now time.Time) Seen {
