@@ -55,7 +55,7 @@ func (c *chooser) askOrWait(status outcome.Status) Action {
 // awaitTurn returns the wait for the last restarting write to a container of batch to be acknowledged.
 func (c *chooser) awaitTurn(batch []*plan.Container) (waiting outcome.Status) {
 	for _, work := range batch {
-		if work.Restarts() && !c.isRecorded(work) {
+		if work.Restarts() && !c.hasResizeToSend() {
 			reads := c.Record.Container(work.Name).Env != nil || slices.ContainsFunc(c.Work.Readers, func(r plan.Reader) bool { return r.Name == work.Name })
 			waiting = waiting.Or(c.Facts.AwaitTurn(work.Container, work.Status, reads))
 			c.inDoubt = c.inDoubt || !c.Facts.IsAcked(work.Container, work.Status)
