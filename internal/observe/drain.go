@@ -37,7 +37,8 @@ func (o *observer) observeDrain() {
 		o.facts.Draining, o.facts.InDoubt = o.draining().Or(outcome.Status{RequeueAfter: left}), true
 	default:
 		// The time is up, or a pod whose containers are ready has turned unready in words that we do not know.
-		if o.facts.InDoubt = true; byEcho {
+		o.facts.InDoubt = true
+		if byEcho {
 			o.draft.Ask("")
 		}
 		o.draft.BeginGrace(o.now.Add(o.options.GracePeriod))

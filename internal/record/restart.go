@@ -146,7 +146,7 @@ func (d *Draft) ImageDropped(status *corev1.ContainerStatus) {
 	r := c.Restart
 	c.Image = r.Applied
 	d.unsee(c)
-	undisturbed := status.ContainerID == r.ContainerID && podview.IsRunning(status) || r.ContainerID == ""
+	undisturbed := status.ContainerID == r.ContainerID && (podview.IsRunning(status) || podview.FailsToPull(status, r.Before)) || r.ContainerID == ""
 	if undisturbed && r.IsSingle() {
 		c.takeBackWrite()
 		return

@@ -67,7 +67,10 @@ func (c *chooser) advance() Action {
 	if images := c.imagesToPull(); len(images) > 0 {
 		return c.pull(images)
 	}
-	c.endPull()
+	if c.endPull(); c.envWait.Phase != "" && len(c.Work.Resizes()) > 0 && !c.hasResizeToSend() {
+		// Until a resize is sent, a note whose values have come back would pass for one that it has made.
+		return c.rest(c.envWait)
+	}
 	if early := c.raisesTooEarly(); len(early) > 0 {
 		return c.getRunning(early)
 	}
@@ -247,9 +250,8 @@ func (c *chooser) pull(images map[string]string) Action {
 // resize takes two actions, because pods/resize drops annotations: it saves the intent, and on the
 // next pass sends the resize.
 func (c *chooser) resize(resizes []*plan.Container) Action {
-	// Until it is sent, a note whose values have come back would pass for one that this resize has made.
-	if !c.hasResizeToSend() && (c.envWait.Phase != "" || c.wouldBlurEnv(func(r plan.Reader) bool { return r.ReadsSizeOf(resizes) })) {
-		return c.rest(c.envWait)
+	if !c.hasResizeToSend() && c.wouldBlurEnv(func(r plan.Reader) bool { return r.ReadsSizeOf(resizes) }) {
+		return c.rest(c.kubelet())
 	}
 	c.noteResizes(resizes)
 	if c.recordIsStored() && c.leavesKubeletTime() {
