@@ -80,7 +80,7 @@ func stepFor(state *sequence.State, action sequence.Action) (Step, error) {
 // refusal becomes a verdict, is recorded on the pod and reopens the gate. An error that says
 // nothing about the change, such as a conflict, is returned as it is.
 //
-// Calling it is optional, except after a dry run. Without it, a refused write is offered again.
+// Call it after an error or a dry run. Otherwise a refused write is offered again, and the update stands still.
 func (s Step) After(answer *corev1.Pod, err error) (Step, error) {
 	if s.Write == nil || s.request == nil {
 		return Step{Result: s.Result}, errors.New("the step has no write")
@@ -99,13 +99,13 @@ func (s Step) after(in sequence.Input, answer *corev1.Pod, sendErr error) (Step,
 		return stop, errors.New("a write that succeeded needs the server's answer")
 	case sendErr == nil && s.lostRecord(answer):
 		return s.saveThroughPod(answer)
+	case s.action.Kind == sequence.Ask && patch.Refuses(s.state, s.request, sendErr):
+		return stepFor(s.state, sequence.AfterRefusedQuestion(*s.action))
 	case s.action.Last && sendErr == nil:
 		stop.Pod = answer
 		return stop, s.action.Err
 	case s.action.Last:
 		return stop, errors.Join(s.action.Err, sendErr)
-	case s.action.Kind == sequence.Ask && patch.Refuses(s.state, s.request, sendErr):
-		return stepFor(s.state, sequence.AfterRefusedQuestion(*s.action))
 	case !changesValues && sendErr != nil:
 		return stop, sendErr
 	case !changesValues:

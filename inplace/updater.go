@@ -67,7 +67,7 @@ func (u *Updater) Plan(ctx context.Context, pod *corev1.Pod, target *Target) (Pl
 	in := u.input(pod, target)
 	in.Now = u.options.Clock.Now()
 	plan, state, err := planPod(in)
-	if state != nil && state.InDoubt() && state.Facts.GenerationIsUnread() {
+	if state != nil && state.Facts.InDoubt && state.Facts.GenerationIsUnread() {
 		in.Generation = u.readGeneration(ctx, pod)
 		plan, state, err = planPod(in)
 	}
@@ -208,12 +208,13 @@ func (u *Updater) informed(ctx context.Context, in sequence.Input, choose func(s
 const rereadPeriod = 2 * time.Second
 
 // readGeneration returns no error: the update waits for the next try, and can go by the gate meanwhile.
+// A role that may not get pods has to do without the generation.
 func (u *Updater) readGeneration(ctx context.Context, pod *corev1.Pod) ack.Reading {
 	observed, err := podadapter.ObservedGeneration(ctx, u.pods, pod)
 	if err != nil && !apierrors.IsConflict(err) {
 		logr.FromContextOrDiscard(ctx).Error(err, "Cannot read the pod's observedGeneration", "pod", client.ObjectKeyFromObject(pod))
 	}
-	return ack.Reading{Observed: observed, Made: true, Failed: err != nil}
+	return ack.Reading{Observed: observed, Made: true, Failed: err != nil && !apierrors.IsForbidden(err)}
 }
 
 // take performs a step and returns the next. If the step rested on an old version of the pod,

@@ -62,14 +62,13 @@ type Kubelet struct {
 	overdue    bool
 }
 
-// Of reads a pod. Once a wait is overdue, the generation no longer counts if the kubelet is evidently
-// alive: one that was downgraded leaves observedGeneration where it was.
+// Of reads a pod. overdue says that the present wait has passed its deadline.
 func Of(pod *corev1.Pod, gate corev1.PodConditionType, reading Reading, overdue bool) Kubelet {
 	k := Kubelet{pod: pod, reading: reading, echo: echoOf(pod, gate), gate: podview.GateStatus(pod, gate), closed: podview.IsClosed(pod, gate), overdue: overdue}
 	if observed, _ := newer.ObservedGeneration(&pod.Status); newer.ShowsObservedGeneration() {
 		k.reading = Reading{Observed: observed, Made: true}
 	}
-	if pod.Generation == 0 || pod.Spec.NodeName == "" || overdue && k.IsAlive() && (k.IsBehind() || k.reading.Failed) {
+	if pod.Generation == 0 || pod.Spec.NodeName == "" {
 		k.reading = Reading{Made: true}
 	}
 	return k
@@ -109,14 +108,16 @@ func (k Kubelet) Next(asked Question, mayMoveGate bool) (q Question, expected bo
 	// Admission has refused or dropped the toleration.
 	lost := asked.Generation() > k.pod.Generation
 	unstarted := k.pod.Generation > 0 && k.pod.Status.StartTime == nil && k.pod.Status.Phase == corev1.PodPending
+	// A kubelet that was downgraded leaves its generation behind for good, so at the deadline the gate is tried.
+	awaitsGeneration := k.IsBehind() && !k.overdue && (!k.reading.Failed || asked.Generation() > 0)
 	switch {
-	case k.EchoLags(), k.IsBehind() && (!k.reading.Failed || asked.Generation() > 0):
+	case k.EchoLags(), awaitsGeneration:
 		return "", true
 	case mayMoveGate && k.closed && k.echo == corev1.ConditionFalse:
 		return Question(corev1.ConditionUnknown), true
 	case mayMoveGate && k.closed && k.echo == corev1.ConditionUnknown:
 		return Question(corev1.ConditionFalse), true
-	case k.reading.Failed, unstarted && k.reading.Observed == 0 && !k.overdue:
+	case k.IsBehind(), unstarted && k.reading.Observed == 0 && !k.overdue:
 		return "", true
 	case k.reading.Observed > 0 && !lost:
 		return Question(strconv.FormatInt(k.pod.Generation+1, 10)), true

@@ -26,11 +26,9 @@ func Follow(pod *corev1.Pod, d *record.Draft, c podview.Container, now time.Time
 		case !podview.Below(raise.From, wanted[limit]):
 			d.EndRaise(c.Name, limit)
 		case entry.Resize == nil, raise.ContainerID != "" && raise.ContainerID == podview.SandboxOf(pod):
-		case podview.IsSandbox(raise.ContainerID):
-			d.AimRaise(c.Name, limit, "")
 		case entry.Restart != nil && !entry.Restart.ChangesImage() && wasStoppedFor(raise, pod, c, status):
 			d.EndRaise(c.Name, limit)
-		case !podview.IsRunning(status):
+		case !podview.IsRunning(status), podview.IsSandbox(raise.ContainerID):
 			d.AimRaise(c.Name, limit, "")
 		case !wanted.ShownIn(status) && !entry.Restart.ChangesImage():
 			// It runs with another limit, so the kubelet has yet to resize it.

@@ -84,7 +84,7 @@ type chooser struct {
 	*State
 	options *target.Options
 	draft   record.Draft
-	// inDoubt and asks add to those of [observe.Facts] what only the target brings about.
+	// inDoubt and asks begin as those of the facts.
 	inDoubt, asks bool
 }
 
@@ -94,7 +94,7 @@ func (s *State) chooser(from *record.Record) *chooser {
 	if !s.Target.IsNone {
 		draft.NoteVerdicts(s.Target.Options.Verdicts())
 	}
-	return &chooser{State: s, options: &s.Target.Options, draft: draft, inDoubt: s.InDoubt(), asks: s.envWait.Phase != ""}
+	return &chooser{State: s, options: &s.Target.Options, draft: draft, inDoubt: s.Facts.InDoubt, asks: s.Facts.Asks}
 }
 
 func (c *chooser) action(kind Kind, status outcome.Status) Action {

@@ -40,7 +40,7 @@ func (c *chooser) closeGate(status outcome.Status) Action {
 // askOrWait puts a question to the kubelet if its answer would end a wait, and one can be put.
 func (c *chooser) askOrWait(status outcome.Status) Action {
 	question := c.Facts.Question
-	if question == "" || !c.Facts.Asks && !c.asks {
+	if question == "" || !c.asks {
 		return c.saveOrWait(status)
 	}
 	if c.draft.Ask(question); question.Generation() > 0 {

@@ -195,23 +195,19 @@ func (c *chooser) keepGateRight(status outcome.Status) Action {
 	if c.guardsGate(restarts, status) {
 		status, mayOpen = c.pauseBeforeOpen(restarts, status), false
 	}
-	if mayOpen && len(gates) > 0 {
-		// Of the owners that drain a pod, the last to finish opens the gates.
-		other, err := observe.OthersDrain(c.Pod, c.Target.Keys.Progress, c.Now)
-		if err != nil {
-			return Action{Kind: Wait, Err: err}
-		}
-		if other.Phase == "" {
-			c.endDrain(restarts)
-			return c.openGates(status, gates)
-		}
-		status = status.Or(other)
-	}
 	if mayOpen {
-		c.endDrain(restarts)
-		return c.askOrWait(status)
+		if c.endDrain(restarts); len(gates) == 0 {
+			return c.askOrWait(status)
+		}
+		// Of the owners that drain a pod, the last to finish opens the gates.
+		switch other, err := observe.OthersDrain(c.Pod, c.Target.Keys.Progress, c.Now); {
+		case err != nil:
+			return Action{Kind: Wait, Err: err}
+		case other.Phase != "":
+			return c.askOrWait(status.Or(other))
+		}
+		return c.openGates(status, gates)
 	}
-
 	if c.mustClose(nil) {
 		return c.closeGate(status)
 	}

@@ -51,13 +51,9 @@ type State struct {
 	Plan    plan.Plan
 	PlanErr error
 
-	// envWait is for the containers whose values have come back, and envBack says that there are any.
+	// envWait is for the containers whose values have come back.
 	envWait outcome.Status
-	envBack bool
 }
-
-// InDoubt reports whether the kubelet's generation could have changed the state.
-func (s *State) InDoubt() bool { return s.Facts.InDoubt || s.envBack }
 
 // IsSettled is the quick test that nearly every reconcile ends with. Where it says no, [Assess] has
 // the last word. stamp is the target's.
@@ -117,7 +113,8 @@ func assess(in Input, stored record.Record) (*State, error) {
 	for _, look := range s.Work.EnvLooks {
 		if c, _ := podview.Find(&in.Pod.Spec, look.Name); draft.ReviewEnv(look) {
 			waiting := s.Facts.AwaitEnv(c, draft.Container(c.Name))
-			if s.envWait, s.envBack = s.envWait.Or(waiting), true; waiting.Phase == "" {
+			s.envWait, s.Facts.InDoubt, s.Facts.Asks = s.envWait.Or(waiting), true, s.Facts.Asks || waiting.Phase != ""
+			if waiting.Phase == "" {
 				draft.ForgetEnv(c.Name)
 			}
 		}
