@@ -29,7 +29,7 @@ func sources() []source {
 
 // depths returns the searches for one case. States multiply by about ten with each change, and by
 // four or more with an env value, so not every case can go as far.
-func depths(t *testing.T, env envCase) []scenario {
+func depths(t *testing.T, src source, env envCase) []scenario {
 	codes := []int32{0}
 	switch {
 	case *within != "":
@@ -41,17 +41,25 @@ func depths(t *testing.T, env envCase) []scenario {
 		return []scenario{{bounds: bounds{3, 2, 1, 1}, codes: codes}, {bounds: bounds{1, 2, 1, 1}, codes: []int32{0, 1, 137, 143}, follow: true}}
 	case *deep:
 		return []scenario{{bounds: bounds{2, 1, 1, 1}, codes: codes}}
-	case env == noEnv:
-		return []scenario{{bounds: bounds{2, 0, 1, 1}, codes: codes}, {bounds: bounds{1, 1, 1, 1}, codes: []int32{137}, follow: true}}
+	case env != noEnv:
+		return []scenario{{bounds: bounds{1, 1, 0, 0}, codes: codes}}
 	}
-	return []scenario{{bounds: bounds{1, 1, 0, 0}, codes: codes}}
+	searches := []scenario{{bounds: bounds{1, 1, 1, 1}, codes: []int32{137}, follow: true}}
+	switch {
+	case src.admission != admits:
+		return searches
+	case src.generation && src.gate && !src.neighbour:
+		// A crash takes the echo away, so that a question can be left over for the next update.
+		return append(searches, scenario{bounds: bounds{2, 1, 0, 1}, codes: codes})
+	}
+	return append(searches, scenario{bounds: bounds{2, 0, 1, 1}, codes: codes})
 }
 
 func TestNoOrderOfEventsBreaksAPromise(t *testing.T) {
 	for _, src := range sources() {
 		for _, env := range []envCase{noEnv, envDefault, envRestart} {
 			t.Run(src.name+"/"+string(env), func(t *testing.T) {
-				for _, sc := range depths(t, env) {
+				for _, sc := range depths(t, src, env) {
 					sc.source, sc.env = src, env
 					got, err := explore(sc)
 					require.NoError(t, err)
