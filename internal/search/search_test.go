@@ -41,18 +41,20 @@ func depths(t *testing.T, src source, env envCase) []scenario {
 		return []scenario{{bounds: bounds{3, 2, 1, 1}, codes: codes}, {bounds: bounds{1, 2, 1, 1}, codes: []int32{0, 1, 137, 143}, follow: true}}
 	case *deep:
 		return []scenario{{bounds: bounds{2, 1, 1, 1}, codes: codes}}
+	case env != noEnv && src.timer:
+		return []scenario{{bounds: bounds{2, 0, 0, 0}, codes: codes}}
 	case env != noEnv:
-		return []scenario{{bounds: bounds{1, 1, 0, 0}, codes: codes}}
+		return []scenario{{bounds: bounds{1, 0, 0, 0}, codes: codes}}
 	}
 	searches := []scenario{{bounds: bounds{1, 1, 1, 1}, codes: []int32{137}, follow: true}}
 	switch {
-	case src.admission != admits:
-		return searches
-	case src.generation && src.gate && !src.neighbour:
+	case !src.gate || src.neighbour:
+		return append(searches, scenario{bounds: bounds{2, 0, 1, 1}, codes: codes})
+	case src.asksByGeneration():
 		// A crash takes the echo away, so that a question can be left over for the next update.
 		return append(searches, scenario{bounds: bounds{2, 1, 0, 1}, codes: codes})
 	}
-	return append(searches, scenario{bounds: bounds{2, 0, 1, 1}, codes: codes})
+	return searches
 }
 
 func TestNoOrderOfEventsBreaksAPromise(t *testing.T) {
