@@ -194,3 +194,35 @@ func TestNoPlanCountsTheQuestionAsAChange(t *testing.T) {
 		})
 	}
 }
+
+func TestAKubeletThatIsStillPullingAtTheDeadlineStallsARollback(t *testing.T) {
+	r := newRig(t, fake.Options{}).launch(false)
+	r.options.Deadline = 2 * time.Minute
+	r.setImage("2", fake.Image{PullTime: time.Hour})
+	r.aim(a(image("2"))).reconcile()
+	r.settle()
+	r.aim().reconcile()
+	r.pass(3 * time.Minute)
+	require.False(t, r.truth("a").Running)
+	require.NotNil(t, r.shown("a").State.Running)
+	r.expect(inplace.Stalled, inplace.ReasonSettling)
+
+	r.pass(time.Hour)
+	r.finishesTruly()
+}
+
+type unreadablePods struct{ podadapter.AdapterWithPatch }
+
+func (unreadablePods) GetPod(_ context.Context, _, name string) (*corev1.Pod, error) {
+	return nil, apierrors.NewForbidden(corev1.Resource("pods"), name, errors.New("no role allows it"))
+}
+
+func TestARoleThatMayNotGetPodsStillMendsOneThatIsDown(t *testing.T) {
+	r := newRig(t, fake.Options{}).launch(true)
+	r.updater = inplace.NewUpdater(unreadablePods{r.Adapter}, inplace.Options{Cluster: r.Capabilities(), Clock: r.clock})
+	r.crash("a")
+	r.move(fake.Publish)
+	require.Nil(t, r.shown("a").State.Running)
+	r.aim(a(image("2"))).expect(inplace.Waiting, inplace.ReasonDraining)
+	r.finishesTruly()
+}

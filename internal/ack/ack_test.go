@@ -113,18 +113,18 @@ func TestOneQuestionIsOutAtATimeAndTheGateGoesFirst(t *testing.T) {
 		asked, want         Question
 		fixedGate, expected bool
 	}{
-		"False is repeated":          {scene: scene{gate: "False", says: saysFalse, observed: 2}, want: "Unknown", expected: true},
-		"Unknown is repeated":        {scene: scene{gate: "Unknown", says: saysUnknown}, want: "False", expected: true},
-		"the echo lags":              {scene: scene{gate: "Unknown", says: saysFalse, observed: 2}, expected: true},
-		"the generation lags":        {scene: scene{gate: "False", says: saysFalse, observed: 1}, expected: true},
-		"the gate must not move":     {scene: scene{gate: "False", says: saysFalse, observed: 2}, fixedGate: true, want: "3", expected: true},
-		"the gate is open":           {scene: scene{gate: "True", observed: 2}, want: "3", expected: true},
-		"no echo":                    {scene: scene{gate: "False", says: saysUnready, observed: 2}, want: "3", expected: true},
-		"no echo and no generation":  {scene: scene{gate: "False", says: saysUnready}},
-		"the toleration was lost":    {scene: scene{observed: 2}, asked: "3"},
-		"a dead kubelet, overdue":    {scene: scene{says: saysUnready, observed: 1, overdue: true}, expected: true},
-		"a downgraded one, overdue":  {scene: scene{observed: 1, overdue: true}},
-		"an up-to-date one, overdue": {scene: scene{observed: 2, overdue: true}, want: "3", expected: true},
+		"False is repeated":           {scene: scene{gate: "False", says: saysFalse, observed: 2}, want: "Unknown", expected: true},
+		"Unknown is repeated":         {scene: scene{gate: "Unknown", says: saysUnknown}, want: "False", expected: true},
+		"the echo lags":               {scene: scene{gate: "Unknown", says: saysFalse, observed: 2}, expected: true},
+		"the generation lags":         {scene: scene{gate: "False", says: saysFalse, observed: 1}, expected: true},
+		"the gate must not move":      {scene: scene{gate: "False", says: saysFalse, observed: 2}, fixedGate: true, want: "3", expected: true},
+		"the gate is open":            {scene: scene{gate: "True", observed: 2}, want: "3", expected: true},
+		"no echo":                     {scene: scene{gate: "False", says: saysUnready, observed: 2}, want: "3", expected: true},
+		"no echo and no generation":   {scene: scene{gate: "False", says: saysUnready}},
+		"the toleration was lost":     {scene: scene{observed: 2}, asked: "3"},
+		"a dead kubelet, overdue":     {scene: scene{says: saysUnready, observed: 1, overdue: true}, expected: true},
+		"one that is behind, overdue": {scene: scene{observed: 1, overdue: true}, expected: true},
+		"an up-to-date one, overdue":  {scene: scene{observed: 2, overdue: true}, want: "3", expected: true},
 	} {
 		question, expected := c.kubelet(t).Next(c.asked, !c.fixedGate)
 		assert.Equal(t, c.want, question, name)
