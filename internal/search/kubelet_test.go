@@ -160,7 +160,7 @@ func (src source) wait(s state, d time.Duration) (state, bool) {
 		k.paused = true
 	}
 	if s.drain == timed && d >= settle {
-		s.drain = late
+		return s, false
 	}
 	return s, true
 }

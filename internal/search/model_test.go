@@ -134,7 +134,7 @@ const (
 )
 
 func (src source) drainOf(s *state) drain {
-	unseen := s.pod.gate != open && slices.ContainsFunc(s.kubelet.pending(), func(v version) bool { return v.gate == open })
+	unseen := s.pod.gate != open && slices.ContainsFunc(s.kubelet.pending(), func(v version) bool { return v.gate != s.pod.gate })
 	switch {
 	case s.drain == late:
 		return late
