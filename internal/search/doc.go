@@ -17,7 +17,7 @@
 //   - A container that was told to stop exits within its termination grace period.
 //   - A status is on the server before its sync goes on, and a write lands at the time that it was made.
 //   - A kubelet that cannot be asked catches up within SettlePeriod, that grace period and a minute.
-//     For the second promise, it sees a closed gate within SettlePeriod of the first moment at which it
+//     It sees a change of a closed gate within SettlePeriod of the first moment at which it
 //     can answer neither by a generation nor by an echo.
 //   - A running container is ready, and status calls each content by one name.
 //

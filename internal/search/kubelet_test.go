@@ -60,7 +60,7 @@ func (src source) sync(s state, i int) (state, criterion) {
 		k.stage = pulling
 	}
 	switch {
-	case !src.gate || s.drain == late:
+	case !src.gate:
 	case k.stage == aboutToStop && wasReady:
 		return s, stoppedWhileReady
 	case shown.ready() && !wasReady && s.doomed():

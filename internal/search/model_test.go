@@ -122,23 +122,18 @@ type state struct {
 	drain drain
 }
 
-// A drain says how much is promised about readiness, from the most to the least.
+// A drain says whether the kubelet has to keep within SettlePeriod.
 type drain uint8
 
 const (
 	askable drain = iota
-	// timed means that the kubelet has yet to see the gate close, and that at some time since it could not be asked.
+	// timed means that the kubelet has yet to see the closed gate's last change, and that at some time since it could not be asked.
 	timed
-	// late means that it then took SettlePeriod. Nothing is promised after that.
-	late
 )
 
 func (src source) drainOf(s *state) drain {
 	unseen := s.pod.gate != open && slices.ContainsFunc(s.kubelet.pending(), func(v version) bool { return v.gate != s.pod.gate })
-	switch {
-	case s.drain == late:
-		return late
-	case unseen && (s.drain == timed || s.pod.status.echo == 0) && !src.asksByGeneration() && !src.neighbour:
+	if unseen && (s.drain == timed || s.pod.status.echo == 0) && !src.asksByGeneration() && !src.neighbour {
 		return timed
 	}
 	return askable
