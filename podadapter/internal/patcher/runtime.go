@@ -22,10 +22,10 @@ type runtimeTransport struct {
 
 func (t runtimeTransport) get(ctx context.Context, key types.NamespacedName) (*corev1.Pod, error) {
 	if generation := generationWanted(ctx); generation != nil {
-		// The reader may be a cache, which would start an informer for this. A manager's client does not.
+		// A manager's client takes such a read to the server, unless it is told to cache those too.
 		raw := &unstructured.Unstructured{}
 		raw.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Pod"))
-		if err := t.client.Get(ctx, key, raw); err != nil {
+		if err := t.reader.Get(ctx, key, raw); err != nil {
 			return nil, err
 		}
 		return fromRaw(raw, generation)
