@@ -1,11 +1,15 @@
 package contract
 
 import (
+	"bytes"
+	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/fake"
@@ -25,6 +29,7 @@ const (
 func TestKubeletsMisleadInTheSameWays(t *testing.T) {
 	playOnEachNode(t, release.resizesByDefault, map[string]func(*testing.T, *stage){
 		"a superseded version shows as ready all through its shutdown":  supersededVersion,
+		"a toleration is observed, and restarts nothing":                raisedToleration,
 		"a slow pull hides the stop and the rollback":                   slowPull,
 		"an opened gate is followed only after the restart":             gateOpensInASync,
 		"a closed gate is followed only after the restart":              gateClosesInASync,
@@ -65,6 +70,26 @@ func supersededVersion(t *testing.T, s *stage) {
 	pod.stays(`Ready restarts=1 cpu`, moment)
 	assert.Equal(t, "v2", s.content(pod.Pod))
 	assert.Equal(t, "v3", s.content(pod.await(`Ready restarts=2`).Pod))
+}
+
+// The pod has no gate and is never ready, so nothing but the generation could tell of a sync.
+func raisedToleration(t *testing.T, s *stage) {
+	const unready = `^Running restarts=0 cpu`
+	pod := s.start("", s.image("v1", fake.Image{NeverReady: true}), `readinessProbe: {tcpSocket: {port: 1}}`).await(unready).awaitSync()
+	container := pod.app().ContainerID
+	defaults, err := json.Marshal(pod.Spec.Tolerations)
+	require.NoError(t, err)
+	for range 3 {
+		next := pod.Generation + 1
+		pod.patch(fmt.Sprintf(`spec: {tolerations: [%s, {key: podupdate.io/question, operator: Exists, effect: NoExecute, tolerationSeconds: %d}]}`,
+			bytes.Trim(defaults, "[]"), next))
+		require.Equal(t, next, pod.Generation)
+		asked := s.Now()
+		pod.awaitSync()
+		assert.Less(t, s.Since(asked), 3*slow, "the answer is not to wait for the periodic sync")
+	}
+	assert.Equal(t, container, pod.stays(unready, moment).app().ContainerID)
+	assert.Equal(t, "v1", s.content(pod.Pod))
 }
 
 func slowPull(t *testing.T, s *stage) {
