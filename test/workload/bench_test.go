@@ -41,11 +41,21 @@ import (
 
 // BenchmarkFivePods rolls an image through five pods on a real node, in place and by RollingUpdate.
 func BenchmarkFivePods(b *testing.B) {
+	// This gives clients as long to leave as the roller's default grace period does.
+	const preStop = `spec: {template: {spec: {containers: [{name: app, lifecycle: {preStop: {sleep: {seconds: 1}}}}]}}}`
 	c := cluster.Connect(b)
 	operator.Start(b, c, operator.Build(b, source), install(b, c))
-	for _, inPlace := range []bool{true, false} {
-		b.Run(fmt.Sprint("inPlace=", inPlace), func(b *testing.B) {
-			s := newSet(b, c, "StatefulSet", 5, inPlace)
+	for _, way := range []struct {
+		name    string
+		inPlace bool
+		patches []string
+	}{
+		{name: "in place", inPlace: true},
+		{name: "RollingUpdate with preStop", patches: []string{preStop}},
+		{name: "RollingUpdate"},
+	} {
+		b.Run(way.name, func(b *testing.B) {
+			s := newSet(b, c, "StatefulSet", 5, way.inPlace, way.patches...)
 			s.settle()
 			b.ResetTimer()
 			for i := range b.N {
