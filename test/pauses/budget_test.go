@@ -122,7 +122,7 @@ func BenchmarkEvictionRace(b *testing.B) {
 		if p.evictB(metav1.DryRunAll) {
 			open++
 		}
-		p.reconcile(p.refresh()[0], "v1")
+		p.Eventually("the gate to open", func() bool { return p.reconcile(p.refresh()[0], "v1").Phase == inplace.Done })
 		p.WaitForPod(b, p.a, "Ready", rig.IsReady)
 		p.awaitRoom()
 	}

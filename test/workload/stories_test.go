@@ -219,11 +219,13 @@ func halfOfThree(s *side) {
 }
 
 func deadNode(s *side) {
+	pods := s.pods()
+	dead := pods[slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName == s.nodes[0].NodeName() })].Name
 	s.nodes[0].stop()
 	s.awaitDown(1)
 	// The pod is to be down beforehand. The twin's controller shares its cache with that of the
 	// EndpointSlices, and so knows by now. The roller has its own.
-	s.stalls("PodUnavailable", "")
+	s.stalls("PodUnavailable", dead)
 	if !s.inPlace {
 		s.patch("{updateStrategy: {rollingUpdate: {maxUnavailable: 25%}}}")
 	}
@@ -239,7 +241,8 @@ func deadNode(s *side) {
 		now, _ := s.observer.serving()
 		return len(updated) == 11 && now == 11
 	})
-	s.stalls("Restarting", "")
+	// No kubelet acknowledges that the gate has closed.
+	s.stalls("Draining", dead)
 	assert.False(s.t, s.told(corev1.EventTypeNormal, "RolledOut", ""))
 }
 
