@@ -50,6 +50,16 @@ func TestEmergenciesOnARealNode(t *testing.T) {
 		"no room left for annotations":                       fullAnnotations,
 		"a mistyped tag keeps its reason":                    mistypedTag,
 		"a request above the limit of a LimitRange":          aboveTheDefaultLimit,
+
+		"a plain change asks no question":                    asksNothing(true),
+		"nor does one with no gate":                          asksNothing(false),
+		"a new image for a pod that was just created":        justCreated,
+		"a new image for a Pending pod whose process runs":   pendingInAHook,
+		"a rollback with no gate and a long grace period":    supersededUnderALongGrace("v1"),
+		"a third image with no gate and a long grace period": supersededUnderALongGrace("v3"),
+		"a new name beside a container that is never ready":  renamedBesideAnUnreadyOne,
+		"a restarting resize is deferred, and then has room": deferredAndThenRoom,
+		"an admission policy refuses the toleration":         tolerationRefused,
 	}
 	allAtOnce(t, cases, func(t *testing.T, run func(*emergency)) { run(newEmergency(t)) })
 }

@@ -143,6 +143,11 @@ func (p *Pod) judgeDone(pod *corev1.Pod) {
 	clear(p.writes.restarted)
 }
 
+// DoneAfter returns how long a container's process had run when the present target was first called Done.
+func (p *Pod) DoneAfter(container int) time.Duration {
+	return p.lastDone.Sub(p.life(p.held[nameOf(container)]).began)
+}
+
 // whyNotDown says why a container may not be down at Done. It may if the update did not restart
 // it and it died of other causes, or if it had the target and status does not show its death yet.
 func (p *Pod) whyNotDown(i int, pod *corev1.Pod) string {

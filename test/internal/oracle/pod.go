@@ -175,7 +175,7 @@ func (p *Pod) pass() {
 		updater := inplace.NewUpdater(p.writes.as(who, pod, stale), p.world.Options)
 		result, err := p.Reconcile(p.world.Ctx, updater, pod, p.target)
 		if err != nil {
-			p.world.count("errors from Reconcile")
+			p.world.count(Errors)
 			p.log.update(who, "error: "+err.Error())
 		} else {
 			p.log.update(who, result.String())

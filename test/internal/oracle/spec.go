@@ -3,10 +3,10 @@
 package oracle
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -22,6 +22,14 @@ type Traits struct {
 	Gated bool
 	// StopSeconds is how long a container takes to stop. It must be less than the grace period.
 	StopSeconds int
+	// GraceSeconds is the termination grace period, which is 15 by default.
+	GraceSeconds int64
+	// HookSeconds is the length of a postStart hook, during which the kubelet does nothing else for the pod.
+	HookSeconds int
+	// LastNeverReady gives the last container a readiness probe that never passes.
+	LastNeverReady bool
+	// ReservesMemory makes each memory request as high as its limit.
+	ReservesMemory bool
 	// Probed gives containers a readiness probe, which passes WarmupSeconds after they start.
 	Probed        bool
 	WarmupSeconds int
@@ -66,7 +74,7 @@ func (s Spec) String() string {
 
 func nameOf(container int) string { return string(rune('a' + container)) }
 
-const gracePeriod = 15 * time.Second
+const defaultGraceSeconds = 15
 
 // script is every container's command. It uses the shell's builtins where it can, since a long
 // run starts thousands of containers. The pipe is opened for reading too, so that it never blocks.
@@ -85,12 +93,16 @@ func (t Traits) template(spec Spec, journal string) *corev1.PodTemplateSpec {
 	template := &corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"config": spec.Label}},
 		Spec: corev1.PodSpec{
-			TerminationGracePeriodSeconds: ptr.To(int64(gracePeriod.Seconds())), AutomountServiceAccountToken: ptr.To(false),
+			TerminationGracePeriodSeconds: ptr.To(cmp.Or(t.GraceSeconds, defaultGraceSeconds)), AutomountServiceAccountToken: ptr.To(false),
 			Volumes: []corev1.Volume{{Name: "journal", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: journal}}}},
 		},
 	}
 	for i, c := range spec.Containers {
 		template.Spec.Containers = append(template.Spec.Containers, t.container(i, c))
+	}
+	if t.LastNeverReady {
+		const closedPort = 1
+		template.Spec.Containers[len(spec.Containers)-1].ReadinessProbe = probeOf(closedPort)
 	}
 	first := &template.Spec.Containers[0]
 	first.Env = append(first.Env, corev1.EnvVar{Name: "LABEL", ValueFrom: &corev1.EnvVarSource{
@@ -114,13 +126,19 @@ func (t Traits) container(i int, want Container) corev1.Container {
 	port := 0
 	if t.Probed {
 		port = 8000 + i
-		c.ReadinessProbe = &corev1.Probe{PeriodSeconds: 1, ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt(port)}}}
+		c.ReadinessProbe = probeOf(port)
 	}
 	if t.ProbeSeconds > 0 {
 		c.StartupProbe = &corev1.Probe{
 			PeriodSeconds: int32(t.ProbeSeconds), TimeoutSeconds: 10, FailureThreshold: 100,
 			ProbeHandler: corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{"test", "-e", "/started"}}},
 		}
+	}
+	if t.HookSeconds > 0 {
+		c.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"sleep", fmt.Sprint(t.HookSeconds)}}}}
+	}
+	if t.ReservesMemory {
+		c.Resources.Requests["memory"] = c.Resources.Limits["memory"]
 	}
 	if t.AlwaysPull {
 		c.ImagePullPolicy = corev1.PullAlways
@@ -133,6 +151,10 @@ func (t Traits) container(i int, want Container) corev1.Container {
 		{Name: "PORT", Value: fmt.Sprint(port)}, {Name: "WARMUP", Value: fmt.Sprint(t.WarmupSeconds)}, {Name: "START", Value: fmt.Sprint(t.StartSeconds)},
 	}
 	return c
+}
+
+func probeOf(port int) *corev1.Probe {
+	return &corev1.Probe{PeriodSeconds: 1, ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt(port)}}}
 }
 
 // restartsBetween reports whether the resize policy restarts a container for this change.

@@ -40,6 +40,9 @@ const (
 // Judged is the count of the Dones that were judged: at most one for each target.
 const Judged = "Dones judged"
 
+// Errors is the count of the passes that ended in an error.
+const Errors = "errors from Reconcile"
+
 // A World is a namespace on the real node, and the counts of what its pods went through.
 type World struct {
 	*rig.Rig
