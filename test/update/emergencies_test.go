@@ -40,7 +40,8 @@ func TestEmergenciesOnARealNode(t *testing.T) {
 		"a restarting resize and back during a slow stop":    resizedAndBack,
 		"a restarting raise of a container that is killed":   raisedPastTheGracePeriod,
 		"an image goes back during a slow stop, a label not": imageBackAndLabelOn,
-		"a third template goes back to the second":           backToTheSecond,
+		"a third template goes back to the second":           backToTheSecond("0", 1),
+		"and so does one with another label":                 backToTheSecond("1", 3),
 		"a container killed just before the write":           killedBeforeTheWrite(func(p *oracle.Pod) bool { return p.Crash(0) }),
 		"a sandbox killed just before the write":             killedBeforeTheWrite((*oracle.Pod).KillSandbox),
 		"a rollback during a slow pull":                      rollbackWhilePulling,
@@ -185,18 +186,22 @@ func imageBackAndLabelOn(e *emergency) {
 	e.serves(p, "v1")
 }
 
-// All three writes fall into one slow stop, after which the kubelet starts the second template.
-func backToTheSecond(e *emergency) {
-	p := e.start(oracle.Traits{Gated: true, StopSeconds: slow})
-	third := e.spec("v3")
-	third.Label = "1"
-	p.Aim(e.spec("v2"))
-	e.awaitStop(p)
-	p.Aim(third)
-	p.Run(2*time.Second, nil)
-	p.Aim(e.spec("v2"))
-	e.serves(p, "v2")
-	require.EqualValues(e.t, 1, p.Latest.Status.ContainerStatuses[0].RestartCount)
+// All three templates come during one slow stop, after which the kubelet starts the second. The last write goes
+// out after the settle period, in time to leave it at that. If it changes a label that the container reads, it
+// waits for the kubelet to see the third template, which is then started too.
+func backToTheSecond(thirdLabel string, restarts int32) func(*emergency) {
+	return func(e *emergency) {
+		p := e.start(oracle.Traits{Gated: true, StopSeconds: slow})
+		third := e.spec("v3")
+		third.Label = thirdLabel
+		p.Aim(e.spec("v2"))
+		e.awaitStop(p)
+		p.Aim(third)
+		p.Run(2*time.Second, nil)
+		p.Aim(e.spec("v2"))
+		e.serves(p, "v2")
+		require.Equal(e.t, restarts, p.Latest.Status.ContainerStatuses[0].RestartCount)
+	}
 }
 
 // With no gate the first pass writes the image, so the kill comes right before it.
