@@ -101,19 +101,25 @@ func supersededUnderALongGrace(last string) func(*emergency) {
 	}
 }
 
-// The unready container silences the gate's echo, and status shows the same content before and after.
-func renamedBesideAnUnreadyOne(e *emergency) {
-	e.needsGeneration()
+// startWithNoEcho starts a gated pod whose second container is never ready. The kubelet then says nothing of the gate.
+func (e *emergency) startWithNoEcho() *oracle.Pod {
 	spec := e.spec("v1")
 	spec.Containers = slices.Repeat(spec.Containers, 2)
 	p := e.Create(e.t, "pod", oracle.Traits{Gated: true, GraceSeconds: longGrace, LastNeverReady: true}, spec)
 	e.await(p, "the first container to be ready", func() bool {
 		return gateIsOpen(p) && p.Latest.Status.Phase == corev1.PodRunning && p.Latest.Status.ContainerStatuses[0].Ready
 	})
+	return p
+}
+
+// Status shows the same content before and after.
+func renamedBesideAnUnreadyOne(e *emergency) {
+	e.needsGeneration()
+	p := e.startWithNoEcho()
 	old, _ := p.Serving(0)
 
 	began := time.Now()
-	p.Aim(spec.With(0, func(c *oracle.Container) { c.Image = e.Registry.Tag("alias", "v1") }))
+	p.Aim(p.Spec.With(0, func(c *oracle.Container) { c.Image = e.Registry.Tag("alias", "v1") }))
 	e.awaitStop(p)
 	e.isPrompt("the drain", time.Since(began))
 	e.ends(p, inplace.Done, "")
@@ -149,16 +155,24 @@ func deferredAndThenRoom(e *emergency) {
 	e.isPrompt("from the start to Done", p.DoneAfter(0))
 }
 
-// With no gate either, only the timer is left. A short grace period keeps that near its least.
+// Nothing can acknowledge the drain, so it lasts for the settle period.
 func tolerationRefused(e *emergency) {
+	const settlePeriod = 5 * time.Second
 	e.needsGeneration()
 	e.refuseQuestions()
 	refusals := &refusalCounter{AdapterWithPatch: e.Adapter}
 	e.Adapter = refusals
-	p := e.start(oracle.Traits{GraceSeconds: 2})
-	p.Aim(e.named(e.Registry.Tag("alias", "v1")))
-	e.serves(p, "v1")
-	e.t.Logf("from the start to Done: %.1f s", p.DoneAfter(0).Seconds())
+	p := e.startWithNoEcho()
+
+	began := time.Now()
+	p.Aim(p.Spec.With(0, func(c *oracle.Container) { c.Image = e.Registry.Name("v2") }))
+	e.awaitStop(p)
+	drain := time.Since(began)
+	require.GreaterOrEqual(e.t, drain, settlePeriod)
+	e.isPrompt("the drain beyond the settle period", drain-settlePeriod)
+	e.ends(p, inplace.Done, "")
+	e.isPrompt("from the start to Done", p.DoneAfter(0))
+	p.Run(3*time.Second, nil)
 	require.EqualValues(e.t, 1, p.Latest.Status.ContainerStatuses[0].RestartCount)
 	require.Equal(e.t, 1, refusals.count, "questions that the policy refused")
 	require.Zero(e.t, e.Count(oracle.Errors))
