@@ -72,7 +72,7 @@ func TestObservedGenerationIsZeroWhereNoRawReplyCanBeHad(t *testing.T) {
 		want int64
 	}{
 		"a wrapper":                 {wrapper{ours}, 7},
-		"a reader that is a cache":  {podadapter.NewRuntimeWithReader(server.Client, clientfake.NewClientBuilder().Build()), 7},
+		"a reader of its own":       {podadapter.NewRuntimeWithReader(clientfake.NewClientBuilder().Build(), server.Client), 7},
 		"a foreign adapter":         {foreignAdapter{ours}, 0},
 		"client-go's fake":          {podadapter.NewTyped(clientsetfake.NewSimpleClientset(pod).CoreV1()), 0},
 		"controller-runtime's fake": {podadapter.NewRuntime(clientfake.NewClientBuilder().WithObjects(pod.DeepCopy()).Build()), 0},
