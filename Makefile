@@ -53,6 +53,7 @@ test-versions: test-apiservers test-vm
 
 simulate:
 	go test ./internal/simulation -v -timeout=0 -sequences=$(or $(SEQUENCES),2000)
+	go test ./internal/simulation -v -timeout=0 -run=Converges -seed=1000000000 -sequences=$(or $(SEQUENCES),500)
 	go test ./inplace/workload -v -timeout=0 -run=SimulatedRollouts -rollouts=$(or $(ROLLOUTS),1000)
 
 search:

@@ -94,7 +94,8 @@ start_apiserver() {
 start_controllers() {
   local common=(--kubeconfig "$KUBECONFIG" --secure-port 0 --leader-elect=false "$gates")
   wait_for kubectl get --raw /readyz
-  start controller-manager kube-controller-manager "${common[@]}" --use-service-account-credentials \
+  # The ttl controller would undo a test's annotation of how long the kubelet may cache settings.
+  start controller-manager kube-controller-manager "${common[@]}" --use-service-account-credentials --controllers '*,-ttl' \
     --root-ca-file "$CLUSTER_DIR/certs/apiserver.crt" --service-account-private-key-file "$CLUSTER_DIR/sa.key"
   start scheduler kube-scheduler "${common[@]}"
 }

@@ -67,7 +67,7 @@ func TestEveryFieldOfTheProgressRecordIsPinned(t *testing.T) {
 	raise := &record.Raise{From: "64Mi", ContainerID: "c2", PodIP: "10.0.0.1", Asked: &at}
 	container := record.Container{
 		Planned: 2, Updated: true, Image: "app:1", RestartOwed: true,
-		Env:    &record.Env{ContainerID: "c1", Values: "AAAAAAAA", Restarted: true},
+		Env:    &record.Env{ContainerID: "c1", Values: "AAAAAAAA", Restarted: true, Settings: true},
 		Resize: &record.Resize{From: "AAAAAAAA", Restarts: true, Superseded: true},
 		Restart: &record.Restart{
 			ContainerID: "c1", ImageID: "i1", Count: 1, Writes: 2, Before: "app:2", Applied: "app:2", By: record.Agent, Overtaken: true, PullFailure: "no",

@@ -33,11 +33,14 @@ func (t *Target) internal() *target.Target {
 
 func (o TargetOptions) internal() target.Options {
 	return target.Options{
-		Policy: target.Policy(o.Policy), IgnoreResources: o.IgnoreResources, RecreateOnInitImage: o.RecreateOnInitImage,
+		Policy: target.Policy(o.Policy), IgnoreResources: o.IgnoreResources, Accept: target.Accept(o.Accept),
+		Keys: target.Keys{
+			KeyClasses: kuberules.KeyClasses{Live: o.Keys.Live, Restart: o.Keys.Restart, Recreate: o.Keys.Recreate}, Unlisted: kuberules.KeyClass(o.Keys.Unlisted),
+		},
 		StuckResize: target.StuckResize{
 			Infeasible: target.Remedy(o.StuckResize.Infeasible), Deferred: target.Remedy(o.StuckResize.Deferred), Failing: target.Remedy(o.StuckResize.Failing),
 		},
-		IgnoreInitResources: o.IgnoreInitResources, RecreateKeys: o.RecreateKeys, StaleEnv: target.StaleEnv(o.StaleEnv),
+		IgnoreInitResources: o.IgnoreInitResources, StaleEnv: target.StaleEnv(o.StaleEnv),
 		Labels: o.Labels, Restart: target.Restart(o.Restart), Priorities: o.Priorities, PrePull: o.PrePull,
 		Gate: o.Gate, GracePeriod: o.GracePeriod, Deadline: o.Deadline, ResizeDeadline: o.ResizeDeadline, SettlePeriod: o.SettlePeriod,
 		Pauses: internalPoints(o.Pauses), PauseDeadline: o.PauseDeadline,

@@ -135,6 +135,7 @@ func TestTheStageNeedsNoClusterAndIgnoresALaterCrash(t *testing.T) {
 
 func TestAStepSaysWhatItsOwnWriteRestartsAndChanges(t *testing.T) {
 	r := running(t, b(restartsForCPU), b(cpu("100m")))
+	r.options.Accept.InitNotRun = true
 	r.aim(labels("tier: x"), a(cpu("200m")), b(cpu("200m")), side(`image: "hub/side:2"`), initial(`image: "hub/init:2"`))
 	var writes [][]string
 	for range 40 {

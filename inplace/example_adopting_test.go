@@ -24,7 +24,7 @@ func ExampleNextStep_planThenCommit() {
 
 	pass := func(pod *corev1.Pod, desired *corev1.PodTemplateSpec) (inplace.Step, error) {
 		// Plan, with no I/O. The pod's revision hash vouches for the fields that cannot change.
-		target, err := inplace.NewTarget(desired, inplace.TargetOptions{RecreateKeys: []string{"kubeblocks.io/restart"}})
+		target, err := inplace.NewTarget(desired, inplace.TargetOptions{Keys: inplace.Keys{Recreate: []string{"kubeblocks.io/restart"}}})
 		if err != nil {
 			return inplace.Step{}, err
 		}

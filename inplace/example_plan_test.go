@@ -21,18 +21,16 @@ func planChange(from, to *corev1.PodTemplateSpec, cluster inplace.Cluster) inpla
 	return plan
 }
 
-// A chart changes a checksum to have its pods replaced. In place, that has no effect.
-func ExampleNote() {
+// A chart changes a checksum so that its containers read their ConfigMaps and Secrets anew.
+func ExampleKeys() {
 	next := databaseTemplate("db:1", "1")
 	next.Annotations = map[string]string{"checksum/config": "2"}
 
-	for _, note := range planChange(databaseTemplate("db:1", "1"), next, inplace.Cluster{}).Notes {
-		if note.Code == inplace.NoteNothingRestarts {
-			fmt.Println(note.String())
-		}
-	}
+	fmt.Println(planChange(databaseTemplate("db:1", "1"), next, inplace.Cluster{}))
 	// Output:
-	// metadata.annotations[checksum/config]: nothing restarts for this key, and it counts only when a pod is created (NothingRestarts)
+	// InPlace, restarting db
+	//   metadata.annotations[checksum/config]: added (Live, MetadataChanged)
+	//   spec.containers[db]: reads its configuration anew, as checksum/config asks (Restart, SettingsChanged)
 }
 
 // From 1.36, a plain init container is resized in place only on a node that declares that it can.

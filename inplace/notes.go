@@ -3,12 +3,11 @@ package inplace
 import (
 	"fmt"
 
-	"github.com/podupdate/podupdate/internal/kuberules"
 	"github.com/podupdate/podupdate/internal/reason"
 )
 
-// A Note tells of a way in which a pod that is updated in place differs from a new one, or of a
-// cost that the changes do not show. It has no bearing on the verdict.
+// A Note tells of a cost that the changes do not show, of something that only the scheduler reads, or
+// of a difference from a new pod that [TargetOptions.Accept] allows. It has no bearing on the verdict.
 type Note struct {
 	// Path names the field that the note is about, such as "spec.volumes[shm]".
 	Path string `json:"path"`
@@ -26,9 +25,6 @@ func (n Note) String() string { return fmt.Sprintf("%s: %s (%s)", n.Path, n.Mess
 type NoteCode string
 
 const (
-	// NoteNothingRestarts means that one of the [CreationKeys] changes, which has no effect on a
-	// pod that runs.
-	NoteNothingRestarts NoteCode = NoteCode(reason.NothingRestarts)
 	// NoteSelectorKeepsValue means that a scheduling rule keeps the value that a label had when
 	// the pod was created.
 	NoteSelectorKeepsValue NoteCode = NoteCode(reason.SelectorKeepsValue)
@@ -47,9 +43,3 @@ const (
 	// after its restart.
 	NoteImageVolumePulledAgain NoteCode = NoteCode(reason.ImageVolumePulledAgain)
 )
-
-// CreationKeys returns patterns for the well-known labels and annotations that count only when a
-// pod is created: checksums that are meant to roll a workload, and the settings of injectors,
-// network plugins and runtimes. Exactly these get [NoteNothingRestarts]. To have a new pod
-// instead, add them to [TargetOptions.RecreateKeys]. Later releases may add patterns.
-func CreationKeys() []string { return kuberules.CreationKeys() }

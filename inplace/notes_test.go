@@ -27,8 +27,6 @@ func TestNotesSayWhatStaysAsItWas(t *testing.T) {
 	prePulled.PrePull = true
 	for _, c := range []planCase{
 		{name: "a plain label", to: relabel},
-		{name: "checksum and injector", to: list(annotate("checksum/config: a"), labels(`sidecar.istio.io/inject: "true"`)),
-			want: list("metadata.annotations[checksum/config] NothingRestarts", "metadata.labels[sidecar.istio.io/inject] NothingRestarts")},
 		{name: "revision labels", to: list(labels("pod-template-hash: a, controller-revision-hash: a"))},
 		{name: "preference", to: relabel, want: keepsApp,
 			from: list(spec("affinity: {podAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1, podAffinityTerm: " + matchesApp + "}]}}"))},
@@ -55,6 +53,7 @@ func TestNotesSayWhatStaysAsItWas(t *testing.T) {
 			r := running(t, c.from...)
 			from := r.target
 			r.options = c.options
+			r.options.Accept = inplace.Accept{InitNotRun: true, VolumeSize: true}
 			compared, err := inplace.Compare(from, r.aim(c.to...).target, clusterOf(t, "1.34"))
 			require.NoError(t, err)
 			for _, plan := range []inplace.Plan{compared, r.plan()} {
@@ -67,18 +66,17 @@ func TestNotesSayWhatStaysAsItWas(t *testing.T) {
 
 func TestNotesShowOnlyWhereThereAreSome(t *testing.T) {
 	compare := func(patches ...string) (text, inJSON string) {
-		plan, err := inplace.Compare(newTarget(t, inplace.TargetOptions{}), newTarget(t, inplace.TargetOptions{}, patches...), clusterOf(t, "1.34"))
+		options := inplace.TargetOptions{Accept: inplace.Accept{InitNotRun: true}}
+		plan, err := inplace.Compare(newTarget(t, options), newTarget(t, options, patches...), clusterOf(t, "1.34"))
 		require.NoError(t, err)
 		data, err := json.Marshal(plan)
 		require.NoError(t, err)
 		return plan.String(), string(data)
 	}
-	text, inJSON := compare(annotate("checksum/config: a"))
-	require.Equal(t, `InPlace, with no restart
-  metadata.annotations[checksum/config]: added (Live, MetadataChanged)
-  note: metadata.annotations[checksum/config]: nothing restarts for this key, and it counts only when a pod is created (NothingRestarts)`, text)
-	require.Contains(t, inJSON, `"notes":[{"path":"metadata.annotations[checksum/config]","code":"NothingRestarts"`)
+	text, inJSON := compare(a(image("2")), initial(image("2")))
+	require.Contains(t, text, "\n  note: spec.initContainers[init]: does not run again, so a starts on the new image with what the old one prepared (InitDoesNotRun)")
+	require.Contains(t, inJSON, `"notes":[{"path":"spec.initContainers[init]","code":"InitDoesNotRun"`)
 
-	text, inJSON = compare(annotate("checksum/config: a"), a("args: [x]"))
+	text, inJSON = compare(a(image("2")), initial(image("2")), a("args: [x]"))
 	require.NotContains(t, text+inJSON, "note", "a new pod takes everything up")
 }

@@ -72,6 +72,33 @@ type Restart struct {
 	Containers []string
 }
 
+// Keys says what a change of the template's labels and annotations asks for. Each list has patterns, in
+// which a star stands for any text, as in "example.com/*". A key in several lists gets the costliest.
+//
+// The lists win over the library's own table, by which checksums ask for a restart, and the keys of
+// injectors, network plugins and runtimes for a new pod. Later releases may add to that table. The
+// annotation of kubectl rollout restart, and those that the server will not change, always need a new pod.
+type Keys struct {
+	// Live keys are written, and nothing restarts.
+	Live []string
+	// Restart keys stand for settings: the ConfigMaps and Secrets that a container reads when it starts.
+	// The template's containers and sidecars restart in place, on the content that they run.
+	Restart []string
+	// Recreate keys need a new pod.
+	Recreate []string
+	// Unlisted is EffectLive, EffectRestart or EffectRecreate, for an annotation that is in no list and not
+	// in the table. The default is EffectLive. Such a label is always live.
+	Unlisted Effect
+}
+
+// Accept lists ways in which an updated pod may differ from a new one. The plan then has a [Note].
+type Accept struct {
+	// InitNotRun accepts that plain init containers do not run again, for a new image or for new settings.
+	InitNotRun bool
+	// VolumeSize accepts that a memory-backed emptyDir keeps the size that it took from the memory limit.
+	VolumeSize bool
+}
+
 // TargetOptions holds what varies by workload. The zero value is the safe choice.
 type TargetOptions struct {
 	// Policy is InPlaceIfPossible by default.
@@ -81,17 +108,15 @@ type TargetOptions struct {
 	// IgnoreInitResources does that for plain init containers only, which have run already. It
 	// lets a container be resized although an init container shares its resources.
 	IgnoreInitResources bool
-	// RecreateOnInitImage asks for recreation when a plain init container's image changes.
-	// Otherwise the image is written, and takes effect only if the container runs again.
-	RecreateOnInitImage bool
 	// RecreateOnExtraResources asks for recreation when a pod that is compared with the template
 	// itself, as under [Target.Enforced], has a request or limit that the template lacks. Otherwise
 	// the plan lists it as ignored. A LimitRange's defaults do not count, but a webhook's do: leave
 	// this off where one adds any, or each new pod is recreated in turn.
 	RecreateOnExtraResources bool
-	// RecreateKeys lists label and annotation keys whose change asks for recreation. A star stands
-	// for any text, as in "checksum/*". See also [CreationKeys].
-	RecreateKeys []string
+	// Keys adds to the table of what a change of a label or an annotation asks for.
+	Keys Keys
+	// Accept allows differences from a new pod that would otherwise ask for one.
+	Accept Accept
 	// StaleEnv is StaleEnvRecreate by default.
 	StaleEnv StaleEnv
 	// StaleEnvRules makes exceptions to StaleEnv. The first rule that matches counts.
@@ -100,8 +125,8 @@ type TargetOptions struct {
 	StuckResize StuckResize
 
 	// Labels, such as a revision hash, are written along with the update and never removed.
-	// They win over the template's. They can be ahead of the containers, so only a [Result]
-	// says that a pod is done.
+	// They win over the template's, and Keys does not apply to them. They can be ahead of the
+	// containers, so only a [Result] says that a pod is done.
 	Labels map[string]string
 	// Restart asks for a restart with no change of content.
 	Restart Restart

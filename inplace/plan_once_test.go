@@ -91,18 +91,19 @@ func mountCases() []planCase {
 func creationCases() []planCase {
 	relabel, callers := list(labels("app: x")), inplace.TargetOptions{Labels: map[string]string{"app": "x"}}
 	bound := list("metadata.labels[app] Recreate AffinityLabel")
-	keys := func(patterns ...string) inplace.TargetOptions { return inplace.TargetOptions{RecreateKeys: patterns} }
-	const checksum, initCPU = "metadata.annotations[checksum/config] ", "spec.initContainers[init].resources.requests.cpu "
-	sum, shared := list(annotate("checksum/config: a")), list(a(cpu("200m")), initial(cpu("200m")))
+	keys := func(patterns ...string) inplace.TargetOptions {
+		return inplace.TargetOptions{Keys: inplace.Keys{Recreate: patterns}}
+	}
+	const listed, initCPU = "metadata.annotations[checked/config] ", "spec.initContainers[init].resources.requests.cpu "
+	key, shared := list(annotate("checked/config: a")), list(a(cpu("200m")), initial(cpu("200m")))
 	return []planCase{
 		{name: "required anti-affinity", from: list(requires("podAntiAffinity", matchesApp)), to: relabel, want: bound},
 		{name: "its label removed", from: list(requires("podAntiAffinity", matchesApp)), to: list(labels("app: null")), want: bound},
 		{name: "mismatchLabelKeys", from: list(requires("podAffinity", "{topologyKey: zone, labelSelector: {}, mismatchLabelKeys: [app]}")), to: relabel, want: bound},
 		{name: "another label", from: list(requires("podAntiAffinity", matchesApp)), to: list(labels("x: z")), want: list("metadata.labels[x] Live MetadataChanged")},
-		{name: "a pattern", to: sum, options: keys("checksum/*"), want: list(checksum + "Recreate RecreateKey")},
-		{name: "stars span slashes", to: sum, options: keys("*sum*fig"), want: list(checksum + "Recreate RecreateKey")},
-		{name: "patterns that do not fit", to: sum, options: keys("checksum", "sum/*", "*conf", "checksum/config*g", "checksum/[c]onfig"), want: list(checksum + "Live MetadataChanged")},
-		{name: "the creation keys", to: sum, options: keys(inplace.CreationKeys()...), want: list(checksum + "Recreate RecreateKey")},
+		{name: "a pattern", to: key, options: keys("checked/*"), want: list(listed + "Recreate RecreateKey")},
+		{name: "stars span slashes", to: key, options: keys("*eck*fig"), want: list(listed + "Recreate RecreateKey")},
+		{name: "patterns that do not fit", to: key, options: keys("checked", "ed/*", "*conf", "checked/config*g", "checked/[c]onfig"), want: list(listed + "Live MetadataChanged")},
 		{name: "shared resources", to: shared, want: list(pathA+".resources.requests.cpu Live ResourcesChanged", initCPU+"Recreate ResizeUnsupported")},
 		{name: "shared resources by option", to: shared, options: inplace.TargetOptions{IgnoreInitResources: true},
 			want: list(pathA+".resources.requests.cpu Live ResourcesChanged", initCPU+"Ignored ResourcesChanged")},

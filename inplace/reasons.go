@@ -10,7 +10,8 @@ type Reason string
 const (
 	// ReasonImageChanged: the container restarts on the new image.
 	ReasonImageChanged Reason = Reason(reason.ImageChanged)
-	// ReasonInitImageChanged: a plain init container takes its image only when it next runs.
+	// ReasonInitImageChanged: a plain init container takes its image only when it next runs. That
+	// needs a new pod, unless [Accept.InitNotRun] is set.
 	ReasonInitImageChanged Reason = Reason(reason.InitImageChanged)
 	// ReasonMetadataChanged: a label or an annotation is added, changed or removed.
 	ReasonMetadataChanged Reason = Reason(reason.MetadataChanged)
@@ -22,6 +23,8 @@ const (
 	ReasonResourcesChanged Reason = Reason(reason.ResourcesChanged)
 	// ReasonRestartRequested: [TargetOptions.Restart] names the container.
 	ReasonRestartRequested Reason = Reason(reason.RestartRequested)
+	// ReasonSettingsChanged: a key that asks for a restart changes, such as a checksum. See [Keys].
+	ReasonSettingsChanged Reason = Reason(reason.SettingsChanged)
 	// ReasonStaleEnv: an env var reads a value that changes. [StaleEnv] decides the effect,
 	// which by default is a new pod. As a stall, it is not known which value the container has.
 	ReasonStaleEnv Reason = Reason(reason.StaleEnv)
@@ -39,6 +42,10 @@ const (
 	ReasonRecreateKey Reason = Reason(reason.RecreateKey)
 	// ReasonAffinityLabel: required pod affinity or anti-affinity has copied the label's value.
 	ReasonAffinityLabel Reason = Reason(reason.AffinityLabel)
+	// ReasonSettingsReadOnce: settings change, and a part of the pod that no restart renews may have read them.
+	ReasonSettingsReadOnce Reason = Reason(reason.SettingsReadOnce)
+	// ReasonMemoryVolume: a memory-backed emptyDir would not follow the new memory limit.
+	ReasonMemoryVolume Reason = Reason(reason.MemoryVolume)
 	// ReasonContainerMissing: the pod lacks the template's container.
 	ReasonContainerMissing Reason = Reason(reason.ContainerMissing)
 	// ReasonRestartPolicy: the container's restart policy makes a restart unsafe.

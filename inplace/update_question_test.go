@@ -111,15 +111,14 @@ func TestACallerOfNextStepIsSparedTheTimerIfItSuppliesTheGeneration(t *testing.T
 }
 
 func TestATolerationThatDoesNotLandLeavesTheTimer(t *testing.T) {
-	for name, admit := range map[string]func(*corev1.Pod) error{
-		"refused": func(pod *corev1.Pod) error {
-			return apierrors.NewForbidden(corev1.Resource("pods"), pod.Name, errors.New("pod tolerations conflict with its namespace whitelist"))
-		},
-		"dropped": func(pod *corev1.Pod) error {
-			pod.Spec.Tolerations = slices.DeleteFunc(pod.Spec.Tolerations, isQuestion)
-			return nil
-		},
+	for name, refusal := range map[string]error{
+		"refused": apierrors.NewForbidden(corev1.Resource("pods"), "db", errors.New("pod tolerations conflict with its namespace whitelist")),
+		"dropped": nil,
 	} {
+		admit := func(pod *corev1.Pod) error {
+			pod.Spec.Tolerations = slices.DeleteFunc(pod.Spec.Tolerations, isQuestion)
+			return refusal
+		}
 		for shape, c := range map[string]struct {
 			gated bool
 			base  []string

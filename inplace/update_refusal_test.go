@@ -142,7 +142,9 @@ func TestAChangeThatTheServerDropsIsNeverDone(t *testing.T) {
 		"annotation": annotate("x: z"), "toleration": spec("tolerations: [{key: k}]"), "deadline": spec("activeDeadlineSeconds: 9000"),
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := running(t).aim(to)
+			r := running(t)
+			r.options.Accept.InitNotRun = true
+			r.aim(to)
 			allow := r.Admit(func(a fake.Admission) error {
 				a.Pod.Spec, a.Pod.Labels = a.Old.Spec, a.Old.Labels
 				delete(a.Pod.Annotations, "x")

@@ -67,6 +67,7 @@ func TestTheFixForAPodThatCannotStartWaitsForNothing(t *testing.T) {
 			t.Run(name+" behind "+blocker, func(t *testing.T) {
 				r := created(t, in(image("bad")), b(readsAppLabel))
 				r.options = options
+				r.options.Accept.InitNotRun = true
 				r.aim(in(image("2")), a(image("2")), labels("app: x")).finish()
 				require.Equal(t, "x", r.truth("b").Env["APP"])
 			})

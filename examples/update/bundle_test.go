@@ -76,9 +76,11 @@ func TestEachWorkloadOfABundleGetsAVerdict(t *testing.T) {
 		{"a new pod fails on request", oldChart, newChart, "--exit-code", "Deployment web InPlace, StatefulSet db Recreate, CronJob backup Added, CronJob report Removed", 3},
 		{"a checksum", oldChart, chart("1a2b", "3c4d"), "--exit-code", "Deployment web InPlace" + rest, 0},
 		{"a recreate key", oldChart, chart("1a2b", "3c4d"), "--recreate-keys a,checksum/* --recreate-keys b", "Deployment web Recreate" + rest, 0},
-		{"a well-known key", oldChart, chart("1a2b", "3c4d"), "--recreate-keys well-known", "Deployment web Recreate" + rest, 0},
-		{"an init image", oldChart, chart("migrate:1", "migrate:2"), "", "Deployment web InPlace" + rest, 0},
-		{"an init image that recreates", oldChart, chart("migrate:1", "migrate:2"), "--recreate-on-init-image", "Deployment web Recreate" + rest, 0},
+		{"an injector's key", oldChart, chart("checksum/config", "linkerd.io/inject"), "", "Deployment web Recreate" + rest, 0},
+		{"a live key", oldChart, chart("checksum/config", "linkerd.io/inject"), "--live-keys linkerd.io/*", "Deployment web InPlace" + rest, 0},
+		{"a restart key", oldChart, chart("checksum/config", "linkerd.io/inject"), "--restart-keys linkerd.io/*", "Deployment web InPlace" + rest, 0},
+		{"an init image", oldChart, chart("migrate:1", "migrate:2"), "", "Deployment web Recreate" + rest, 0},
+		{"an init image by option", oldChart, chart("migrate:1", "migrate:2"), "--accept-init-not-run", "Deployment web InPlace" + rest, 0},
 		{"a selector", oldChart, chart("app: web", "app: www"), "--exit-code", "Deployment web Refused" + rest, 2},
 		{"a misspelt kind", written(t, a+b), written(t, workload("deployment", "name: a")+b), "", "deployment a Refused, DaemonSet b UpToDate, Deployment a Removed", 2},
 		{"another order", written(t, a+b), written(t, b+a), "", "DaemonSet b UpToDate, Deployment a UpToDate", 0},
@@ -223,4 +225,13 @@ func TestAnInterruptEndsTheWaitForStandardInput(t *testing.T) {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
 	assert.Equal(t, cli.ExitOther, run(ctx, []string{"--from", "-", "--to", oldChart}, io.Discard, io.Discard))
+}
+
+func TestTheRollerRestartsForAnUnlistedAnnotation(t *testing.T) {
+	from, to := editedFile(t, oldChart, "checksum/config", "example.com/a"), editedFile(t, oldChart, "checksum/config", "example.com/b")
+	for flags, restarts := range map[string]bool{"": false, "--roller": true, "--roller --live-keys example.com/*": false} {
+		code, stdout, stderr := call(append(strings.Fields(flags), "--from", from, "--to", to)...)
+		require.Zero(t, code, stderr)
+		require.Equal(t, restarts, strings.Contains(stdout, "SettingsChanged"), "%s: %s", flags, stdout)
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"flag"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/podupdate/podupdate/examples/internal/cli"
@@ -85,18 +86,17 @@ func (f flags) needsNewPod(needed bool) error {
 	return nil
 }
 
-func (f *flags) addRecreateKeys(list string) error {
-	for _, key := range strings.Split(list, ",") {
-		switch key = strings.TrimSpace(key); key {
-		case "":
-			return errors.New("a key is empty")
-		case "well-known":
-			f.options.RecreateKeys = append(f.options.RecreateKeys, inplace.CreationKeys()...)
-		default:
-			f.options.RecreateKeys = append(f.options.RecreateKeys, key)
+// addTo returns a flag's function that adds patterns to a list.
+func addTo(patterns *[]string) func(string) error {
+	return func(list string) error {
+		for _, key := range strings.Split(list, ",") {
+			if key = strings.TrimSpace(key); key == "" {
+				return errors.New("a key is empty")
+			}
+			*patterns = append(*patterns, key)
 		}
+		return nil
 	}
-	return nil
 }
 
 func parseFlags(args []string, help io.Writer) (f flags, err error) {
@@ -108,13 +108,19 @@ func parseFlags(args []string, help io.Writer) (f flags, err error) {
 	set.StringVar(&f.output, "o", "text", "the plan's `format`: text or json")
 	set.BoolVar(&f.options.PrePull, "pre-pull", false, "keep the pod serving until its node has the new images")
 	set.BoolVar(&f.exitCode, "exit-code", false, "exit with 3 if a plan needs a new pod")
-	set.BoolVar(&f.options.RecreateOnInitImage, "recreate-on-init-image", false, "a new image for a plain init container needs a new pod")
-	set.Func("recreate-keys", "label and annotation `keys`, with commas between, whose change needs a new pod;\n"+
-		"* stands for any text, and well-known for checksums and the settings of injectors", f.addRecreateKeys)
+	roller := set.Bool("roller", false, "plan as the roller for StatefulSets and DaemonSets does: an unlisted annotation restarts the containers")
+	set.Func("recreate-keys", "label and annotation `keys`, with commas between, whose change needs a new pod; * stands for any text", addTo(&f.options.Keys.Recreate))
+	set.Func("restart-keys", "the same for `keys` whose change restarts the containers in place", addTo(&f.options.Keys.Restart))
+	set.Func("live-keys", "the same for `keys` that are only written", addTo(&f.options.Keys.Live))
+	set.BoolVar(&f.options.Accept.InitNotRun, "accept-init-not-run", false, "plain init containers need not run again, for a new image or new settings")
+	set.BoolVar(&f.options.Accept.VolumeSize, "accept-volume-size", false, "a memory-backed emptyDir may keep its size when the memory limit changes")
 	staleEnv := set.String("stale-env", "recreate", "what to do when an env var reads a changed value: recreate, restart or ignore")
 	given, err := cli.Parse(set, args, usage, help)
 	if err != nil {
 		return f, err
+	}
+	if *roller {
+		f.options.Keys.Unlisted = inplace.EffectRestart
 	}
 	f.options.StaleEnv = map[string]inplace.StaleEnv{
 		"recreate": inplace.StaleEnvRecreate, "restart": inplace.StaleEnvRestart, "ignore": inplace.StaleEnvIgnore,
@@ -129,6 +135,8 @@ func parseFlags(args []string, help io.Writer) (f flags, err error) {
 		return f, cli.BadInput("-o is %q; it must be text or json", f.output)
 	case f.options.StaleEnv == "":
 		return f, cli.BadInput("--stale-env is %q; it must be recreate, restart or ignore", *staleEnv)
+	case slices.Contains(f.options.Keys.Recreate, "well-known"):
+		return f, cli.BadInput("--recreate-keys well-known names no key: the well-known ones have their class by default")
 	case given["pod"] && f.Pod == "":
 		return f, cli.BadInput("--pod is empty")
 	case !given["pod"] && (given["n"] || given["namespace"] || given["kubeconfig"]):

@@ -68,7 +68,9 @@ func (o *Options) cluster() (cluster inplace.Cluster) {
 // targetOptions keeps Kruise's choices wherever there is an option for them.
 func (o *Options) targetOptions(w Workload) inplace.TargetOptions {
 	options := inplace.TargetOptions{
-		GracePeriod: w.GracePeriod, StaleEnv: o.StaleEnv, Witness: Witness, RecreateOnInitImage: true,
+		GracePeriod: w.GracePeriod, StaleEnv: o.StaleEnv, Witness: Witness,
+		// Kruise writes any label or annotation with no restart, and resizes whatever the volumes are.
+		Keys: inplace.Keys{Live: []string{"*"}}, Accept: inplace.Accept{VolumeSize: true},
 		// Kruise never deletes a pod once it has the new revision's label.
 		StuckResize: inplace.StuckResize{Infeasible: inplace.RemedyStall},
 	}

@@ -17,13 +17,16 @@ import (
 )
 
 // Options returns those that keep KubeBlocks' verdicts: a size that does not fit the node stalls, an
-// env var may keep an old value, and a request or limit that is dropped needs a new pod. Add your
-// SameImage. Leave Policy alone, and see [Decision.NeedsPolicy].
+// env var may keep an old value, no label or annotation restarts anything, an init container's image is
+// written, and a request or limit that is dropped needs a new pod. Add your SameImage. Leave Policy
+// alone, and see [Decision.NeedsPolicy].
 func Options() inplace.TargetOptions {
 	return inplace.TargetOptions{
 		StuckResize:              inplace.StuckResize{Infeasible: inplace.RemedyStall},
 		StaleEnv:                 inplace.StaleEnvIgnore,
 		RecreateOnExtraResources: true,
+		Keys:                     inplace.Keys{Live: []string{"*"}},
+		Accept:                   inplace.Accept{InitNotRun: true, VolumeSize: true},
 		// The revision hash covers these.
 		IgnoreInitResources: true,
 	}

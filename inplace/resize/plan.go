@@ -56,7 +56,9 @@ func decide(pod *corev1.Pod, request Request, cluster kuberules.Cluster, now tim
 		return d, nil
 	}
 	earlier := inferRecord(pod)
-	if d.work, err = plan.ForSizes(pod, wanted, target.Options{StaleEnv: target.StaleEnvIgnore}, earlier, cluster); err != nil {
+	// The caller asks for this pod's size, and there is no template whose new pod it could differ from.
+	options := target.Options{StaleEnv: target.StaleEnvIgnore, Accept: target.Accept{VolumeSize: true}}
+	if d.work, err = plan.ForSizes(pod, wanted, options, earlier, cluster); err != nil {
 		return d, err
 	}
 	update, err := awaitUpdates(pod, d.work)

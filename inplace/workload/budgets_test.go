@@ -71,7 +71,7 @@ func TestAFixThatNeedsAnEvictionNamesTheDisruptionBudgetThatRefusesIt(t *testing
 	r.options.Evict = true
 	r.guard(atLeast(2))
 	r.crashAll()
-	r.edit(image("db:v2"), checksum)
+	r.edit(image("db:v2"), restartedAt)
 	r.rounds(3)
 	assert.Equal(t, inplace.Stalled, r.result.Phase)
 	assert.Contains(t, r.result.Message, "PodDisruptionBudget quorum")
@@ -203,7 +203,7 @@ func TestAnEvictionOfAStaleVersionIsNotCharged(t *testing.T) {
 			r := newRig(t)
 			r.options.Evict = true
 			r.guard(atMost(1))
-			r.edit(checksum)
+			r.edit(restartedAt)
 			r.sync()
 			run(r)
 			require.Empty(t, r.stops)

@@ -92,7 +92,7 @@ func TestADrainedPodServesAgainAtTheDeadlineIfItsPatchKeepsFailing(t *testing.T)
 }
 
 func TestAnotherOwnersCorruptRecordIsAnErrorAndCostsNoWrite(t *testing.T) {
-	for name, change := range map[string]edit{"in place": image("db:v2"), "by new pods": checksum} {
+	for name, change := range map[string]edit{"in place": image("db:v2"), "by new pods": restartedAt} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.options.Evict, r.mayFail = true, true

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -67,10 +66,8 @@ func describe(object client.Object) (s *set, err error) {
 func (s *set) apply(options Options) (err error) {
 	s.options, s.options.Target.Restart = options, inplace.Restart{}
 	s.options.Target.GracePeriod = cmp.Or(options.Target.GracePeriod, defaultGracePeriod)
-	if !options.AllowCreationChanges {
-		s.options.Target.RecreateKeys = slices.Concat(options.Target.RecreateKeys, inplace.CreationKeys())
-		s.options.Target.RecreateOnInitImage = true
-	}
+	// Kubernetes' own rollout would start the containers anew, and the annotation may be there for just that.
+	s.options.Target.Keys.Unlisted = cmp.Or(options.Target.Keys.Unlisted, inplace.EffectRestart)
 	switch {
 	case s.strategy != string(appsv1.OnDeleteStatefulSetStrategyType):
 		return fmt.Errorf("%s has the update strategy %s, under which Kubernetes replaces its pods; "+

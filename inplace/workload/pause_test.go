@@ -23,7 +23,7 @@ func pausedEviction(t *testing.T) *rig {
 	r.options = workload.Options{Evict: true, Target: inplace.TargetOptions{
 		Pauses: []inplace.PausePoint{inplace.PauseBeforeDrain}, PauseDeadline: 10 * time.Second,
 	}}
-	r.edit(checksum)
+	r.edit(restartedAt)
 	r.until(inplace.Waiting, inplace.ReasonPaused)
 	require.Len(t, r.result.Paused, 1)
 	return r
@@ -103,7 +103,7 @@ func TestAnEvictionDoesNotPauseWhileADisruptionBudgetForbidsIt(t *testing.T) {
 		Spec:       policyv1.PodDisruptionBudgetSpec{Selector: r.stateful().Spec.Selector, MinAvailable: ptr.To(intstr.FromInt32(3))},
 	}
 	require.NoError(t, r.Client().Create(r.Ctx, budget))
-	r.edit(checksum)
+	r.edit(restartedAt)
 	r.rounds(5)
 	assert.Empty(t, r.result.Paused)
 

@@ -84,7 +84,11 @@ func cpu(amount string) edit {
 	}
 }
 
-func checksum(t *corev1.PodTemplateSpec) { t.Annotations = map[string]string{"checksum/config": "2"} }
+func annotation(key string) edit {
+	return func(t *corev1.PodTemplateSpec) { t.Annotations = map[string]string{key: "2"} }
+}
+
+func restartedAt(t *corev1.PodTemplateSpec) { annotation("kubectl.kubernetes.io/restartedAt")(t) }
 
 // newRig returns a StatefulSet of three pods that all serve.
 func newRig(t *testing.T, edits ...edit) *rig {

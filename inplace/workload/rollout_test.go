@@ -47,8 +47,14 @@ func TestAnEditEndsWithinTheBudget(t *testing.T) {
 			before: []edit{noGate}, edits: []edit{image("db:v2")}, options: workload.Options{AllowUngated: true},
 			stops: []string{"db-2 ready", "db-1 ready", "db-0 ready"}, fewest: 2, updated: 3,
 		},
-		"no gate is needed for a resize": {before: []edit{noGate}, edits: []edit{cpu("20m")}, fewest: 3, updated: 3},
-		"a checksum, by option":          {edits: []edit{checksum}, options: workload.Options{AllowCreationChanges: true}, fewest: 3, updated: 3},
+		"no gate is needed for a resize":               {before: []edit{noGate}, edits: []edit{cpu("20m")}, fewest: 3, updated: 3},
+		"a checksum restarts":                          {edits: []edit{annotation("checksum/config")}, stops: all, fewest: 2, updated: 3},
+		"so does an annotation that nobody has listed": {edits: []edit{annotation("example.com/tls")}, stops: all, fewest: 2, updated: 3},
+		"one that is known to be live does not":        {edits: []edit{annotation("prometheus.io/path")}, fewest: 3, updated: 3},
+		"nor one that the caller lists": {
+			edits: []edit{annotation("example.com/tls")}, fewest: 3, updated: 3,
+			options: workload.Options{Target: inplace.TargetOptions{Keys: inplace.Keys{Live: []string{"example.com/*"}}}},
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -83,9 +89,10 @@ func TestWhatNeedsANewPodIsNamedAndEvictedOnlyByOption(t *testing.T) {
 		edit   func(*rig)
 		reason inplace.Reason
 	}{
-		"a checksum":    {edit: func(r *rig) { r.edit(checksum) }, reason: inplace.ReasonRecreateKey},
-		"an init image": {before: []edit{initImage("init:v1")}, edit: func(r *rig) { r.edit(initImage("init:v2")) }, reason: inplace.ReasonInitImageChanged},
-		"no gate":       {before: []edit{noGate}, edit: func(r *rig) { r.edit(image("db:v2")) }, reason: workload.ReasonNoGate},
+		"kubectl rollout restart": {edit: func(r *rig) { r.edit(restartedAt) }, reason: inplace.ReasonRecreateKey},
+		"an injector's key":       {edit: func(r *rig) { r.edit(annotation("linkerd.io/inject")) }, reason: inplace.ReasonRecreateKey},
+		"an init image":           {before: []edit{initImage("init:v1")}, edit: func(r *rig) { r.edit(initImage("init:v2")) }, reason: inplace.ReasonInitImageChanged},
+		"no gate":                 {before: []edit{noGate}, edit: func(r *rig) { r.edit(image("db:v2")) }, reason: workload.ReasonNoGate},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -118,9 +125,9 @@ func TestARolloutHaltsAtAPodThatDoesNotComeUpAndARollbackMendsIt(t *testing.T) {
 		"updated, bad tag":       {[]edit{image("db:typo")}, inplace.ReasonImagePullFailed},
 		"updated, crashing":      {[]edit{image("db:crash")}, inplace.ReasonContainerCrashed},
 		"updated, never ready":   {[]edit{image("db:deaf")}, inplace.ReasonContainerNotReady},
-		"recreated, bad tag":     {[]edit{image("db:typo"), checksum}, inplace.ReasonImagePullFailed},
-		"recreated, crashing":    {[]edit{image("db:crash"), checksum}, inplace.ReasonContainerCrashed},
-		"recreated, never ready": {[]edit{image("db:deaf"), checksum}, workload.ReasonPodUnavailable},
+		"recreated, bad tag":     {[]edit{image("db:typo"), restartedAt}, inplace.ReasonImagePullFailed},
+		"recreated, crashing":    {[]edit{image("db:crash"), restartedAt}, inplace.ReasonContainerCrashed},
+		"recreated, never ready": {[]edit{image("db:deaf"), restartedAt}, workload.ReasonPodUnavailable},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -190,7 +197,7 @@ func TestAPodDisruptionBudgetThatAllowsNothingHoldsRestartsAndEvictions(t *testi
 	assert.Equal(t, inplace.ReasonHeld, r.result.Reason)
 	assert.Contains(t, r.result.Message, "PodDisruptionBudget quorum")
 	assert.Positive(t, r.result.RequeueAfter)
-	r.edit(checksum)
+	r.edit(restartedAt)
 	r.rounds(10)
 	assert.Equal(t, 3, r.fewest)
 	require.NoError(t, r.Client().DeleteAllOf(r.Ctx, &policyv1.PodDisruptionBudget{}, client.InNamespace("default")))
@@ -217,7 +224,7 @@ func TestMovesTellEachStatusOfAPodOnce(t *testing.T) {
 func TestAnEvictionPausesAsADrainDoes(t *testing.T) {
 	r := newRig(t)
 	r.options = workload.Options{Evict: true, Target: inplace.TargetOptions{Pauses: []inplace.PausePoint{inplace.PauseBeforeDrain}}}
-	r.edit(checksum)
+	r.edit(restartedAt)
 	r.rounds(5)
 	assert.Empty(t, r.stops)
 	require.Len(t, r.result.Paused, 1)

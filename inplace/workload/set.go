@@ -40,12 +40,9 @@ type Options struct {
 	// AllowUngated restarts containers in place although their pod has no readiness gate. Its
 	// endpoints then stay ready while they stop.
 	AllowUngated bool
-	// AllowCreationChanges writes a changed init image or [inplace.CreationKeys] in place, where
-	// they have no effect, instead of asking for a new pod.
-	AllowCreationChanges bool
 
-	// Target has the options for each pod's update, except Restart. GracePeriod is a second by default.
-	// With [inplace.PauseBeforeDrain], an eviction waits for [Roller.Resume] too.
+	// Target has the options for each pod's update, except Restart. By default GracePeriod is a second, and
+	// Keys.Unlisted asks for a restart. With [inplace.PauseBeforeDrain], an eviction waits for [Roller.Resume] too.
 	Target inplace.TargetOptions
 }
 

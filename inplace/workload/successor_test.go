@@ -41,14 +41,14 @@ func TestPodsThatLackAClaimAreReplacedFromTheLowestOrdinalUp(t *testing.T) {
 func TestNoPodIsEvictedThatItsControllerWouldNotMakeAgain(t *testing.T) {
 	for cause, prepare := range map[string]func(*rig){
 		"pod db-0 lacks a claim": func(r *rig) {
-			r.edit(checksum)
+			r.edit(restartedAt)
 			r.remake(addClaim)
 		},
 		"pod db-0 is not available": func(r *rig) {
 			require.NoError(t, r.Kubelet().SetImage("db:v1", fake.Image{NeverReady: true}))
 			require.NoError(t, r.Kubelet().Crash(client.ObjectKeyFromObject(r.pod("db-0")), "db"))
 			r.Settle()
-			r.edit(checksum)
+			r.edit(restartedAt)
 		},
 	} {
 		t.Run(cause, func(t *testing.T) {
@@ -148,7 +148,7 @@ func TestAPodThatStaysMissingOrTerminatingStallsAtTheDeadline(t *testing.T) {
 }
 
 func TestBrokenPodsThatAreScaledAwayAreMendedAndWaitedFor(t *testing.T) {
-	for name, edits := range map[string][]edit{"in place": {image("db:typo")}, "as new pods": {image("db:typo"), checksum}} {
+	for name, edits := range map[string][]edit{"in place": {image("db:typo")}, "as new pods": {image("db:typo"), restartedAt}} {
 		t.Run(name, func(t *testing.T) {
 			r := rigOf(t, 3, appsv1.ParallelPodManagement)
 			r.options.Evict = true

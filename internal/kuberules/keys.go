@@ -7,6 +7,32 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// A KeyClass says what a change of a label or an annotation asks for.
+type KeyClass string
+
+// The classes. Each is spelled as the effect that it has.
+const (
+	LiveKey     KeyClass = "Live"
+	RestartKey  KeyClass = "Restart"
+	RecreateKey KeyClass = "Recreate"
+)
+
+// KeyClasses has patterns for each class.
+type KeyClasses struct{ Live, Restart, Recreate []string }
+
+// Of returns the costliest class that lists key, or none.
+func (k KeyClasses) Of(key string) KeyClass {
+	switch {
+	case keyMatches(k.Recreate, key):
+		return RecreateKey
+	case keyMatches(k.Restart, key):
+		return RestartKey
+	case keyMatches(k.Live, key):
+		return LiveKey
+	}
+	return ""
+}
+
 // AnnotationNeedsNewPod reports whether Kubernetes itself gives an annotation that meaning: it is
 // kubectl's request for new pods, or the server refuses to change it.
 func AnnotationNeedsNewPod(key string) bool {
@@ -14,27 +40,41 @@ func AnnotationNeedsNewPod(key string) bool {
 		strings.HasPrefix(key, "container.apparmor.security.beta.kubernetes.io/")
 }
 
-// CreationKeys returns patterns for the labels and annotations that count only when a pod is created.
-func CreationKeys() []string {
-	return []string{
-		// Their only purpose is to change the template, so that the pods are replaced.
-		"*checksum*", "*config-hash", "*configHash", "rollme", "*/restartedAt", "*/restarted-at",
-		"reloader.stakater.com/last-reloaded-from", "cattle.io/timestamp",
-		// Admission reads them.
-		"*sidecar.istio.io/*", "proxy.istio.io/config", "inject.istio.io/*", "istio.io/rev",
-		"linkerd.io/inject", "config.linkerd.io/*", "consul.hashicorp.com/connect-*", "kuma.io/sidecar-injection",
-		"appmesh.k8s.aws/*", "vault.hashicorp.com/*", "dapr.io/*", "admission.datadoghq.com/*",
-		"sidecar.opentelemetry.io/inject", "instrumentation.opentelemetry.io/*",
-		"azure.workload.identity/*", "gke-gcsfuse/*", "openshift.io/required-scc",
-		// Network plugins and runtimes read them when they set up the sandbox.
-		"k8s.v1.cni.cncf.io/networks", "v1.multus-cni.io/default-network", "cni.projectcalico.org/ip*",
-		"kubernetes.io/ingress-bandwidth", "kubernetes.io/egress-bandwidth", "io.kubernetes.cri-o.*", "io.katacontainers.*",
+// KnownKeys is the one table of well-known labels and annotations. docs/changes.md links to it.
+func KnownKeys() KeyClasses {
+	return KeyClasses{
+		Recreate: []string{
+			// Requests for new pods, which also pull a tag again.
+			"*/restartedAt", "*/restarted-at", "cattle.io/timestamp", "rollme",
+			// Admission reads them.
+			"*sidecar.istio.io/*", "proxy.istio.io/config", "inject.istio.io/*", "istio.io/rev",
+			"linkerd.io/inject", "config.linkerd.io/*", "consul.hashicorp.com/connect-*", "kuma.io/sidecar-injection",
+			"appmesh.k8s.aws/*", "vault.hashicorp.com/*", "dapr.io/*", "admission.datadoghq.com/*",
+			"sidecar.opentelemetry.io/inject", "instrumentation.opentelemetry.io/*",
+			"azure.workload.identity/*", "gke-gcsfuse/*", "openshift.io/required-scc",
+			// Network plugins and runtimes read them when they set up the sandbox.
+			"k8s.v1.cni.cncf.io/networks", "v1.multus-cni.io/default-network", "cni.projectcalico.org/ip*",
+			"kubernetes.io/ingress-bandwidth", "kubernetes.io/egress-bandwidth", "io.kubernetes.cri-o.*", "io.katacontainers.*",
+		},
+		Restart: []string{
+			// They stand for the content of ConfigMaps and Secrets. "*-hash" would take in the revision labels.
+			"*checksum*", "*Checksum*", "*config*-hash", "*config*Hash", "*secret*-hash", "*secret*Hash", "*ssl*-hash", "*tls*-hash",
+			"*/last-applied-tls", "*/last-applied-secret", "*/last-config-secret", "reloader.stakater.com/last-reloaded-from",
+		},
+		Live: []string{
+			// Whoever reads them watches the pod, or looks each time.
+			"prometheus.io/*", "ad.datadoghq.com/*", "co.elastic.*", "fluentbit.io/*", "*backup.velero.io/*", "*restore.velero.io/*",
+			"cluster-autoscaler.kubernetes.io/*", "karpenter.sh/do-not-*", "descheduler.alpha.kubernetes.io/*",
+			"controller.kubernetes.io/pod-deletion-cost", "kubectl.kubernetes.io/default-*", "kubernetes.io/change-cause", "kubernetes.io/description",
+			// Kubelets ignore them from 1.27.
+			"*seccomp.security.alpha.kubernetes.io/*",
+		},
 	}
 }
 
-// KeyMatches reports whether key fits one of the patterns. A star stands for any text, with or
+// keyMatches reports whether key fits one of the patterns. A star stands for any text, with or
 // without a slash, which path.Match cannot say. No valid key has a star of its own.
-func KeyMatches(patterns []string, key string) bool {
+func keyMatches(patterns []string, key string) bool {
 	return slices.ContainsFunc(patterns, func(pattern string) bool { return matches(pattern, key) })
 }
 

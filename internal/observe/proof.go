@@ -25,13 +25,13 @@ const leastRoom = 512
 // longestSync is the timer: how long the kubelet may take to stop the containers that restart, one after
 // another, and to start the next and show it.
 func (o *observer) longestSync() time.Duration {
-	var stops time.Duration
+	stops := 0
 	for _, entry := range o.draft.Containers() {
 		if entry.Restart != nil {
 			stops++
 		}
 	}
-	return o.settlePeriod() + max(stops, 1)*podview.TerminationGrace(o.pod) + pullAllowance
+	return o.settlePeriod() + time.Duration(max(stops, 1))*podview.TerminationGrace(o.pod) + pullAllowance
 }
 
 // see notes the container that status shows. With no room for that, it counts as shown since the last write.

@@ -19,8 +19,15 @@ func (r Reader) followed() (rest Reader, ignored *read) {
 	return Reader{r.Container, slices.DeleteFunc(slices.Clone(r.reads), isIgnored)}, ignored
 }
 
+// hasSettings relies on that read coming first.
+func (r Reader) hasSettings() bool { return len(r.reads) > 0 && r.reads[0].settings }
+
 // choice returns the caller's one choice for all that r reads.
 func (r Reader) choice() target.StaleEnv {
+	if r.hasSettings() {
+		// That restart renews the other values too.
+		return target.StaleEnvRestart
+	}
 	for _, choice := range []target.StaleEnv{target.StaleEnvRecreate, target.StaleEnvRestart, target.StaleEnvAgent} {
 		if slices.ContainsFunc(r.reads, func(one read) bool { return one.choice == choice && one.changes() }) {
 			return choice

@@ -84,7 +84,7 @@ func (p *planner) planImage(live podview.Container, applied string, want podview
 		message += "; the pod keeps its pull policy " + string(pullPolicy(live))
 	}
 	switch {
-	case live.RunsOnce() && p.target.Options.RecreateOnInitImage:
+	case live.RunsOnce() && !p.target.Options.Accept.InitNotRun:
 		p.add(path, EffectRecreate, reason.InitImageChanged, message+"; only a new pod runs its init containers again")
 	case live.RunsOnce():
 		p.add(path, EffectNextRun, reason.InitImageChanged, message+"; takes effect only when it next runs")

@@ -42,9 +42,11 @@ func (p *planner) canRestartByDigest(c podview.Container) bool {
 
 // imageByDigest returns the image that restarts c, which is empty until its digest is known.
 func (p *planner) imageByDigest(c podview.Container) (image string, possible bool) {
-	// While a new image is on its way, the status has the digest of the old one.
-	status, restart := podview.StatusOf(p.pod, c.Name), p.record.Container(c.Name).Restart
-	if status.ImageID == "" || restart.ChangesImage() {
+	// While a new image is on its way, the status has the digest of the old one. A container that crashes
+	// must not wait for more than that, since this restart may be what mends it.
+	status, entry := podview.StatusOf(p.pod, c.Name), p.record.Container(c.Name)
+	onItsWay := entry.Restart.ChangesImage() && (podview.IsRunning(status) || !entry.IsProved())
+	if status.ImageID == "" || onItsWay {
 		return "", true
 	}
 	image = withDigest(c.Image, status, p.target.Contents.Images[c.Name])

@@ -68,7 +68,7 @@ func (r Reader) wantedValues(noted *record.Env) string {
 
 // compareEnv finds the containers that would be left with an old value.
 func (p *planner) compareEnv() {
-	changing := len(p.Labels)+len(p.Annotations) > 0 || p.record.Open() || slices.ContainsFunc(p.Containers, (*Container).Resizes)
+	changing := len(p.Labels)+len(p.Annotations) > 0 || p.settingsKey != "" || p.record.Open() || slices.ContainsFunc(p.Containers, (*Container).Resizes)
 	if !changing || !p.scheduled() {
 		return
 	}
@@ -111,7 +111,13 @@ func (p *planner) judgeEnv(reader Reader) record.Freshness {
 }
 
 func (p *planner) planStaleEnv(c podview.Container, example read, mode target.StaleEnv, freshness record.Freshness) {
-	path, message := c.Path(example.field), "reads "+example.source
+	path, code, message := c.Path(example.field), reason.StaleEnv, "reads "+example.source
+	if example.settings {
+		code = reason.SettingsChanged
+	}
+	if example.settings && example.changes() {
+		message += " anew, as " + p.settingsKey + " asks"
+	}
 	work := p.Container(c.Name)
 	if mode == target.StaleEnvAgent && work != nil {
 		// An agent restarts a container as soon as its values change, so do the rest then too.
@@ -123,7 +129,7 @@ func (p *planner) planStaleEnv(c podview.Container, example read, mode target.St
 	switch {
 	case work != nil && work.Restarts():
 		if !example.changes() {
-			p.add(path, EffectRestart, reason.StaleEnv, message+", which has changed")
+			p.add(path, EffectRestart, code, message+", which has changed")
 		}
 	case mode == target.StaleEnvIgnore:
 		p.add(path, EffectNextRun, reason.StaleEnv, message+", and keeps the old value until the container restarts")
@@ -140,7 +146,7 @@ func (p *planner) planStaleEnv(c podview.Container, example read, mode target.St
 		work = p.workFor(c)
 		work.ByAgent, work.Priority = true, First
 	case mode == target.StaleEnvRestart:
-		p.planRestartByDigest(c, path, reason.StaleEnv, message)
+		p.planRestartByDigest(c, path, code, message)
 	default:
 		p.add(path, EffectRecreate, reason.StaleEnv, message+", and would keep the old value")
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,16 +62,19 @@ func (p *planner) isCallersLabel(key string) bool {
 
 func (p *planner) planLabel(key string, want map[string]string) {
 	path, message := podview.Labels.Path(key), arrow(quoted(p.pod.Labels, key), quoted(want, key))
-	recreate, alreadySet := kuberules.KeyMatches(p.target.Options.RecreateKeys, key), podview.SameEntry(p.pod.Labels, want, key)
+	class, alreadySet := kuberules.LiveKey, podview.SameEntry(p.pod.Labels, want, key)
+	if !p.isCallersLabel(key) {
+		class = p.target.Options.Keys.OfLabel(key)
+	}
 	switch use := selectorUseOf(&p.pod.Spec, key, want[key]); {
-	case use == inNoSelector, recreate, alreadySet:
+	case use == inNoSelector, class == kuberules.RecreateKey, alreadySet:
 	case use == inRequiredSelector && !p.isCallersLabel(key):
 		p.add(path, EffectRecreate, reason.AffinityLabel, message+"; required pod affinity or anti-affinity would keep the old value")
 		return
 	default:
 		p.note(path, reason.SelectorKeepsValue, "a scheduling rule keeps the value that this label had when the pod was created")
 	}
-	if p.planKey(key, path, message, recreate, alreadySet) {
+	if p.planKey(key, path, message, class, alreadySet) {
 		p.Labels = withEntry(p.Labels, want, key)
 	}
 }
@@ -84,24 +88,25 @@ func (p *planner) planAnnotation(key string) {
 	} else if _, ok := p.pod.Annotations[key]; !ok {
 		message = "added"
 	}
-	recreate := kuberules.KeyMatches(p.target.Options.RecreateKeys, key) || kuberules.AnnotationNeedsNewPod(key)
-	if p.planKey(key, podview.Annotations.Path(key), message, recreate, podview.SameEntry(p.pod.Annotations, want, key)) {
+	class := p.target.Options.Keys.OfAnnotation(key)
+	if p.planKey(key, podview.Annotations.Path(key), message, class, podview.SameEntry(p.pod.Annotations, want, key)) {
 		p.Annotations = withEntry(p.Annotations, want, key)
 	}
 }
 
 // planKey reports whether the key is to be written.
-func (p *planner) planKey(key, path, message string, recreate, alreadySet bool) bool {
+func (p *planner) planKey(key, path, message string, class kuberules.KeyClass, alreadySet bool) bool {
+	if class == kuberules.RestartKey {
+		// Whoever has set it already has restarted nothing. The least key keeps the plan's words steady.
+		p.settingsKey = min(cmp.Or(p.settingsKey, key), key)
+	}
 	switch {
-	case recreate:
+	case class == kuberules.RecreateKey:
 		p.add(path, EffectRecreate, reason.RecreateKey, message+"; a change to this key asks for a new pod")
 	case alreadySet:
 		p.addAlreadySet(path)
 	default:
 		p.add(path, EffectLive, reason.MetadataChanged, message)
-		if kuberules.KeyMatches(kuberules.CreationKeys(), key) {
-			p.note(path, reason.NothingRestarts, "nothing restarts for this key, and it counts only when a pod is created")
-		}
 		return true
 	}
 	return false

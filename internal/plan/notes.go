@@ -45,7 +45,6 @@ func (p *planner) noteContainers() {
 		p.note(volumePath(volume.Name), reason.ImageVolumePulledAgain,
 			"under Always, the restart pulls "+volume.Reference+" again, and may mount other content")
 	}
-	p.noteMemoryVolumes()
 }
 
 // AsksRegistryForDigest reports whether c restarts on the same content and is pulled all the same.

@@ -23,6 +23,8 @@ type planner struct {
 	cluster  kuberules.Cluster
 	now      time.Time
 	readable readable
+	// settingsKey is a label or an annotation that changes and asks for a restart.
+	settingsKey string
 }
 
 // ForPod plans for a live pod. The record is as the kubelet's progress has left it.
@@ -69,6 +71,8 @@ func (p *planner) finish() {
 	p.compareWhole()
 	p.checkQoS()
 	p.checkRaises()
+	p.checkSettings()
+	p.checkMemoryVolumes()
 	p.compareEnv()
 	if len(p.Containers) > 1 {
 		// The server refuses a patch that lists containers in another order than the pod's.

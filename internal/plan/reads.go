@@ -22,11 +22,11 @@ import (
 )
 
 // A read is a value of the pod that a container takes once, when it starts: through an env var,
-// or through a file of the downward API that it mounts by subPath.
+// through a file of the downward API that it mounts by subPath, or as its settings.
 type read struct {
 	// field is the env var or the mount, as a path from the container.
-	field, source string
-	mounted       bool
+	field, source     string
+	mounted, settings bool
 	// choice is what the caller wants done if the value goes stale.
 	choice target.StaleEnv
 	// resized is the container whose resources it reads, if those are to change.
@@ -45,6 +45,7 @@ func (r read) changes() bool { return r.live != r.want }
 type readable struct {
 	volumes  map[string]*downwardVolume
 	metadata map[metadataKind]*metadataView
+	settings sets.Set[string]
 }
 
 // A downwardVolume is a volume's files of the downward API.
@@ -74,6 +75,9 @@ const mostRepeats = 1000
 
 func (p *planner) readerOf(c podview.Container) Reader {
 	reader := Reader{Container: c}
+	if one, reads := p.settingsRead(c); reads {
+		reader.reads = append(reader.reads, one)
+	}
 	for i := range c.Env {
 		if from := c.Env[i].ValueFrom; from != nil {
 			if one := p.read(c, from.FieldRef, from.ResourceFieldRef); one.source != "" {

@@ -44,11 +44,11 @@ func (c *Container) mounts(volume string) bool {
 	return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume })
 }
 
-// noteMemoryVolumes is for the emptyDirs in memory that a new pod would have in another size. The
+// checkMemoryVolumes is for the emptyDirs in memory that a new pod would have in another size. The
 // kubelet mounts each once, with the smaller of its sizeLimit and the pod's memory limit.
-func (p *planner) noteMemoryVolumes() {
+func (p *planner) checkMemoryVolumes() {
 	changesLimit := func(c *Container) bool { return c.From[podview.MemoryLimit] != c.To[podview.MemoryLimit] }
-	if !slices.ContainsFunc(p.Containers, changesLimit) {
+	if !slices.ContainsFunc(p.Containers, changesLimit) || !p.scheduled() {
 		return
 	}
 	before, after := p.podMemoryLimit(p.wholeBefore, podview.Container.Amounts), p.podMemoryLimit(p.wholeAfter(), p.amountsAfter)
@@ -61,8 +61,13 @@ func (p *planner) noteMemoryVolumes() {
 		if dir.SizeLimit != nil && quantity.Check(*dir.SizeLimit) == nil && dir.SizeLimit.Sign() > 0 {
 			most = dir.SizeLimit.AsApproximateFloat64()
 		}
-		if min(before, most) != min(after, most) {
-			p.note(volumePath(volume.Name), reason.VolumeKeepsSize, "keeps the size that it took from the pod's memory limit when it was mounted")
+		const message = "keeps the size that it took from the pod's memory limit when it was mounted"
+		switch {
+		case min(before, most) == min(after, most):
+		case p.target.Options.Accept.VolumeSize:
+			p.note(volumePath(volume.Name), reason.VolumeKeepsSize, message)
+		default:
+			p.add(volumePath(volume.Name), EffectRecreate, reason.MemoryVolume, message)
 		}
 	}
 }

@@ -31,7 +31,7 @@ type Work struct {
 
 	// Readers are the containers whose env vars or mounts read a value that changes.
 	Readers []Reader
-	// StaleMounts says that a container is to mount a file of the downward API anew.
+	// StaleMounts says that a container is to mount anew a file that the kubelet has to refresh first.
 	StaleMounts bool
 	// EnvLooks has a look at each container whose env vars the record follows.
 	EnvLooks []record.EnvLook

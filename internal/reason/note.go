@@ -6,7 +6,6 @@ type Note string
 
 // The notes.
 const (
-	NothingRestarts        Note = "NothingRestarts"
 	SelectorKeepsValue     Note = "SelectorKeepsValue"
 	VolumeKeepsSize        Note = "VolumeKeepsSize"
 	InitDoesNotRun         Note = "InitDoesNotRun"

@@ -14,6 +14,7 @@ const (
 	DeadlineLowered   Code = "DeadlineLowered"
 	ResourcesChanged  Code = "ResourcesChanged"
 	RestartRequested  Code = "RestartRequested"
+	SettingsChanged   Code = "SettingsChanged"
 	StaleEnv          Code = "StaleEnv"
 	AlreadySet        Code = "AlreadySet"
 )
@@ -24,6 +25,8 @@ const (
 	Policy             Code = "Policy"
 	RecreateKey        Code = "RecreateKey"
 	AffinityLabel      Code = "AffinityLabel"
+	SettingsReadOnce   Code = "SettingsReadOnce"
+	MemoryVolume       Code = "MemoryVolume"
 	ContainerMissing   Code = "ContainerMissing"
 	RestartPolicy      Code = "RestartPolicy"
 	KubeletTooOld      Code = "KubeletTooOld"

@@ -15,6 +15,16 @@ type Env struct {
 	Values string `json:"values,omitempty"`
 	// Restarted says that a restart was asked for after the last change.
 	Restarted bool `json:"restarted,omitempty"`
+	// Settings says that the container's ConfigMaps and Secrets are among the values that changed.
+	Settings bool `json:"settings,omitempty"`
+}
+
+// otherValues stands for values that are known only to be out of date.
+const otherValues = "other"
+
+// inDoubt returns the note for another container, of which nobody knows what it started with.
+func (e *Env) inDoubt(containerID string) *Env {
+	return &Env{ContainerID: containerID, Settings: e.Settings}
 }
 
 // Describes reports whether it is certain what the container with this ID started with.
@@ -93,7 +103,7 @@ func (d *Draft) ReviewEnv(look EnvLook) (cameBack bool) {
 		c.Env = nil
 	case c.Env.Restarted:
 	case c.Env.ContainerID != look.ContainerID:
-		c.Env = &Env{ContainerID: look.ContainerID}
+		c.Env = c.Env.inDoubt(look.ContainerID)
 	default:
 		return c.Env.startedAsWanted(look) && !look.Changing && !look.Resizing && c.Restart == nil && c.Resize == nil
 	}
@@ -120,7 +130,7 @@ func (d *Draft) NoteEnv(name, containerID, present string, landed bool) {
 		// Nothing that it reads has changed yet, whenever it started.
 		c.Env = &Env{ContainerID: containerID, Values: present}
 	case c.Env.ContainerID != containerID:
-		c.Env = &Env{ContainerID: containerID}
+		c.Env = c.Env.inDoubt(containerID)
 	}
 	if c.Env.Restarted = false; c.Restart == nil && c.Resize == nil {
 		d.unsee(c)
@@ -129,7 +139,14 @@ func (d *Draft) NoteEnv(name, containerID, present string, landed bool) {
 
 // NoteStaleEnv is for a container whose values are known only to be out of date.
 func (d *Draft) NoteStaleEnv(name, containerID string) {
-	d.container(name).Env = &Env{ContainerID: containerID, Values: "other"}
+	d.container(name).Env = &Env{ContainerID: containerID, Values: otherValues}
+}
+
+// NoteSettings follows [Draft.NoteEnv] where the write stands for new settings. No later write makes those
+// the old ones again, since the container may have read them meanwhile.
+func (d *Draft) NoteSettings(name string) {
+	env := d.container(name).Env
+	env.Values, env.Settings = otherValues, true
 }
 
 func (e *Env) markRestarted(restarted bool) {
@@ -148,9 +165,9 @@ func (e *Env) afterRestart(containerID string, finished *Restart) *Env {
 		return nil
 	case e.ContainerID == containerID:
 		// A change that was undone in time leaves the old container running, with its old values.
-		return &Env{ContainerID: containerID, Values: e.Values}
+		return &Env{ContainerID: containerID, Values: e.Values, Settings: e.Settings}
 	case finished.Overtaken, finished.ContainerID == containerID:
-		return &Env{ContainerID: containerID}
+		return e.inDoubt(containerID)
 	}
 	return nil
 }

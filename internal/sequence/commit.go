@@ -74,7 +74,7 @@ func (c *chooser) noteRestart(work *plan.Container) {
 // container, be it ready or not, this write is a single one again. It reports whether the last is acknowledged.
 func (c *chooser) endLastRestart(work *plan.Container) (acked bool) {
 	entry, restart := c.draft.Container(work.Name), c.Facts.Restarts[work.Name]
-	if entry.Restart == nil || !restart.HasLanded() && !(entry.IsProved() && entry.Restart.ChangesImage()) {
+	if landed := restart.HasLanded() || entry.IsProved() && entry.Restart.ChangesImage(); entry.Restart == nil || !landed {
 		return c.Facts.IsAcked(work.Container, work.Status)
 	}
 	if c.draft.Restarted(work.Container, work.Status); restart.Starting {
@@ -93,6 +93,9 @@ func (c *chooser) noteEnv(affected func(plan.Reader) bool) {
 		entry := c.draft.Container(reader.Name)
 		landed := entry.Restart.ChangesImage() && (entry.IsProved() || c.Facts.Restarts[reader.Name].HasLanded())
 		c.draft.NoteEnv(reader.Name, podview.StatusOf(c.Pod, reader.Name).ContainerID, reader.PresentValues(), landed)
+		if reader.ReadsChangedSettings() {
+			c.draft.NoteSettings(reader.Name)
+		}
 		if entry.Env != nil && !c.hasResizeToSend() {
 			// This may be the way back, after which the container has to be seen to stay.
 			c.beginWait(c.options.Deadline)

@@ -11,6 +11,7 @@ import (
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/plan"
 	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/record"
 )
 
@@ -72,13 +73,34 @@ func (c *chooser) graceLeft(batch []*plan.Container) (left, length time.Duration
 	if !slices.ContainsFunc(batch, func(work *plan.Container) bool { return podview.IsRunning(work.Status) }) {
 		until, length = until.Add(-length), 0
 	}
-	if c.Work.StaleMounts && !c.options.HasAgent() && length < mountRefresh {
+	if c.waitsForMounts() && length < mountRefresh {
 		until, length = until.Add(mountRefresh-length), mountRefresh
 	}
 	return until.Sub(c.Now), length
 }
 
-// mountRefresh is the time that a kubelet gets to rewrite the files of the downward API, once it has
+// awaitMounts is for a pod with no gate, and so no drain to show that the kubelet has begun to refresh its files.
+// The write of the record sets that off. Once it has had the time, there is no action.
+func (c *chooser) awaitMounts() (action Action, waiting bool) {
+	if !c.waitsForMounts() {
+		return Action{}, false
+	}
+	length := max(c.options.SettlePeriod, mountRefresh)
+	if c.draft.Drain().Until == nil {
+		c.draft.BeginGrace(c.Now)
+	}
+	if left := c.draft.Drain().Until.Add(length).Sub(c.Now); left > 0 {
+		return c.askOrWait(outcome.Status{
+			Phase: outcome.Waiting, Reason: reason.Settling, Message: "the kubelet has time to refresh the pod's files",
+			Since: c.Now.Add(left - length), RequeueAfter: left,
+		}), true
+	}
+	return Action{}, false
+}
+
+func (c *chooser) waitsForMounts() bool { return c.Work.StaleMounts && !c.options.HasAgent() }
+
+// mountRefresh is the time that a kubelet gets to rewrite the files of a volume, once it has
 // shown a sync. It does that in two loops of 100 ms each, and no status tells of it.
 const mountRefresh = time.Second
 

@@ -153,8 +153,8 @@ func (c *chooser) drain(batch []*plan.Container) (action Action, draining bool) 
 // leaveService takes the pod out of service. Once it is out, there is no action.
 func (c *chooser) leaveService(batch []*plan.Container) (action Action, leaving bool) {
 	if c.refreshesMountsFirst() {
-		// A subPath keeps the file that the container finds, and the kubelet starts it without waiting
-		// for the new one. So the labels and annotations go ahead.
+		// The kubelet starts a container without waiting for the new files, and a subPath keeps the one
+		// that it finds. So the labels and annotations go ahead.
 		return c.commit(nil), true
 	}
 	if c.mustClose(batch) {
@@ -168,7 +168,7 @@ func (c *chooser) leaveService(batch []*plan.Container) (action Action, leaving 
 	}
 	switch {
 	case !c.hasGate():
-		return Action{}, false
+		return c.awaitMounts()
 	case c.Facts.Draining.Phase != "":
 		return c.askOrWait(c.Facts.Draining), true
 	case c.draft.Drain().Until == nil:

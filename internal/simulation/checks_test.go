@@ -85,6 +85,9 @@ func (w *world) checkContainerDone(pod *corev1.Pod, v revision, name string, cur
 		w.failf("check 2: done, but %s has not passed its startup probe", name)
 	case now.Running:
 		runs = append(runs, now)
+		if name != "proxy" && slices.Contains(w.history.outdated, now.ID) {
+			w.failf("check 2: done, but %s started before the settings changed", name)
+		}
 		if !sameResources(now.Resources, resources) {
 			w.failf("check 2: done, but %s has %s", name, &now.Resources)
 		}

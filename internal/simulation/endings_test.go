@@ -116,7 +116,7 @@ func (w *world) mustStall(c *call) bool {
 	case inplace.ReasonNotScheduled:
 		return c.pod.Spec.NodeName == "" && w.tooBig(cpu) && (cpu == v.cpu[0] || c.owner == mesh)
 	case inplace.ReasonStaleEnv:
-		return c.owner == workload && w.staleEnv == inplace.StaleEnvRecreate && w.envInDoubt()
+		return c.owner == workload && (w.staleEnv == inplace.StaleEnvRecreate && w.envInDoubt() || w.settingsLackDigest(c.pod))
 	case inplace.ReasonOtherOwner:
 		return c.owner == mesh && w.restartIsDeferred() ||
 			slices.ContainsFunc(w.containers(), func(name string) bool { return w.isDown(name) && !slices.Contains(own, name) })
@@ -143,7 +143,7 @@ func (w *world) needsNewPod(c *call) bool {
 		return w.crashLoops(c.pod, v) && (w.needsRaise(v) || w.limitInDoubt(v))
 	case inplace.ReasonNoDigest:
 		forEnv := w.staleEnv == inplace.StaleEnvRestart && w.envWouldBeStale(c.pod)
-		return v.restart != 0 && hasForeignDigest(c.pod, "b") || forEnv && hasForeignDigest(c.pod, w.reader)
+		return v.restart != 0 && hasForeignDigest(c.pod, "b") || forEnv && hasForeignDigest(c.pod, w.reader) || w.settingsLackDigest(c.pod)
 	case inplace.ReasonTolerationRemoved:
 		return v.tolerates == 0 && toleratedFor(c.pod) != 0
 	case inplace.ReasonMemoryLimitLowered:

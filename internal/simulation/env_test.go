@@ -78,3 +78,8 @@ func (w *world) agentRestarts() bool {
 	w.logf("the agent restarts %s", w.reader)
 	return w.crash(w.reader) == nil
 }
+
+// settingsLackDigest reports whether new settings may ask for a restart that no digest allows.
+func (w *world) settingsLackDigest(pod *corev1.Pod) bool {
+	return w.checksummed && slices.ContainsFunc(w.containersOf(workload), func(name string) bool { return hasForeignDigest(pod, name) })
+}

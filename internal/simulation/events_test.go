@@ -55,6 +55,7 @@ func generate(seed uint64) (setup, []event) {
 	}
 	s.waitsAt = pickPoints(rand.New(rand.NewPCG(seed, 1)))
 	s.startsSlowly = s.version >= "1.35" && oneIn(rand.New(rand.NewPCG(seed, 2)), 2)
+	s.checksummed = seed >= firstSettingsSeed
 	if oneIn(r, 3) {
 		kinds = append(kinds, serverChanges, serverChanges, serverChanges)
 	}

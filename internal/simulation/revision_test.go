@@ -39,6 +39,9 @@ func firstRevision() revision {
 
 func (v revision) edited(r *rand.Rand, s setup) revision {
 	v.variant = v.variant.edited(r, s)
+	if s.checksummed && oneIn(r, 2) {
+		v.annotation = pick(r, "x", "y", "z")
+	}
 	if s.entangled && !oneIn(r, 4) {
 		v.label = pick(r, "1", "2", "3")
 		v.tags[slices.Index(s.containers(), s.reader)] = pick(r, "v1", "v2", "v3", "slow")
@@ -218,6 +221,9 @@ func (v revision) target(s setup, o owner) (*inplace.Target, error) {
 	options := inplace.TargetOptions{
 		Owner: string(o), GracePeriod: s.grace, StaleEnv: s.staleEnv, PrePull: s.prePull && o == workload,
 		Labels: map[string]string{o.revisionLabel(): v.String()}, Pauses: s.waitsAt,
+	}
+	if s.checksummed {
+		options.Keys.Restart = []string{"annotation"}
 	}
 	if s.ordered {
 		options.Priorities = map[string]int{"a": 1}

@@ -149,6 +149,9 @@ func (w *world) noteWrite(pod, old *corev1.Pod) {
 		w.history.outgrewNode = true
 	}
 	w.checkRestartWasLet(pod, old)
+	if w.checksummed && pod.Annotations["annotation"] != old.Annotations["annotation"] {
+		w.history.outdated = slices.Collect(maps.Keys(w.started))
+	}
 	w.noteEnvWrite(pod, old)
 	w.noteRaise(pod, old)
 	if w.hasSlowImage(old) {

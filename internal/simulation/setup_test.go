@@ -41,6 +41,8 @@ type setup struct {
 	capped bool
 	// releaseFails lets the Puller fail to clean up. With fastClock the first leader's clock is ahead.
 	releaseFails, fastClock bool
+	// checksummed makes the annotation stand for settings, so that a change of it restarts the containers.
+	checksummed bool
 	rarities
 	// waitsAt has the points at which updates wait for their controller.
 	waitsAt []inplace.PausePoint

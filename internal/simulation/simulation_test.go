@@ -24,7 +24,11 @@ import (
 	"github.com/podupdate/podupdate/inplace"
 )
 
-const defaultSequences = 200
+const (
+	defaultSequences = 200
+	// From this seed on, the template has a checksum of its settings.
+	firstSettingsSeed = 1_000_000_000
+)
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first sequence")

@@ -80,9 +80,11 @@ type history struct {
 	outgrewNode bool
 	// refusedInPlace has the targets of which the server said that only a new pod can have them.
 	refusedInPlace []*inplace.Target
-	env            envHistory
-	raise          raiseHistory
-	pause          pauseHistory
+	// outdated has the IDs of the containers that had started when the settings last changed.
+	outdated []string
+	env      envHistory
+	raise    raiseHistory
+	pause    pauseHistory
 }
 
 func newWorld(s setup) (*world, error) {

@@ -59,8 +59,8 @@ type Options struct {
 	Policy              Policy
 	IgnoreResources     bool
 	IgnoreInitResources bool
-	RecreateOnInitImage bool
-	RecreateKeys        []string
+	Keys                Keys
+	Accept              Accept
 	StaleEnv            StaleEnv
 	StaleEnvRules       []StaleEnvRule
 	StuckResize         StuckResize
@@ -95,7 +95,7 @@ func (o Options) completed() (Options, error) {
 	o.Deadline = cmp.Or(o.Deadline, DefaultDeadline)
 	o.ResizeDeadline = cmp.Or(o.ResizeDeadline, DefaultResizeDeadline)
 	o.SettlePeriod = cmp.Or(o.SettlePeriod, DefaultSettlePeriod)
-	o.RecreateKeys, o.Restart.Containers = slices.Clone(o.RecreateKeys), slices.Clone(o.Restart.Containers)
+	o.Keys, o.Restart.Containers = o.Keys.clone(), slices.Clone(o.Restart.Containers)
 	o.Pauses, o.PauseDeadline = slices.Clone(o.Pauses), cmp.Or(o.PauseDeadline, DefaultDeadline)
 	o.Labels, o.Priorities = maps.Clone(o.Labels), maps.Clone(o.Priorities)
 
@@ -119,7 +119,7 @@ func (o Options) completed() (Options, error) {
 			return o, err
 		}
 	}
-	if err := cmp.Or(o.validateStaleEnv(), o.StuckResize.validate()); err != nil {
+	if err := cmp.Or(o.validateStaleEnv(), o.StuckResize.validate(), o.Keys.validate()); err != nil {
 		return o, err
 	}
 	return o, validateGate(o.Gate)

@@ -31,6 +31,7 @@ const validEdits = 1000
 func cautious() [][2]string {
 	return [][2]string{
 		{"RestartPolicy", ""}, {"KubeletTooOld", ""}, {"StaleEnv", ""}, {"ResourceRemoved", ""}, {"ResizeUnsupported", ""},
+		{"InitImageChanged", ""}, {"MemoryVolume", ""},
 		{"ImmutableField", "schedulingGates"}, {"ImmutableField", "nodeSelector"}, {"ImmutableField", "affinity"},
 		{"ImmutableField", "resizePolicy"}, {"ImmutableField", "].resources"},
 	}

@@ -46,12 +46,18 @@ func pulled(tag string) string { return `image: "` + cluster.PullImage(tag) + `"
 // YAML, of a template with the one container app.
 func start(t *testing.T, minor int, patches ...string) *stage {
 	t.Parallel()
+	s := newStage(t, minor)
+	s.pod = s.Start("pod", s.edit(patches...), true)
+	return s
+}
+
+// newStage has no pod yet.
+func newStage(t *testing.T, minor int) *stage {
 	s := &stage{T: t, Rig: rig.New(t), template: []byte("{}"), options: inplace.TargetOptions{SettlePeriod: time.Second}}
 	if s.Minor < minor {
 		t.Skipf("this needs Kubernetes 1.%d", minor)
 	}
 	s.edit("metadata: {labels: {tier: one}}", "spec: {terminationGracePeriodSeconds: 2}", app(image("v1")))
-	s.pod = s.Start("pod", s.edit(patches...), true)
 	return s
 }
 

@@ -80,16 +80,10 @@ func TestAffinityKeepsTheLabelOfCreation(t *testing.T) {
 func TestAMemoryVolumeKeepsItsSize(t *testing.T) {
 	s := start(t, 33, "spec: {volumes: [{name: shm, emptyDir: {medium: Memory}}]}",
 		app("resources: {requests: {memory: 16Mi}, limits: {memory: 64Mi}}, volumeMounts: [{name: shm, mountPath: /shm}]"))
-	require.Equal(t, codes{inplace.NoteVolumeKeepsSize}, s.update(app("resources: {limits: {memory: 128Mi}}")))
+	s.refuses(inplace.ReasonMemoryVolume, app("resources: {limits: {memory: 128Mi}}"))
+	s.options.Accept.VolumeSize = true
+	require.Equal(t, codes{inplace.NoteVolumeKeepsSize}, s.update())
 	require.Regexp(t, `/shm tmpfs \S*size=65536k`, s.sh("cat /proc/mounts"))
-}
-
-func TestAChecksumRestartsNothing(t *testing.T) {
-	s := start(t, 29, "metadata: {annotations: {checksum/config: a}}")
-	require.Equal(t, codes{inplace.NoteNothingRestarts}, s.update("metadata: {annotations: {checksum/config: b}}"))
-	require.Zero(t, s.restarts())
-	s.options.RecreateKeys = []string{"checksum/*"}
-	s.refuses(inplace.ReasonRecreateKey, "metadata: {annotations: {checksum/config: c}}")
 }
 
 func TestAnInitContainerDoesNotRunAgain(t *testing.T) {
@@ -97,7 +91,9 @@ func TestAnInitContainerDoesNotRunAgain(t *testing.T) {
 	s := start(t, 29, "spec: {volumes: [{name: work, emptyDir: {}}]}", app(image("v1")+mount),
 		initial(image("v1")+mount+`, command: [sh, -c, "cat /version >>/work/runs"], env: [{name: TIER, valueFrom: {`+tierField+`}}]`))
 	s.options.Labels = map[string]string{"tier": "two"}
-	require.Equal(t, codes{inplace.NoteInitDoesNotRun}, s.update(app(image("v2")), initial(image("v2"))))
+	s.refuses(inplace.ReasonInitImageChanged, app(image("v2")), initial(image("v2")))
+	s.options.Accept.InitNotRun = true
+	require.Equal(t, codes{inplace.NoteInitDoesNotRun}, s.update())
 	require.Equal(t, "v2\nv1", s.sh("cat /version /work/runs"))
 }
 

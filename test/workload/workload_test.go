@@ -126,7 +126,7 @@ func badTag(_ *testing.T, s scene) {
 }
 
 func badReplacement(t *testing.T, s scene) {
-	s.patch(fmt.Sprintf("{template: {metadata: {annotations: {checksum/config: b}}, spec: {containers: [{name: app, image: %q}]}}}", cluster.PullImage("missing")))
+	s.patch(fmt.Sprintf("{template: {metadata: {annotations: {kubectl.kubernetes.io/restartedAt: b}}, spec: {containers: [{name: app, image: %q}]}}}", cluster.PullImage("missing")))
 	s.waitForEvent("RecreateKey", "Evicted pod web-1")
 	s.waitForEvent("ImagePullFailed", "web-1")
 	time.Sleep(3 * time.Second)
