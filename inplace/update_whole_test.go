@@ -200,16 +200,16 @@ func TestAContainerThatInheritsALimitIsDrainedFor(t *testing.T) {
 	}
 }
 
-func TestADeferredSizeServesAndIsUndoneForFree(t *testing.T) {
+func TestADeferredSizeThatRestartsStaysDrainedAndIsUndoneForFree(t *testing.T) {
 	const first, second = "requests: {cpu: 1}, limits: {cpu: 2}", "requests: {cpu: 3}, limits: {cpu: 4}"
 	r := newRig(t, fake.Options{Version: "1.36"}).startWhole(first, nil, b(restartsForCPU))
 	if r.crowd(); r.aim(whole(second)).typesHideIt() {
 		return
 	}
 	r.endsAs(inplace.Stalled, inplace.ReasonResizeDeferred)
+	require.False(t, r.ready(), "room may appear at any moment")
+	r.aim(whole(first)).finish()
 	require.True(t, r.ready())
-	require.False(t, r.aim(whole(first)).plan().Disrupts())
-	r.finish()
 	require.Empty(t, r.restarted())
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"regexp"
 	"strconv"
 	"strings"
@@ -155,6 +156,10 @@ func (s *server) render(p pod, code int32) *corev1.Pod {
 		}
 	}
 	out.Status = s.renderStatus(p.status, code)
+	// Go types that lack the field get it through Step.WithGeneration.
+	if observed := reflect.ValueOf(&out.Status).Elem().FieldByName("ObservedGeneration"); observed.IsValid() {
+		observed.SetInt(int64(p.status.observed))
+	}
 	if s.gate {
 		out.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: inplace.DefaultGate}}
 		out.Status.Conditions = append(out.Status.Conditions, corev1.PodCondition{
