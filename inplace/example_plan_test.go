@@ -29,7 +29,7 @@ func ExampleKeys() {
 	fmt.Println(planChange(databaseTemplate("db:1", "1"), next, inplace.Cluster{}))
 	// Output:
 	// InPlace, restarting db
-	//   metadata.annotations[checksum/config]: added (Live, MetadataChanged)
+	//   metadata.annotations[checksum/config]: added; a change to this key asks for a restart (Live, MetadataChanged)
 	//   spec.containers[db]: reads its configuration anew, as checksum/config asks (Restart, SettingsChanged)
 }
 

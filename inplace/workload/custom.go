@@ -93,6 +93,10 @@ type spec struct {
 type goal struct {
 	// target is nil for a pod that needs only its gate seen to.
 	target *inplace.Target
+	// label is the revision label that the pod gets once it is Done. It is empty if the target has the label.
+	label string
+	// own is the target that the pod was made from, if that is known.
+	own *inplace.Target
 	// verdict is as from [Custom.Check].
 	verdict inplace.Status
 	// forbids says that the verdict rules out an update in place, although it asks for no new pod.

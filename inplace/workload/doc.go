@@ -1,8 +1,8 @@
 // Package workload rolls a new template out to the pods of a StatefulSet or DaemonSet, in place.
 //
-// Give the set the update strategy OnDelete, and its template the readiness gate
-// [inplace.DefaultGate]. Kubernetes then keeps the revisions and creates the pods, and leaves the
-// updates to you. Make one [Roller], and call [Roller.Reconcile] whenever the set, its pods or its
+// The set needs the update strategy OnDelete or, for a StatefulSet, the policies that go with
+// [InPlaceAnnotation]. Kubernetes then keeps the revisions and creates the pods, and leaves the updates to
+// you. The pods need the readiness gate [inplace.DefaultGate], from the template or from those policies. Make one [Roller], and call [Roller.Reconcile] whenever the set, its pods or its
 // ControllerRevisions change, and after the result's RequeueAfter. For a set that is gone, call
 // [Roller.Release]. docs/workloads.md has the rules.
 //

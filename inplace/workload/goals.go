@@ -5,8 +5,8 @@ import (
 	"context"
 	"fmt"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/podupdate/podupdate/condition"
 	"github.com/podupdate/podupdate/inplace"
@@ -18,11 +18,15 @@ import (
 // This file says what is to become of each pod of a StatefulSet or DaemonSet.
 
 func (s *set) goalOf(ctx context.Context, pod *corev1.Pod, update *inplace.Target) (goal, error) {
-	g := goal{target: update, role: s.roleOf(pod)}
-	label := pod.Labels[appsv1.ControllerRevisionHashLabelKey]
-	if g.role == staying && s.revisions[label] == s.update {
+	g := goal{role: s.roleOf(pod)}
+	label := revisionLabel(pod)
+	if g.role == staying && s.hasLeftItsRevision(pod, update) {
 		g.role = updating
 	}
+	if g.label = s.lateLabel(s.update); g.role == staying {
+		g.label = s.lateLabel(s.revisions[label])
+	}
+	g.target = s.withoutGrace(ctx, pod, update)
 	var claims inplace.Status
 	if s.stateful != nil && g.role.isReplica() {
 		var err error
@@ -33,11 +37,11 @@ func (s *set) goalOf(ctx context.Context, pod *corev1.Pod, update *inplace.Targe
 	}
 	// The set's controller creates pods with no stamp, so their revision has to stand in for one.
 	own, err := s.targetOf(s.revisions[label])
-	switch {
+	switch g.own = own; {
 	case err == nil && g.role == staying:
 		g.target = own.From(own)
 	case err == nil:
-		g.target = update.From(own)
+		g.target = g.target.From(own)
 	case g.role == staying:
 		g.target = nil
 	case pod.Annotations[record.KeysOf(s.options.Target.Owner).Stamp] == "":
@@ -59,6 +63,38 @@ func (s *set) goalOf(ctx context.Context, pod *corev1.Pod, update *inplace.Targe
 		g.verdict.Phase, g.forbids = inplace.BlockedByPolicy, true
 	}
 	return g, err
+}
+
+// hasLeftItsRevision is for a pod that the partition has been raised over.
+func (s *set) hasLeftItsRevision(pod *corev1.Pod, update *inplace.Target) bool {
+	if label := revisionLabel(pod); label != markOf(label) {
+		return s.revisions[label] == s.update
+	}
+	stage, err := inplace.StageOf(pod, update, s.clock.Now())
+	return err == nil && stage != inplace.NotStarted
+}
+
+// withoutGrace drops the default grace period where each container that restarts has a preStop hook, and so its
+// own way to see clients off.
+func (s *set) withoutGrace(ctx context.Context, pod *corev1.Pod, update *inplace.Target) *inplace.Target {
+	var hooked []string
+	for c := range podview.Containers(&pod.Spec) {
+		if c.Lifecycle != nil && c.Lifecycle.PreStop != nil {
+			hooked = append(hooked, c.Name)
+		}
+	}
+	if !s.defaultGrace || len(hooked) == 0 {
+		return update
+	}
+	own, _ := s.targetOf(s.revisions[revisionLabel(pod)]) // Without it, the pod's stamp has to do.
+	plan, err := s.updater.Plan(ctx, pod, update.From(own))
+	if err != nil || len(plan.Restarts) == 0 || !sets.New(hooked...).HasAll(plan.Restarts...) {
+		return update
+	}
+	prompt := *s
+	prompt.options.Target.GracePeriod = 0
+	target, _ := prompt.targetOf(s.update) // It is the template of update.
+	return target
 }
 
 func (s *set) roleOf(pod *corev1.Pod) role {
@@ -109,5 +145,5 @@ func (s *set) checkGate(ctx context.Context, pod *corev1.Pod, target *inplace.Ta
 		return inplace.Status{}, err
 	}
 	return inplace.Status{Phase: inplace.NeedsRecreate, Reason: ReasonNoGate, Message: fmt.Sprintf(
-		"container %s would stop while the pod is ready; add the readiness gate %s to the template", plan.Restarts[0], gate)}, nil
+		"container %s would stop while the pod is ready; add the readiness gate %s to the template, or have a policy add it", plan.Restarts[0], gate)}, nil
 }

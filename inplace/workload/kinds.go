@@ -35,6 +35,12 @@ func describe(object client.Object) (s *set, err error) {
 			start: int(ptr.Deref(o.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start), ordered: o.Spec.PodManagementPolicy != appsv1.ParallelPodManagement,
 		}
 		s.strategy, selector, observed = string(o.Spec.UpdateStrategy.Type), o.Spec.Selector, o.Status.ObservedGeneration
+		s.rolling = cmp.Or(o.Spec.UpdateStrategy.Type, appsv1.RollingUpdateStatefulSetStrategyType) == appsv1.RollingUpdateStatefulSetStrategyType
+		if own := o.Spec.UpdateStrategy.RollingUpdate; s.rolling && own != nil {
+			s.ownLimit, s.ownPartition = own.MaxUnavailable, int(ptr.Deref(own.Partition, 0))
+		} else if s.rolling && o.Status.CurrentRevision != o.Status.UpdateRevision {
+			s.sequence.old = int(o.Status.CurrentReplicas)
+		}
 	case *appsv1.DaemonSet:
 		s.template, s.minReadySeconds = &o.Spec.Template, o.Spec.MinReadySeconds
 		// A pod on a node that no longer wants one must not make room for another to go down.
@@ -47,7 +53,7 @@ func describe(object client.Object) (s *set, err error) {
 		}
 	case *appsv1.Deployment:
 		return nil, fmt.Errorf("%s is a Deployment, whose pods belong to the ReplicaSet of one template; "+
-			"use a StatefulSet with podManagementPolicy Parallel and the update strategy OnDelete", o.Name)
+			"use a StatefulSet with podManagementPolicy Parallel", o.Name)
 	default:
 		return nil, fmt.Errorf("%s is a %T; pass a *StatefulSet or *DaemonSet of apps/v1, or use ReconcileCustom", object.GetName(), object)
 	}
@@ -65,16 +71,20 @@ func describe(object client.Object) (s *set, err error) {
 // apply takes on the options, also those that it finds fault with.
 func (s *set) apply(options Options) (err error) {
 	s.options, s.options.Target.Restart = options, inplace.Restart{}
-	s.options.Target.GracePeriod = cmp.Or(options.Target.GracePeriod, defaultGracePeriod)
+	s.options.Target.GracePeriod, s.defaultGrace = cmp.Or(options.Target.GracePeriod, defaultGracePeriod), options.Target.GracePeriod == 0
+	if s.rolling {
+		s.options.Partition = s.ownPartition
+	}
 	// Kubernetes' own rollout would start the containers anew, and the annotation may be there for just that.
 	s.options.Target.Keys.Unlisted = cmp.Or(options.Target.Keys.Unlisted, inplace.EffectRestart)
 	switch {
-	case s.strategy != string(appsv1.OnDeleteStatefulSetStrategyType):
+	case !s.rolling && s.strategy != string(appsv1.OnDeleteStatefulSetStrategyType):
 		return fmt.Errorf("%s has the update strategy %s, under which Kubernetes replaces its pods; "+
-			"set spec.updateStrategy to {type: OnDelete}, with rollingUpdate: null in a patch",
-			s.GetName(), cmp.Or(s.strategy, "RollingUpdate"))
+			"set spec.updateStrategy to {type: OnDelete}", s.GetName(), cmp.Or(s.strategy, "RollingUpdate"))
 	case options.Partition < 0 || options.Partition > 0 && s.stateful == nil:
 		return fmt.Errorf("the partition is %d; it cannot be negative, and only a StatefulSet has one", options.Partition)
+	case s.rolling && options.Partition > 0:
+		return errors.New("under RollingUpdate the partition is the set's own: put it in spec.updateStrategy.rollingUpdate")
 	case options.Target.Restart.ID != "":
 		return errors.New("a set's new pods do not say which Restart they are newer than; use kubectl rollout restart, which asks for new pods")
 	}

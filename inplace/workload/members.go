@@ -33,6 +33,7 @@ type rollout struct {
 	budget  *inplace.Budget
 	// guards says that the budget was made to honour PodDisruptionBudgets.
 	guards   bool
+	keeping  keeping
 	revision string
 	listed   bool
 	byName   map[string]*member
@@ -65,6 +66,8 @@ type member struct {
 	// version answered.
 	unconfirmed bool
 	answered    string
+	// marked says that this process has given the pod the label of an update under way.
+	marked bool
 	// replace says that only a new pod will do.
 	replace       bool
 	queue         queue
@@ -108,7 +111,7 @@ func (m *member) held() bool { return m.status.Reason == inplace.ReasonHeld }
 func (m *member) show(pod *corev1.Pod) {
 	if !m.has(pod) {
 		m.started, m.updated, m.replace, m.downBefore, m.unconfirmed = false, false, false, false, false
-		m.touched, m.askedAt = time.Time{}, time.Time{}
+		m.touched, m.askedAt, m.marked = time.Time{}, time.Time{}, false
 	} else if pod.ResourceVersion == m.answered {
 		m.unconfirmed = false
 	}
@@ -306,7 +309,8 @@ func ordinalOf(set, pod string) int {
 // sort asks for every rank again, since a leader can change while its pod does not.
 func (p *pass) sort() {
 	for _, m := range p.members {
-		if m.rank = 0; p.rank != nil && m.pod != nil {
+		// Where new pods can get the old revision, they have to be made from the highest ordinal down.
+		if m.rank = 0; p.rank != nil && m.pod != nil && (!m.replace || !p.sequence.makesOldPods()) {
 			m.rank = p.rank(m.pod)
 		}
 	}

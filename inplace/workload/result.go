@@ -45,7 +45,11 @@ type Result struct {
 	Updated int `json:"updated"`
 	// Available counts those of Pods that have served for minReadySeconds.
 	Available int `json:"available"`
+	// Phases counts those of Pods that are in each phase, by reason.
+	Phases map[inplace.Phase]map[inplace.Reason]int `json:"-"`
 
+	// Serving has the pods that are both updated and available, in order. One of them can be the next leader.
+	Serving []*corev1.Pod `json:"-"`
 	// NeedRecreate has the pods that only a new one can bring to the target, in order, and why.
 	NeedRecreate []PodStatus `json:"-"`
 	// Paused has the pods that wait for [Roller.Resume].

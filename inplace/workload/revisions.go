@@ -26,7 +26,8 @@ func (s *set) findRevisions(ctx context.Context) error {
 	s.revisions = make(map[string]*appsv1.ControllerRevision, len(list.Items))
 	for i := range list.Items {
 		if revision := &list.Items[i]; metav1.IsControlledBy(revision, s.Object) {
-			s.revisions[s.labelOf(revision)] = revision
+			label := s.labelOf(revision)
+			s.revisions[label], s.revisions[markOf(label)] = revision, revision
 			if s.update == nil || revision.Revision > s.update.Revision {
 				s.update = revision
 			}
@@ -61,15 +62,31 @@ func (s *set) targetOf(revision *appsv1.ControllerRevision) (*inplace.Target, er
 	if revision == nil {
 		return nil, errors.New("it is not found, so nothing says what the pod was made from; if that lasts, delete the pod")
 	}
+	if s.labelsLate {
+		return s.targets.ForRevision(revision, s.options.Target)
+	}
+	return s.labelled(revision, s.labelOf(revision))
+}
+
+// labelled returns a target that writes the revision label along with the update.
+func (s *set) labelled(revision *appsv1.ControllerRevision, label string) (*inplace.Target, error) {
 	options := s.options.Target
-	options.Labels = labels.Merge(options.Labels, labels.Set{appsv1.ControllerRevisionHashLabelKey: s.labelOf(revision)})
+	options.Labels = labels.Merge(options.Labels, labels.Set{appsv1.ControllerRevisionHashLabelKey: label})
 	return s.targets.ForRevision(revision, options)
+}
+
+// lateLabel is [goal.label].
+func (s *set) lateLabel(revision *appsv1.ControllerRevision) string {
+	if !s.labelsLate || revision == nil {
+		return ""
+	}
+	return s.labelOf(revision)
 }
 
 // finish advances a StatefulSet's currentRevision. Its controller does that only under RollingUpdate,
 // but keeps the value that it finds.
 func (s *set) finish(ctx context.Context) error {
-	if s.stateful == nil || s.stateful.Status.CurrentRevision == s.update.Name {
+	if s.stateful == nil || s.rolling || s.stateful.Status.CurrentRevision == s.update.Name {
 		return nil
 	}
 	finished := s.stateful.DeepCopy()

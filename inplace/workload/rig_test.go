@@ -249,9 +249,11 @@ func (r *rig) until(phase inplace.Phase, reason inplace.Reason) {
 	require.FailNow(r.t, fmt.Sprintf("waiting for %s (%s): %v", phase, reason, r.result))
 }
 
-func (r *rig) pod(name string) *corev1.Pod {
-	return r.Pod(client.ObjectKey{Namespace: "default", Name: name})
+func (r *rig) key(pod string) client.ObjectKey {
+	return client.ObjectKey{Namespace: "default", Name: pod}
 }
+
+func (r *rig) pod(name string) *corev1.Pod { return r.Pod(r.key(name)) }
 
 // images has what each pod's spec asks for, by name.
 func (r *rig) images() (images []string) {

@@ -26,6 +26,7 @@ type Roller struct {
 	live    client.Reader
 	clock   clock.PassiveClock
 	cluster inplace.Cluster
+	adapter podadapter.AdapterWithPatch
 	updater *inplace.Updater
 	targets inplace.TargetCache
 
@@ -49,9 +50,10 @@ func NewRoller(cache client.Client, live client.Reader, options inplace.Options)
 	if options.KubeletVersion == nil && options.Cluster.Kubelet == nil {
 		options.KubeletVersion = kubeletVersions(live, options.Clock)
 	}
+	adapter := rehearser{podadapter.NewRuntimeWithReader(cache, live)}
 	return &Roller{
 		cache: cache, live: live, clock: options.Clock, cluster: options.Cluster,
-		updater:  inplace.NewUpdater(rehearser{podadapter.NewRuntimeWithReader(cache, live)}, options),
+		adapter: adapter, updater: inplace.NewUpdater(adapter, options),
 		rollouts: map[types.NamespacedName]map[reflect.Type]*rollout{},
 	}
 }

@@ -23,10 +23,11 @@ import (
 // Options say how one set is rolled out. The zero value is the safe choice.
 type Options struct {
 	// MaxUnavailable is a number, or a percentage of the replicas. That is rounded as Kubernetes does: up for
-	// a DaemonSet, and down to at least 1 for a StatefulSet. The default is a DaemonSet's
+	// a DaemonSet, and down to at least 1 for a StatefulSet. The default is the set's own
 	// rollingUpdate.maxUnavailable if that is positive, and otherwise 1.
 	MaxUnavailable *intstr.IntOrString
-	// Partition is how many of a StatefulSet's lowest ordinals keep the revision that they have.
+	// Partition is how many of a StatefulSet's lowest ordinals keep the revision that they have. It is for
+	// OnDelete: under RollingUpdate the set's own counts.
 	Partition int
 	// Rank orders the updates: lower ranks go first, so give a leader 1 and the rest 0. Within a rank,
 	// the highest ordinal goes first. It is asked for every pod in every call, and may not modify it.
@@ -41,8 +42,8 @@ type Options struct {
 	// endpoints then stay ready while they stop.
 	AllowUngated bool
 
-	// Target has the options for each pod's update, except Restart. By default GracePeriod is a second, and
-	// Keys.Unlisted asks for a restart. With [inplace.PauseBeforeDrain], an eviction waits for [Roller.Resume] too.
+	// Target has the options for each pod's update, except Restart. By default Keys.Unlisted asks for a restart, and
+	// GracePeriod is a second unless each container that restarts has a preStop hook. With [inplace.PauseBeforeDrain], an eviction waits for [Roller.Resume] too.
 	Target inplace.TargetOptions
 }
 
@@ -67,9 +68,16 @@ func (r *Roller) Reconcile(ctx context.Context, set client.Object, options Optio
 	if set.GetDeletionTimestamp() != nil {
 		return s.end(ctx)
 	}
-	if invalid != nil {
+	var unknown error
+	if invalid == nil && s.rolling {
+		var kept bool
+		if kept, unknown = s.isKept(ctx); !kept && unknown == nil {
+			invalid = s.notKept()
+		}
+	}
+	if obstacle := cmp.Or(invalid, unknown); obstacle != nil {
 		// Nothing starts, but a pod whose gate nobody opens would never serve.
-		s.behind, s.maxUnavailable, s.options.Evict = invalid.Error(), 1, false
+		s.behind, s.maxUnavailable, s.options.Evict = obstacle.Error(), max(s.maxUnavailable, 1), false
 	}
 	if err := s.findRevisions(ctx); err != nil {
 		return r.rolloutOf(set).blind(ctx, s.idle(err.Error()), err)
@@ -84,7 +92,7 @@ func (r *Roller) Reconcile(ctx context.Context, set client.Object, options Optio
 	if s.update != nil {
 		result.Revision = s.update.Name
 	}
-	if err == nil && result.Phase == inplace.Done && result.Updated == result.Pods {
+	if err = cmp.Or(unknown, err); err == nil && result.Phase == inplace.Done && result.Updated == result.Pods {
 		err = s.finish(ctx)
 	}
 	return result, err
@@ -110,8 +118,14 @@ type set struct {
 	options  Options
 
 	strategy string
-	// ownLimit is the maxUnavailable that a DaemonSet's spec may have.
+	// rolling says that it is a StatefulSet under RollingUpdate, and labelsLate that its pods get
+	// their revision label only when they are Done.
+	rolling, labelsLate bool
+	// defaultGrace says that the caller has named no grace period.
+	defaultGrace bool
+	// ownLimit and ownPartition are those that its spec may have.
 	ownLimit                 *intstr.IntOrString
+	ownPartition             int
 	template                 *corev1.PodTemplateSpec
 	selector                 labels.Selector
 	replicas, maxUnavailable int
@@ -119,7 +133,7 @@ type set struct {
 	wanted          int
 	minReadySeconds int32
 
-	// revisions is by the value that a pod's label has, and update is the one to roll out.
+	// revisions is by each value that a pod's label can have, and update is the one to roll out.
 	revisions map[string]*appsv1.ControllerRevision
 	update    *appsv1.ControllerRevision
 	// behind is as in [spec].
@@ -131,6 +145,7 @@ func (s *set) spec() (spec, error) {
 	if s.update == nil {
 		return s.idle(s.behind), nil
 	}
+	s.labelsLate = s.rolling && !s.readsLabel()
 	target, err := s.targetOf(s.update)
 	if err != nil {
 		return s.idle(""), err
@@ -138,7 +153,8 @@ func (s *set) spec() (spec, error) {
 	o, spec := &s.options, s.idle(s.behind)
 	spec.Target, spec.goal = target, func(ctx context.Context, pod *corev1.Pod) (goal, error) { return s.goalOf(ctx, pod, target) }
 	// An older revision can turn up late, as when a set that is made anew adopts them one by one.
-	spec.Revision = fmt.Sprintf("%d %s %d %d %t %t %#v", s.GetGeneration(), s.update.Name, len(s.revisions), o.Partition, o.Evict, o.AllowUngated, o.Target)
+	spec.Revision = fmt.Sprintf("%d %s %d %d %t %t %t %#v",
+		s.GetGeneration(), s.update.Name, len(s.revisions), o.Partition, o.Evict, o.AllowUngated, s.defaultGrace, o.Target)
 	spec.options, spec.began = o.Target, s.update.CreationTimestamp.Time
 	if o.Evict {
 		spec.Delete, spec.replaces = s.evict, o.Target.Policy != inplace.InPlaceOnly

@@ -2,6 +2,7 @@ package workload_test
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -122,8 +123,29 @@ func (w *world) checkDone() {
 		truth, _ := w.kubeletOf(pod).Container(client.ObjectKeyFromObject(pod), "db")
 		require.Equal(w.t,
 			[]string{want.Image, want.Resources.Requests.Cpu().String(), w.template.Labels["tier"]},
-			[]string{truth.Image, truth.Resources.Requests.Cpu().String(), pod.Labels["tier"]}, "Done, but %s differs", name)
+			[]string{unpinned(truth.Image), truth.Resources.Requests.Cpu().String(), pod.Labels["tier"]}, "Done, but %s differs", name)
 		require.False(w.t, w.needsReplacing(pod), "Done, but %s needs replacing", name)
+	}
+}
+
+// unpinned returns the image without what a restart on the same content adds to its name.
+func unpinned(image string) string {
+	return regexp.MustCompile(`(-restart-\d+)?@.*`).ReplaceAllString(image, "")
+}
+
+// checkLabels holds what Kubernetes would count as updated and ready against the truth.
+func (w *world) checkLabels() {
+	set, ok := w.set.(*appsv1.StatefulSet)
+	if !ok || w.gone || set.Spec.UpdateStrategy.Type == appsv1.OnDeleteStatefulSetStrategyType || set.Status.ObservedGeneration != set.Generation {
+		return
+	}
+	want := w.template.Spec.Containers[0]
+	for _, pod := range w.live() {
+		if truth, _ := w.kubeletOf(pod).Container(client.ObjectKeyFromObject(pod), "db"); isReady(pod) && pod.Labels[appsv1.ControllerRevisionHashLabelKey] == set.Status.UpdateRevision {
+			require.Equal(w.t,
+				[]string{want.Image, want.Resources.Requests.Cpu().String(), w.template.Annotations["checksum/config"]},
+				[]string{unpinned(truth.Image), truth.Resources.Requests.Cpu().String(), pod.Annotations["checksum/config"]}, "the label of %s runs ahead", pod.Name)
+		}
 	}
 }
 

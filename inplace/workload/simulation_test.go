@@ -19,6 +19,7 @@ import (
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/inplace/workload"
+	"github.com/podupdate/podupdate/inplace/workload/workloadtest"
 )
 
 var (
@@ -71,6 +72,11 @@ func newWorld(t *testing.T, seed int) *world {
 		set := newStatefulSet(1 + w.random.Int32N(4))
 		set.Spec.PodManagementPolicy = pick(w, appsv1.OrderedReadyPodManagement, appsv1.ParallelPodManagement)
 		w.set, w.template = set, &set.Spec.Template
+		if w.chance(50) {
+			workloadtest.KeepPods(w.Cluster.Cluster)
+			set.Spec.UpdateStrategy = rollingUpdate(pick(w, nil, ptr.To[int32](0), ptr.To[int32](0)))
+			w.logf("%v", &set.Spec.UpdateStrategy)
+		}
 	}
 	cpu("10m")(w.template)
 	w.before = w.template.DeepCopy()
@@ -90,7 +96,7 @@ func pick[T any](w *world, choices ...T) T { return choices[w.random.IntN(len(ch
 func (w *world) editTemplate(undo bool) {
 	before, serial := w.template.DeepCopy(), strconv.Itoa(len(w.trace))
 	for what := ""; what == "" || w.chance(25); w.logf("edit: %s", what) {
-		if what = pick(w, "image", "image", "image", "bad image", "undo", "label", "cpu", "new pods"); undo {
+		if what = pick(w, "image", "image", "image", "bad image", "undo", "label", "cpu", "settings", "new pods"); undo {
 			what = "undo"
 		}
 		switch what {
@@ -102,6 +108,8 @@ func (w *world) editTemplate(undo bool) {
 			*w.template = *w.before.DeepCopy()
 		case "label":
 			label(serial)(w.template)
+		case "settings":
+			w.template.Annotations = map[string]string{"checksum/config": serial}
 		case "cpu":
 			cpu(serial + "1m")(w.template)
 		default:

@@ -163,6 +163,7 @@ func (w *world) syncSet() {
 		}
 	}
 	w.logf("sync: %s", describe(w.live()))
+	w.checkLabels()
 }
 
 // call is one reconcile of a controller, on what its caches show.
@@ -191,6 +192,7 @@ func (w *world) call(faulty bool) {
 	}
 	w.checkBudget(before)
 	w.checkDone()
+	w.checkLabels()
 }
 
 // progress changes when a pod comes, goes, gets a revision or has its gate moved, and not when it crashes again.

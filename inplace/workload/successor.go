@@ -13,7 +13,12 @@ type sequence struct {
 	start int
 	// ordered says that it passes only pods that are available, as under the policy OrderedReady.
 	ordered bool
+	// old is how many of the lowest ordinals it would make from the old revision. Under RollingUpdate with no
+	// rollingUpdate block, that is the number of pods whose label names that revision.
+	old int
 }
+
+func (s *sequence) makesOldPods() bool { return s != nil && s.old > 0 }
 
 // An obstacle is the first pod that the controller may not pass. It makes none of a higher ordinal.
 type obstacle struct {

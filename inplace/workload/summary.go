@@ -16,6 +16,7 @@ const heldPeriod = 5 * time.Second
 
 func (p *pass) summary() Result {
 	result, requeue := p.result, time.Duration(0)
+	result.Phases = map[inplace.Phase]map[inplace.Reason]int{}
 	var worst *member
 	var most trouble
 	for _, m := range p.members {
@@ -133,6 +134,13 @@ func (r *Result) count(p *pass, m *member) {
 	if p.available(m) {
 		r.Available++
 	}
+	if m.updated && p.available(m) {
+		r.Serving = append(r.Serving, m.pod)
+	}
+	if r.Phases[m.status.Phase] == nil {
+		r.Phases[m.status.Phase] = map[inplace.Reason]int{}
+	}
+	r.Phases[m.status.Phase][m.status.Reason]++
 }
 
 // A trouble ranks pods by how well they explain an unfinished rollout.

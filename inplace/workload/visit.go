@@ -86,6 +86,9 @@ func (p *pass) work(ctx context.Context, m *member, turn bool) (inplace.Result, 
 		return p.remove(ctx, m, m.pod, m.goal.verdict, turn)
 	}
 	result, err := p.update(ctx, m, turn)
+	if err == nil {
+		result, err = p.unmark(ctx, m, result)
+	}
 	var rewrite *rewriteError
 	switch {
 	case errors.As(err, &rewrite) && p.replaces && m.goal.role == updating:
@@ -103,8 +106,13 @@ func (p *pass) update(ctx context.Context, m *member, turn bool) (inplace.Result
 	if !turn {
 		return p.updater.Hold(ctx, m.pod, m.goal.target)
 	}
+	pod, err := p.markIfInPlace(ctx, m)
+	if err != nil {
+		result, _ := p.updater.Hold(ctx, m.pod, m.goal.target) // The first error is the one to tell.
+		return result, err
+	}
 	m.started = m.started || m.stage != arrived
-	return p.budget.Reconcile(ctx, p.updater, m.pod, m.goal.target)
+	return p.budget.Reconcile(ctx, p.updater, pod, m.goal.target)
 }
 
 // create relies on fixed names to keep a stale cache from making two.
@@ -130,6 +138,14 @@ func (p *pass) remove(ctx context.Context, m *member, pod *corev1.Pod, why inpla
 	if obstacle := p.obstacle(); m.goal.role.isReplica() && obstacle.ordinal < m.ordinal {
 		m.queue, waiting.Message = afterObstacle, waiting.Message+"; the set's controller would make no new one while "+obstacle.why
 		return p.hold(ctx, m, pod, waiting)
+	}
+	if m.goal.role.isReplica() && p.sequence.makesOldPods() && m.ordinal-p.sequence.start < p.sequence.old {
+		m.queue = afterObstacle
+		waiting.Message += "; it would come back with the old revision, unless the set gets rollingUpdate.partition"
+		// The mark takes it out of the controller's count, which is enough for the highest ordinal.
+		marked, err := p.mark(ctx, m, pod)
+		result, holdErr := p.hold(ctx, m, cmp.Or(marked, pod), waiting)
+		return result, cmp.Or(err, holdErr)
 	}
 	// The pause takes the pod's place in the budget too: a switchover needs the other pods.
 	pauses := slices.Contains(p.options.Pauses, inplace.PauseBeforeDrain) && m.resumed != pod.UID

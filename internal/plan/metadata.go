@@ -98,7 +98,7 @@ func (p *planner) planAnnotation(key string) {
 func (p *planner) planKey(key, path, message string, class kuberules.KeyClass, alreadySet bool) bool {
 	if class == kuberules.RestartKey {
 		// Whoever has set it already has restarted nothing. The least key keeps the plan's words steady.
-		p.settingsKey = min(cmp.Or(p.settingsKey, key), key)
+		p.settingsKey, message = min(cmp.Or(p.settingsKey, key), key), message+"; a change to this key asks for a restart"
 	}
 	switch {
 	case class == kuberules.RecreateKey:

@@ -3,6 +3,7 @@ package workloadtest
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,7 +20,10 @@ type statefulSetController struct {
 	controller
 	*appsv1.StatefulSetSpec
 	revision string
-	pods     map[string]*corev1.Pod
+	// Under RollingUpdate, the first kept replicas are made from the revision current.
+	current string
+	kept    int
+	pods    map[string]*corev1.Pod
 }
 
 func syncStatefulSet(ctx context.Context, server client.Client, set *appsv1.StatefulSet) error {
@@ -35,13 +39,23 @@ func syncStatefulSet(ctx context.Context, server client.Client, set *appsv1.Stat
 	if c.pods, err = c.controller.pods(ctx); err != nil {
 		return err
 	}
+	status, strategy := &set.Status, set.Spec.UpdateStrategy
+	rolls := strategy.Type == appsv1.RollingUpdateStatefulSetStrategyType
+	if c.current = cmp.Or(status.CurrentRevision, c.revision); rolls && strategy.RollingUpdate == nil {
+		c.kept = int(status.CurrentReplicas)
+	} else if rolls {
+		c.kept = int(ptr.Deref(strategy.RollingUpdate.Partition, 0))
+	}
 	if !c.isDeleting() {
 		err = c.keepPods(ctx)
 	}
-	status := &set.Status
 	status.ObservedGeneration, status.Replicas = set.Generation, int32(len(c.pods))
-	status.UpdateRevision, status.CurrentRevision = c.revision, cmp.Or(status.CurrentRevision, c.revision)
+	status.UpdateRevision, status.CurrentRevision = c.revision, c.current
 	status.UpdatedReplicas, status.ReadyReplicas = count(c.pods, c.revision)
+	if all := ptr.Deref(c.Replicas, 1); rolls && status.Replicas == all && status.UpdatedReplicas == all && status.ReadyReplicas == all {
+		status.CurrentRevision = c.revision
+	}
+	status.CurrentReplicas, _ = count(c.pods, status.CurrentRevision)
 	return err
 }
 
@@ -59,7 +73,11 @@ func (c statefulSetController) keepPods(ctx context.Context) error {
 		if beginsBatch := i&(i+1) == 0; failure != nil && beginsBatch {
 			break
 		}
-		want := c.podAt(start + i)
+		maker, err := c.makerOf(ctx, i)
+		if err != nil {
+			return err
+		}
+		want := maker.podAt(start + i)
 		delete(surplus, want.Name)
 		passes, err := c.keepPod(ctx, want)
 		if failure = cmp.Or(failure, err); c.isOrdered() && !passes {
@@ -70,6 +88,20 @@ func (c statefulSetController) keepPods(ctx context.Context) error {
 		return failure
 	}
 	return c.scaleDown(ctx, slices.Collect(maps.Values(surplus)))
+}
+
+// makerOf returns a controller that has the template for the replica at index.
+func (c statefulSetController) makerOf(ctx context.Context, index int) (statefulSetController, error) {
+	if index >= c.kept || c.current == c.revision {
+		return c, nil
+	}
+	var revision appsv1.ControllerRevision
+	if err := c.Get(ctx, client.ObjectKey{Namespace: c.set.GetNamespace(), Name: c.current}, &revision); err != nil {
+		return c, client.IgnoreNotFound(err)
+	}
+	var old appsv1.StatefulSet
+	c.revision, c.template = c.current, &old.Spec.Template
+	return c, json.Unmarshal(revision.Data.Raw, &old)
 }
 
 func (c statefulSetController) podAt(ordinal int) *corev1.Pod {

@@ -1,8 +1,9 @@
 // Package workloadtest stands in for the controllers of StatefulSets and DaemonSets on a cluster that
 // has none, such as package fake's.
 //
-// It does what they do under the strategy OnDelete that bears on a rollout: it keeps revisions, adopts
-// and releases pods, creates and deletes them in order, and writes the set's status. It makes no claims,
+// It does what they do that bears on a rollout: it keeps revisions, adopts and releases pods, creates and
+// deletes them in order, and writes the set's status. It never deletes a pod for an update, as under OnDelete
+// or under the policy that [KeepPods] stands for. It makes no claims,
 // prunes no history, does not wait out minReadySeconds, and gives a DaemonSet a pod on every node that its
 // nodeSelector matches. A StatefulSet that names no podManagementPolicy counts as Parallel: a real server
 // would have filled in OrderedReady.
@@ -21,6 +22,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -36,6 +38,17 @@ func Kinds() []fake.Kind {
 		{GroupVersionKind: appsv1.SchemeGroupVersion.WithKind("StatefulSet"), Status: true},
 		{GroupVersionKind: appsv1.SchemeGroupVersion.WithKind("DaemonSet"), Status: true},
 	}
+}
+
+// KeepPods has the cluster answer a roller as one does whose admission policy keeps the pods of every
+// StatefulSet under RollingUpdate, until remove is called.
+func KeepPods(cluster *fake.Cluster) (remove func()) {
+	return cluster.Intercept(func(request fake.Request) error {
+		if request.Resource != "statefulsets" || request.Subresource != "status" || !request.DryRun {
+			return nil
+		}
+		return apierrors.NewForbidden(appsv1.Resource(request.Resource), request.Name, errors.New("its pods are updated in place"))
+	})
 }
 
 // Sync makes one pass of the controller over a stored *StatefulSet or *DaemonSet, and leaves in set
