@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -30,9 +31,10 @@ func TestOnlyAnAnnotatedSetIsServedAndEventsTellHowItWent(t *testing.T) {
 		Images: map[string]fake.Image{"nginx:typo": {Unpullable: true}},
 	}})
 	ctx, stop := context.WithCancel(context.Background())
-	served, c := make(chan error), cluster.Client()
+	served, c, registry := make(chan error), cluster.Client(), prometheus.NewRegistry()
+	workloadtest.KeepPods(cluster)
 	go func() {
-		served <- serve(ctx, cluster.Config(), options{name: "test" + rand.String(8), metricsAddress: "0"})
+		served <- serve(ctx, cluster.Config(), options{name: "test" + rand.String(8), metricsAddress: "0", registry: registry})
 	}()
 	t.Cleanup(func() {
 		stop()
@@ -43,7 +45,7 @@ func TestOnlyAnAnnotatedSetIsServedAndEventsTellHowItWent(t *testing.T) {
 	require.NoError(t, err)
 	set := &appsv1.StatefulSet{}
 	require.NoError(t, yaml.UnmarshalStrict(text, set))
-	set.Namespace = "default"
+	set.Namespace, set.Spec.UpdateStrategy.Type = "default", appsv1.RollingUpdateStatefulSetStrategyType
 	other := set.DeepCopy()
 	other.Namespace, other.Annotations = "other", nil
 	for _, s := range []client.Object{other, set} {
@@ -54,7 +56,7 @@ func TestOnlyAnAnnotatedSetIsServedAndEventsTellHowItWent(t *testing.T) {
 	const image = `"spec":{"template":{"spec":{"containers":[{"name":"app","image":"nginx:`
 	for _, step := range []struct{ patch, reason, note string }{
 		{`{}`, "RolledOut", "3 of 3 pods"},
-		{`{"metadata":{"annotations":{"podupdate.io/partition":"2"}},` + image + `1.28"}]}}}}`, "RolledOut", "1 of 3 pods"},
+		{`{"metadata":{"annotations":{"podupdate.io/in-place":" True"}},` + image + `1.28"}]}},"updateStrategy":{"rollingUpdate":{"partition":2}}}}`, "RolledOut", "1 of 3 pods"},
 		{`{` + image + `typo"}]}}}}`, "ImagePullFailed", "pod web-2"},
 		{`{"metadata":{"annotations":{"podupdate.io/max-unavailable":"some"}}}`, "Invalid", "maxUnavailable is some"},
 		{`{"metadata":{"annotations":{"podupdate.io/partition":"half"}}}`, "Invalid", `podupdate.io/partition is "half"`},
@@ -66,6 +68,15 @@ func TestOnlyAnAnnotatedSetIsServedAndEventsTellHowItWent(t *testing.T) {
 				slices.ContainsFunc(list.Items, func(e eventsv1.Event) bool { return e.Reason == step.reason && strings.Contains(e.Note, step.note) })
 		}, time.Minute, 100*time.Millisecond, "%+v", step)
 	}
+	families, err := registry.Gather()
+	require.NoError(t, err)
+	figures := map[string]float64{}
+	for _, family := range families {
+		figures[family.GetName()] = family.GetMetric()[0].GetCounter().GetValue() + float64(family.GetMetric()[0].GetHistogram().GetSampleCount())
+	}
+	assert.Positive(t, figures["podupdate_restarts_total"])
+	assert.EqualValues(t, 1, figures["podupdate_out_of_service_seconds"], "the pod with the bad tag has yet to serve again")
+
 	pod := &corev1.Pod{}
 	require.NoError(t, c.Get(ctx, types.NamespacedName{Namespace: "other", Name: "web-0"}, pod))
 	assert.False(t, pod.Status.Conditions == nil || slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == "InPlaceUpdateReady" }))

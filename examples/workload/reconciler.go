@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -13,9 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/tools/events"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -25,22 +22,14 @@ import (
 	"github.com/podupdate/podupdate/inplace/workload"
 )
 
-// The annotations of a set.
-const (
-	inPlaceKey        = "podupdate.io/in-place"
-	maxUnavailableKey = "podupdate.io/max-unavailable"
-	partitionKey      = "podupdate.io/partition"
-	deadlineKey       = "podupdate.io/deadline"
-	ignoreBudgetsKey  = "podupdate.io/ignore-disruption-budgets"
-)
-
 // A reconciler serves the sets of one kind.
 type reconciler struct {
-	kind   string
-	empty  client.Object
-	client client.Client
-	roller *workload.Roller
-	events events.EventRecorder
+	kind    string
+	empty   client.Object
+	client  client.Client
+	roller  *workload.Roller
+	events  events.EventRecorder
+	metrics *metrics
 	// reported needs no lock, since the controller has one worker.
 	reported map[types.NamespacedName]news
 }
@@ -59,16 +48,24 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if err := r.client.Get(ctx, request.NamespacedName, set); err != nil && !apierrors.IsNotFound(err) {
 		return reconcile.Result{}, err
 	}
-	if set.GetAnnotations()[inPlaceKey] != "true" {
+	options, served, invalid := optionsOf(set.GetAnnotations())
+	if !served {
 		// The set is gone or no longer ours, and may have left a pod drained.
 		delete(r.reported, request.NamespacedName)
+		r.metrics.show(r.kind, request.NamespacedName, workload.Result{})
 		after, err := r.roller.Release(ctx, set, inplace.TargetOptions{})
 		return requeue(ctx, after, err)
 	}
-	options, invalid := optionsOf(set)
 	result, err := r.roller.Reconcile(ctx, set, options)
 	err = cmp.Or(invalid, err)
+	for _, move := range result.Moves {
+		log.FromContext(ctx).Info("Pod moved", "pod", move.Pod, "to", move.To.String(), "after", move.After)
+	}
+	r.metrics.show(r.kind, request.NamespacedName, result)
 	r.report(set, result, err)
+	if set.GetDeletionTimestamp() == nil {
+		err = cmp.Or(err, r.publish(ctx, set, options.Partition, err == nil && result.Phase == inplace.Done))
+	}
 	return requeue(ctx, result.RequeueAfter, err)
 }
 
@@ -76,31 +73,13 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 // minutes, and a drained pod would wait that long.
 func requeue(ctx context.Context, after time.Duration, err error) (reconcile.Result, error) {
 	if err != nil && after > 0 {
-		log.FromContext(ctx).Error(err, "Cannot roll out")
+		// A set that is invalid has its event, and is looked at every second.
+		if !errors.Is(err, workload.ErrInvalid) {
+			log.FromContext(ctx).Error(err, "Cannot roll out")
+		}
 		err = nil
 	}
 	return reconcile.Result{RequeueAfter: after}, err
-}
-
-// optionsOf returns options that the roller refuses if a value is bad. It then starts nothing, but
-// opens the gates of new pods.
-func optionsOf(set client.Object) (options workload.Options, err error) {
-	annotations := set.GetAnnotations()
-	options = workload.Options{Evict: true, IgnoreDisruptionBudgets: annotations[ignoreBudgetsKey] == "true"}
-	if text, ok := annotations[maxUnavailableKey]; ok {
-		options.MaxUnavailable = ptr.To(intstr.Parse(text))
-	}
-	refuse := func(key, want string) (workload.Options, error) {
-		options.Partition = -1
-		return options, fmt.Errorf("%w: %s is %q; it must be %s", workload.ErrInvalid, key, annotations[key], want)
-	}
-	if options.Partition, err = strconv.Atoi(cmp.Or(annotations[partitionKey], "0")); err != nil {
-		return refuse(partitionKey, "a number")
-	}
-	if options.Target.Deadline, err = time.ParseDuration(cmp.Or(annotations[deadlineKey], "0")); err != nil {
-		return refuse(deadlineKey, "a duration, such as 10m")
-	}
-	return options, nil
 }
 
 func (r *reconciler) report(set client.Object, result workload.Result, err error) {

@@ -6,13 +6,13 @@ metadata:
 spec:
   replicas: 3
   serviceName: web
-  updateStrategy: {type: OnDelete}
   selector:
     matchLabels: {app: web}
   template:
     metadata:
       labels: {app: web}
     spec:
+      # From Kubernetes 1.36 a policy adds this, so it can be left out.
       readinessGates: [{conditionType: InPlaceUpdateReady}]
       containers:
         - {name: app, image: "nginx:1.27"}

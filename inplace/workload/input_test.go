@@ -35,16 +35,16 @@ func TestBadInputIsRefusedWithWhatToDo(t *testing.T) {
 		set     client.Object
 		options workload.Options
 	}{
-		"set spec.updateStrategy to {type: OnDelete}": {set: rolling},
-		"is a Deployment":       {set: &appsv1.Deployment{}},
-		"use ReconcileCustom":   {set: &corev1.Pod{}},
-		"the set is nil":        {set: (*appsv1.StatefulSet)(nil)},
-		"has no UID":            {set: newStatefulSet(1)},
-		"maxUnavailable is 0":   {r.set, workload.Options{MaxUnavailable: ptr.To(intstr.FromInt32(0))}},
-		"maxUnavailable is few": {r.set, workload.Options{MaxUnavailable: ptr.To(intstr.FromString("few"))}},
-		"the partition is -1":   {r.set, workload.Options{Partition: -1}},
-		"rollout restart":       {r.set, workload.Options{Target: inplace.TargetOptions{Restart: inplace.Restart{ID: "1"}}}},
-		"invalid options":       {r.set, workload.Options{Target: inplace.TargetOptions{Policy: "Sometimes"}}},
+		"no admission policy keeps its pods": {set: rolling},
+		"is a Deployment":                    {set: &appsv1.Deployment{}},
+		"use ReconcileCustom":                {set: &corev1.Pod{}},
+		"the set is nil":                     {set: (*appsv1.StatefulSet)(nil)},
+		"has no UID":                         {set: newStatefulSet(1)},
+		"maxUnavailable is 0":                {r.set, workload.Options{MaxUnavailable: ptr.To(intstr.FromInt32(0))}},
+		"maxUnavailable is few":              {r.set, workload.Options{MaxUnavailable: ptr.To(intstr.FromString("few"))}},
+		"the partition is -1":                {r.set, workload.Options{Partition: -1}},
+		"rollout restart":                    {r.set, workload.Options{Target: inplace.TargetOptions{Restart: inplace.Restart{ID: "1"}}}},
+		"invalid options":                    {r.set, workload.Options{Target: inplace.TargetOptions{Policy: "Sometimes"}}},
 	} {
 		_, err := r.roller.Reconcile(r.Ctx, c.set, c.options)
 		assert.ErrorIs(t, err, workload.ErrInvalid, message)

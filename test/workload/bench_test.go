@@ -128,6 +128,7 @@ func measureScale(b *testing.B, binary string, pods int) {
 	require.NoError(b, err)
 	require.NoError(b, yaml.Unmarshal(text, set))
 	set.Namespace, set.Spec.Replicas, set.Annotations["podupdate.io/max-unavailable"] = "default", ptr.To(int32(pods)), "100"
+	set.Spec.UpdateStrategy.Type = appsv1.OnDeleteStatefulSetStrategyType
 	kept := max(0, pods-*rolled)
 	set.Annotations["podupdate.io/partition"] = strconv.Itoa(kept)
 	createWithIdlePods(b, c, set, kept)

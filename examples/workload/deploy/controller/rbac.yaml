@@ -1,6 +1,8 @@
 apiVersion: v1
 kind: Namespace
-metadata: {name: podupdate-system}
+metadata:
+  name: podupdate-system
+  labels: {pod-security.kubernetes.io/enforce: restricted}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -11,8 +13,8 @@ kind: ClusterRole
 metadata: {name: podupdate-workload}
 rules:
   - {apiGroups: [apps], resources: [statefulsets, daemonsets, controllerrevisions], verbs: [list, watch]}
-  # For currentRevision.
-  - {apiGroups: [apps], resources: [statefulsets/status], verbs: [patch]}
+  # For currentRevision, the condition RolledOut, and the dry run that finds the policy.
+  - {apiGroups: [apps], resources: [statefulsets/status, daemonsets/status], verbs: [patch]}
   # No delete: a pod goes only by eviction.
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [pods/status, pods/resize], verbs: [patch]}
@@ -30,6 +32,13 @@ metadata: {name: podupdate-workload}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: podupdate-workload}
 subjects: [{kind: ServiceAccount, name: podupdate-workload, namespace: podupdate-system}]
 ---
+# For pre-pull. Whoever may create pods can reach a namespace's secrets, so bind this only where you need it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: podupdate-workload-prepull}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [create, delete]}
+---
 # For --lease-namespace=podupdate-system.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -37,7 +46,7 @@ metadata: {name: podupdate-workload, namespace: podupdate-system}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [podupdate-workload], verbs: [get, update]}
-  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
