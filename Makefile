@@ -50,6 +50,7 @@ test-versions: test-apiservers test-vm
 	for version in 1.29 1.30 1.31 1.32g 1.33; do $(MAKE) test-old-node NODE=$$version || exit; done
 	$(MAKE) test-node NODE=1.34 DEPS=floor
 	for version in 1.35 1.36 1.37; do $(MAKE) test-node NODE=$$version || exit; done
+	$(MAKE) test-node SUITES='./test/workload -run=Twins -strategy=OnDelete'
 
 simulate:
 	go test ./internal/simulation -v -timeout=0 -sequences=$(or $(SEQUENCES),2000)

@@ -86,7 +86,7 @@ start_apiserver() {
   start apiserver kube-apiserver --etcd-servers http://127.0.0.1:2379 --cert-dir "$d/certs" --bind-address 127.0.0.1 \
     --advertise-address 127.0.0.1 --endpoint-reconciler-type none --token-auth-file "$d/tokens" \
     --service-account-key-file "$d/sa.key" --service-account-signing-key-file "$d/sa.key" \
-    --service-account-issuer https://example.test --service-cluster-ip-range 127.1.0.0/24 \
+    --service-account-issuer https://example.test --service-cluster-ip-range 10.96.0.0/24 \
     --authorization-mode RBAC --kubelet-preferred-address-types InternalIP "$gates"
 }
 
@@ -122,7 +122,7 @@ load_images() {
 
 # cni_config and kubelet_config print what both kinds of node have in common.
 cni_config() {
-  echo '{"cniVersion":"0.4.0","name":"pods","plugins":[{"type":"bridge","bridge":"pods0","isGateway":true,
+  echo '{"cniVersion":"0.4.0","name":"pods","plugins":[{"type":"bridge","bridge":"pods0","isDefaultGateway":true,
     "ipam":{"type":"host-local","subnet":"10.88.0.0/24"}}]}'
 }
 

@@ -125,7 +125,7 @@ type TargetOptions struct {
 	StuckResize StuckResize
 
 	// Labels, such as a revision hash, are written along with the update and never removed.
-	// They win over the template's, and Keys does not apply to them. They can be ahead of the
+	// They win over the template's, and of Keys only Recreate applies to them. They can be ahead of the
 	// containers, so only a [Result] says that a pod is done.
 	Labels map[string]string
 	// Restart asks for a restart with no change of content.

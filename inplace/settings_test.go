@@ -35,6 +35,7 @@ func TestEachKeyHasAClass(t *testing.T) {
 		{patch: labels(`sidecar.istio.io/inject: "true"`), want: recreate},
 		{patch: annotate("k8s.v1.cni.cncf.io/networks: a"), want: recreate},
 		{patch: annotate("io.katacontainers.config.hypervisor.kernel: a"), want: recreate},
+		{patch: annotate("co.elastic.apm/attach: a"), want: recreate},
 		{patch: annotate("example.com/x: a"), want: live},
 		{patch: annotate("example.com/x: a"), keys: inplace.Keys{Unlisted: restart}, want: restart},
 		{patch: annotate("example.com/x: a"), keys: inplace.Keys{Unlisted: recreate}, want: recreate},
@@ -77,6 +78,7 @@ func TestAPlanEndsAsANewPodWouldBe(t *testing.T) {
 	initReads := with("spec.initContainers[init]")
 	const writesFiles = `envFrom: [{secretRef: {name: s}}], volumeMounts: [{name: work, mountPath: /work}]`
 	prepares := list(settingsVolume, side(writesFiles+", startupProbe: {exec: {command: [ready]}}"))
+	sidecarReads := list(written, pathA+settings, pathB+settings, pathSide+" Recreate SettingsReadOnce", pathSide+settings)
 	shm := list(spec("volumes: [{name: shm, emptyDir: {medium: Memory}}]"), b(limits("memory: 64Mi")), side(limits("memory: 64Mi")), initial(limits("memory: 64Mi")))
 	for _, c := range []planCase{
 		{name: "a checksum", to: sum, want: restartAll, restarts: all},
@@ -90,12 +92,14 @@ func TestAPlanEndsAsANewPodWouldBe(t *testing.T) {
 		{name: "in an env var", from: list(initial("env: [{name: X, valueFrom: {secretKeyRef: {name: s, key: k}}}]")), to: sum, want: initReads},
 		{name: "by option", from: list(settingsVolume, initial(mountsSettings)), to: sum, options: inplace.TargetOptions{Accept: inplace.Accept{InitNotRun: true}}, want: restartAll, restarts: all},
 		{name: "an init container has other volumes", from: list(settingsVolume, initial("volumeMounts: [{name: work, mountPath: /work}]")), to: sum, want: restartAll, restarts: all},
-		{name: "a sidecar prepares files", from: prepares, to: sum, want: list(written, pathA+settings, pathB+settings, pathSide+" Recreate SettingsReadOnce", pathSide+settings)},
+		{name: "a sidecar prepares files", from: prepares, to: sum, want: sidecarReads},
 		{name: "and goes first", from: prepares, to: sum, options: inplace.TargetOptions{Priorities: map[string]int{"side": 1}}, want: restartAll, restarts: all},
+		{name: "but not ahead of all", from: prepares, to: sum, options: inplace.TargetOptions{Priorities: map[string]int{"side": 1, "a": 2}}, want: sidecarReads},
 		{name: "nobody waits for it", from: list(settingsVolume, side(writesFiles)), to: sum, want: restartAll, restarts: all},
 		{name: "an outside store", from: list(spec("volumes: [{name: v, csi: {driver: secrets-store.csi.k8s.io}}]")), to: sum, want: append(restartAll[:4:4], "spec.volumes[v] Recreate SettingsReadOnce")},
 		{name: "no restart is safe", from: list(spec("restartPolicy: Never")), to: sum, want: list(written, pathA+" Recreate RestartPolicy", pathB+" Recreate RestartPolicy", pathSide+settings)},
 		{name: "the caller's label", options: inplace.TargetOptions{Labels: map[string]string{"checksum": "a"}}, want: list("metadata.labels[checksum] Live MetadataChanged")},
+		{name: "that the caller lists", options: inplace.TargetOptions{Labels: map[string]string{"x": "a"}, Keys: inplace.Keys{Recreate: list("x")}}, want: list("metadata.labels[x] Recreate RecreateKey")},
 		{name: "a memory volume", from: shm, to: list(a(limits("memory: 256Mi"))), want: list(pathA+".resources.limits.memory Live ResourcesChanged", "spec.volumes[shm] Recreate MemoryVolume")},
 	} {
 		t.Run(c.name, c.run)
@@ -127,6 +131,8 @@ func TestNewSettingsRestartEachContainerOnce(t *testing.T) {
 
 func TestTheKubeletGetsTimeToRefreshTheFiles(t *testing.T) {
 	eachGating(t, func(t *testing.T, r *rig, begin func(...string)) {
+		// An agent that has nothing to do makes no difference.
+		r.options.StaleEnv = inplace.StaleEnvAgent
 		begin(settingsVolume, a(mountsSettings))
 		wait := inplace.ReasonGracePeriod
 		if len(r.pod().Spec.ReadinessGates) == 0 {
@@ -208,4 +214,44 @@ func TestSettingsNeedANewPodWhereNoRestartByDigestIsPossible(t *testing.T) {
 	r := running(t, b(image("local")))
 	r.aim(checksum("a")).expect(inplace.NeedsRecreate, inplace.ReasonNoDigest)
 	require.Empty(t, r.writesSent())
+}
+
+func TestSettingsReachAContainerThatIsUnready(t *testing.T) {
+	r := running(t)
+	r.aim(a(image("unready"))).endsAs(inplace.Stalled, inplace.ReasonContainerNotReady)
+	for _, sum := range list("bad", "good") {
+		before := r.ids()
+		r.aim(a(image("unready")), checksum(sum)).run()
+		r.requireAllReplaced(before)
+	}
+}
+
+func TestAnImageThatAnotherHasWrittenIsNotPinnedToTheOldContent(t *testing.T) {
+	r := running(t)
+	r.patch(a(image("bad")))
+	r.settle()
+	r.aim(a(image("bad")), checksum("a")).endsAs(inplace.Stalled, inplace.ReasonImagePullFailed)
+	require.Equal(t, "hub/app:bad", r.pod().Spec.Containers[0].Image)
+}
+
+func TestWhatAdmissionGivesEveryPodAsksForNoNewOne(t *testing.T) {
+	const networks = "k8s.v1.cni.cncf.io/networks"
+	r := newRig(t, fake.Options{})
+	r.Admit(func(admission fake.Admission) error {
+		if pod := admission.Pod; admission.Old == nil {
+			pod.Annotations[networks] += ", mesh"
+			pod.Spec.InitContainers[0].Image = "mirror.test/init:1"
+			pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "mesh", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}})
+		}
+		return nil
+	})
+	r.start(annotate(networks+": a"), b(limits("memory: 64Mi")), side(limits("memory: 64Mi")), initial(limits("memory: 64Mi")))
+	r.target = r.aim(a(limits("memory: 256Mi"))).target.Enforced()
+	require.Equal(t, inplace.InPlace, r.plan().Verdict)
+	require.Equal(t, list("spec.volumes[mesh] VolumeKeepsSize"), notes(r.plan()))
+
+	for _, change := range list(annotate("linkerd.io/inject: enabled"), initial(`image: "hub/init:2"`)) {
+		r.target = r.aim(change).target.Enforced()
+		require.Equal(t, inplace.Recreate, r.plan().Verdict, change)
+	}
 }

@@ -48,7 +48,8 @@ func (t *Target) From(old *Target) *Target {
 
 // Vouched returns a target for a caller that has no old template, but knows that a pod with no
 // stamp agrees with this one in every field that [hashing.StripInPlace] leaves. The rest is
-// compared with the pod itself, using [TargetOptions.SameImage], and nothing is removed.
+// compared with the pod itself, using [TargetOptions.SameImage], and nothing is removed. Another value
+// for an injector's key may then be admission's, so it asks for a new pod only if [Keys.Recreate] lists the key.
 func (t *Target) Vouched() *Target {
 	derived := ptr.Deref(t.internal(), target.Target{})
 	derived.Vouched = true

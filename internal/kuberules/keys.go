@@ -48,13 +48,14 @@ func KnownKeys() KeyClasses {
 			"*/restartedAt", "*/restarted-at", "cattle.io/timestamp", "rollme",
 			// Admission reads them.
 			"*sidecar.istio.io/*", "proxy.istio.io/config", "inject.istio.io/*", "istio.io/rev",
-			"linkerd.io/inject", "config.linkerd.io/*", "consul.hashicorp.com/connect-*", "kuma.io/sidecar-injection",
+			"linkerd.io/inject", "config.*linkerd.io/*", "consul.hashicorp.com/connect-*", "consul.hashicorp.com/transparent-proxy*",
+			"kuma.io/sidecar-injection", "co.elastic.apm/*", "sidecar.jaegertracing.io/inject", "vault.security.banzaicloud.io/*",
 			"appmesh.k8s.aws/*", "vault.hashicorp.com/*", "dapr.io/*", "admission.datadoghq.com/*",
 			"sidecar.opentelemetry.io/inject", "instrumentation.opentelemetry.io/*",
 			"azure.workload.identity/*", "gke-gcsfuse/*", "openshift.io/required-scc",
 			// Network plugins and runtimes read them when they set up the sandbox.
-			"k8s.v1.cni.cncf.io/networks", "v1.multus-cni.io/default-network", "cni.projectcalico.org/ip*",
-			"kubernetes.io/ingress-bandwidth", "kubernetes.io/egress-bandwidth", "io.kubernetes.cri-o.*", "io.katacontainers.*",
+			"k8s.v1.cni.cncf.io/networks", "v1.multus-cni.io/default-network", "cni.projectcalico.org/ip*", "cni.projectcalico.org/hwAddr",
+			"kubernetes.io/ingress-bandwidth", "kubernetes.io/egress-bandwidth", "io.kubernetes.cri-o.*", "*.crio.io", "io.katacontainers.*",
 		},
 		Restart: []string{
 			// They stand for the content of ConfigMaps and Secrets. "*-hash" would take in the revision labels.
@@ -63,7 +64,8 @@ func KnownKeys() KeyClasses {
 		},
 		Live: []string{
 			// Whoever reads them watches the pod, or looks each time.
-			"prometheus.io/*", "ad.datadoghq.com/*", "co.elastic.*", "fluentbit.io/*", "*backup.velero.io/*", "*restore.velero.io/*",
+			"prometheus.io/*", "ad.datadoghq.com/*", "co.elastic.logs*", "co.elastic.metrics*", "co.elastic.monitor*",
+			"fluentbit.io/*", "*backup.velero.io/*", "*restore.velero.io/*",
 			"cluster-autoscaler.kubernetes.io/*", "karpenter.sh/do-not-*", "descheduler.alpha.kubernetes.io/*",
 			"controller.kubernetes.io/pod-deletion-cost", "kubectl.kubernetes.io/default-*", "kubernetes.io/change-cause", "kubernetes.io/description",
 			// Kubelets ignore them from 1.27.

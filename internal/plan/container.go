@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -70,9 +71,9 @@ func samePullPolicy(applied corev1.PullPolicy, appliedImage string, want podview
 }
 
 func (p *planner) planImage(live podview.Container, applied string, want podview.Container) {
-	path, message := live.ImagePath(), arrow(live.Image, want.Image)
+	at, message := live.ImagePath(), arrow(live.Image, want.Image)
 	if live.Image == want.Image {
-		p.addAlreadySet(path)
+		p.addAlreadySet(at)
 		status := podview.StatusOf(p.pod, live.Name)
 		stillOld := imageref.Same(status.Image, applied) && !imageref.Same(status.Image, live.Image)
 		if !live.RunsOnce() && p.scheduled() && (!podview.IsRunning(status) || stillOld) {
@@ -83,13 +84,15 @@ func (p *planner) planImage(live podview.Container, applied string, want podview
 	if pullPolicy(want) == corev1.PullAlways && pullPolicy(live) != corev1.PullAlways && want.ImagePullPolicy == "" {
 		message += "; the pod keeps its pull policy " + string(pullPolicy(live))
 	}
+	// With no old template, another registry may be admission's, which each new pod would get again.
+	mirrored := p.Baseline.FromPod && path.Base(live.Image) == path.Base(want.Image)
 	switch {
-	case live.RunsOnce() && !p.target.Options.Accept.InitNotRun:
-		p.add(path, EffectRecreate, reason.InitImageChanged, message+"; only a new pod runs its init containers again")
+	case live.RunsOnce() && !p.target.Options.Accept.InitNotRun && !mirrored:
+		p.add(at, EffectRecreate, reason.InitImageChanged, message+"; only a new pod runs its init containers again")
 	case live.RunsOnce():
-		p.add(path, EffectNextRun, reason.InitImageChanged, message+"; takes effect only when it next runs")
+		p.add(at, EffectNextRun, reason.InitImageChanged, message+"; takes effect only when it next runs")
 	default:
-		p.addRestart(live, path, reason.ImageChanged, message, true)
+		p.addRestart(live, at, reason.ImageChanged, message, true)
 	}
 	change := p.workFor(live)
 	change.NewImage, change.Applied = want.Image, applied

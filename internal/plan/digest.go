@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/podupdate/podupdate/internal/imageref"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
+	"github.com/podupdate/podupdate/internal/record"
 )
 
 // The API has no request to restart a container, but the kubelet restarts one whose image gets
@@ -42,11 +44,11 @@ func (p *planner) canRestartByDigest(c podview.Container) bool {
 
 // imageByDigest returns the image that restarts c, which is empty until its digest is known.
 func (p *planner) imageByDigest(c podview.Container) (image string, possible bool) {
-	// While a new image is on its way, the status has the digest of the old one. A container that crashes
-	// must not wait for more than that, since this restart may be what mends it.
+	// While a new image is on its way, be it ours or another's, the status has the digest of the old one. A container
+	// that crashes or is unready must not wait for more than that, since this restart may be what mends it.
 	status, entry := podview.StatusOf(p.pod, c.Name), p.record.Container(c.Name)
-	onItsWay := entry.Restart.ChangesImage() && (podview.IsRunning(status) || !entry.IsProved())
-	if status.ImageID == "" || onItsWay {
+	onItsWay := (entry.Restart.ChangesImage() || entry.Restart.IsBy(record.Stranger)) && !entry.IsProved() && !p.restarts[c.Name].HasLanded()
+	if status.ImageID == "" || onItsWay || slices.ContainsFunc(p.UnshownImages, func(other podview.Container) bool { return other.Name == c.Name }) {
 		return "", true
 	}
 	image = withDigest(c.Image, status, p.target.Contents.Images[c.Name])

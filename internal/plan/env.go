@@ -85,6 +85,7 @@ func (p *planner) compareEnv() {
 			p.planStaleEnv(c, *ignored, target.StaleEnvIgnore, record.Stale)
 		}
 		for _, one := range all.reads {
+			p.WakesAgent = p.WakesAgent || one.changes() && one.choice == target.StaleEnvAgent
 			if one.changes() && one.resized != nil && one.resized.Name != c.Name {
 				// The value has to be in place before its reader restarts, in whichever batch.
 				one.resized.Priority = First
@@ -144,7 +145,7 @@ func (p *planner) planStaleEnv(c podview.Container, example read, mode target.St
 	case mode == target.StaleEnvAgent:
 		p.addRestart(c, path, reason.StaleEnv, message+"; the restart is left to an agent", false)
 		work = p.workFor(c)
-		work.ByAgent, work.Priority = true, First
+		work.ByAgent, work.Priority, p.WakesAgent = true, First, true
 	case mode == target.StaleEnvRestart:
 		p.planRestartByDigest(c, path, code, message)
 	default:

@@ -62,9 +62,10 @@ func (p *planner) isCallersLabel(key string) bool {
 
 func (p *planner) planLabel(key string, want map[string]string) {
 	path, message := podview.Labels.Path(key), arrow(quoted(p.pod.Labels, key), quoted(want, key))
-	class, alreadySet := kuberules.LiveKey, podview.SameEntry(p.pod.Labels, want, key)
-	if !p.isCallersLabel(key) {
-		class = p.target.Options.Keys.OfLabel(key)
+	keys, alreadySet := &p.target.Options.Keys, podview.SameEntry(p.pod.Labels, want, key)
+	class := p.unlessAdmitted(keys.OfLabel(key), key, p.pod.Labels)
+	if p.isCallersLabel(key) && keys.Of(key) != kuberules.RecreateKey {
+		class = kuberules.LiveKey
 	}
 	switch use := selectorUseOf(&p.pod.Spec, key, want[key]); {
 	case use == inNoSelector, class == kuberules.RecreateKey, alreadySet:
@@ -88,10 +89,22 @@ func (p *planner) planAnnotation(key string) {
 	} else if _, ok := p.pod.Annotations[key]; !ok {
 		message = "added"
 	}
-	class := p.target.Options.Keys.OfAnnotation(key)
+	class := p.unlessAdmitted(p.target.Options.Keys.OfAnnotation(key), key, p.pod.Annotations)
+	if kuberules.AnnotationNeedsNewPod(key) {
+		class = kuberules.RecreateKey
+	}
 	if p.planKey(key, podview.Annotations.Path(key), message, class, podview.SameEntry(p.pod.Annotations, want, key)) {
 		p.Annotations = withEntry(p.Annotations, want, key)
 	}
+}
+
+// unlessAdmitted is for a pod that is compared with the template itself. Another value there may be an injector's,
+// which each new pod would get again, so only a key that the caller has listed costs the pod.
+func (p *planner) unlessAdmitted(class kuberules.KeyClass, key string, live map[string]string) kuberules.KeyClass {
+	if _, has := live[key]; has && p.Baseline.FromPod && class == kuberules.RecreateKey {
+		return cmp.Or(p.target.Options.Keys.Of(key), kuberules.LiveKey)
+	}
+	return class
 }
 
 // planKey reports whether the key is to be written.

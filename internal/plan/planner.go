@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/internal/kuberules"
+	"github.com/podupdate/podupdate/internal/observe"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/record"
@@ -23,13 +24,15 @@ type planner struct {
 	cluster  kuberules.Cluster
 	now      time.Time
 	readable readable
+	// restarts has how far each unfinished restart has got.
+	restarts map[string]observe.Restart
 	// settingsKey is a label or an annotation that changes and asks for a restart.
 	settingsKey string
 }
 
 // ForPod plans for a live pod. The record is as the kubelet's progress has left it.
-func ForPod(pod *corev1.Pod, t *target.Target, from Baseline, r record.Record, cluster kuberules.Cluster, now time.Time) *Work {
-	p := planner{Work: &Work{pod: pod, target: t, record: r, Baseline: from}, cluster: cluster, now: now}
+func ForPod(pod *corev1.Pod, t *target.Target, from Baseline, r record.Record, facts *observe.Facts, cluster kuberules.Cluster, now time.Time) *Work {
+	p := planner{Work: &Work{pod: pod, target: t, record: r, Baseline: from}, restarts: facts.Restarts, cluster: cluster, now: now}
 	if !t.IsNone {
 		p.compare()
 	}

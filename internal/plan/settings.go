@@ -42,7 +42,7 @@ func (p *planner) checkSettings() {
 			p.note(c.Path(""), reason.InitDoesNotRun, message+"does not run again")
 		case c.RunsOnce():
 			p.add(c.Path(""), EffectRecreate, reason.SettingsReadOnce, message+"only a new pod runs it again")
-		case p.preparesFiles(c) && !options.Accept.InitNotRun && options.Priorities[c.Name] <= 0:
+		case p.preparesFiles(c) && !p.restartsFirst(c):
 			p.add(c.Path(""), EffectRecreate, reason.SettingsReadOnce, message+"only in a new pod do the others wait for its files")
 		}
 	}
@@ -57,6 +57,12 @@ func (p *planner) checkSettings() {
 func (p *planner) preparesFiles(c podview.Container) bool {
 	holdsUp := c.StartupProbe != nil || c.Lifecycle != nil && c.Lifecycle.PostStart != nil
 	return holdsUp && slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return !m.ReadOnly && !p.settingsVolumes().Has(m.Name) })
+}
+
+// restartsFirst reports whether the caller has a sidecar restart, and turn ready, ahead of every regular container.
+func (p *planner) restartsFirst(sidecar podview.Container) bool {
+	priorities := p.target.Options.Priorities
+	return !slices.ContainsFunc(p.target.Template.Spec.Containers, func(c corev1.Container) bool { return priorities[c.Name] >= priorities[sidecar.Name] })
 }
 
 func hasSettingsInEnv(c podview.Container) bool {

@@ -64,7 +64,8 @@ func (p *planner) checkMemoryVolumes() {
 		const message = "keeps the size that it took from the pod's memory limit when it was mounted"
 		switch {
 		case min(before, most) == min(after, most):
-		case p.target.Options.Accept.VolumeSize:
+		case p.target.Options.Accept.VolumeSize, !slices.ContainsFunc(p.target.Template.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == volume.Name }):
+			// Meshes inject such a volume for a few small files, and the template can give it no size.
 			p.note(volumePath(volume.Name), reason.VolumeKeepsSize, message)
 		default:
 			p.add(volumePath(volume.Name), EffectRecreate, reason.MemoryVolume, message)

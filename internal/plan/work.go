@@ -33,6 +33,8 @@ type Work struct {
 	Readers []Reader
 	// StaleMounts says that a container is to mount anew a file that the kubelet has to refresh first.
 	StaleMounts bool
+	// WakesAgent says that a value changes for which an agent restarts its reader at once.
+	WakesAgent bool
 	// EnvLooks has a look at each container whose env vars the record follows.
 	EnvLooks []record.EnvLook
 	// EnvDoubt is the stall for a container that may have an old value and may not be restarted.

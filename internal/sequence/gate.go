@@ -98,7 +98,7 @@ func (c *chooser) awaitMounts() (action Action, waiting bool) {
 	return Action{}, false
 }
 
-func (c *chooser) waitsForMounts() bool { return c.Work.StaleMounts && !c.options.HasAgent() }
+func (c *chooser) waitsForMounts() bool { return c.Work.StaleMounts && !c.Work.WakesAgent }
 
 // mountRefresh is the time that a kubelet gets to rewrite the files of a volume, once it has
 // shown a sync. It does that in two loops of 100 ms each, and no status tells of it.
@@ -106,7 +106,7 @@ const mountRefresh = time.Second
 
 // refreshesMountsFirst is false with an agent, which would restart a container as soon as its values change.
 func (c *chooser) refreshesMountsFirst() bool {
-	return !c.options.HasAgent() && slices.ContainsFunc(c.Work.Readers, plan.Reader.MountsChangedMetadata)
+	return !c.Work.WakesAgent && slices.ContainsFunc(c.Work.Readers, plan.Reader.MountsChangedMetadata)
 }
 
 // restarts returns those that we asked for and that are under way.

@@ -107,7 +107,7 @@ func assess(in Input, stored record.Record) (*State, error) {
 		TrustStarted: in.Cluster.Version != nil && !kuberules.InheritsStarted.In(in.Cluster.Version),
 	})
 	observed := s.withDroppedImages()
-	s.Work = plan.ForPod(in.Pod, in.Target, baseline, observed, in.Cluster, in.Now)
+	s.Work = plan.ForPod(in.Pod, in.Target, baseline, observed, &s.Facts, in.Cluster, in.Now)
 
 	draft := observed.Edit()
 	for _, look := range s.Work.EnvLooks {

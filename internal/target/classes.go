@@ -26,9 +26,6 @@ func (k *Keys) OfLabel(key string) kuberules.KeyClass {
 
 // OfAnnotation returns the class of an annotation.
 func (k *Keys) OfAnnotation(key string) kuberules.KeyClass {
-	if kuberules.AnnotationNeedsNewPod(key) {
-		return kuberules.RecreateKey
-	}
 	return cmp.Or(k.listed(key), k.Unlisted, kuberules.LiveKey)
 }
 

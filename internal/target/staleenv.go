@@ -75,8 +75,3 @@ func (o *Options) StaleEnvFor(c podview.Container, source Source) StaleEnv {
 	}
 	return o.StaleEnv
 }
-
-// HasAgent reports whether any restart may be left to an agent.
-func (o *Options) HasAgent() bool {
-	return o.StaleEnv == StaleEnvAgent || slices.ContainsFunc(o.StaleEnvRules, func(r StaleEnvRule) bool { return r.Then == StaleEnvAgent })
-}

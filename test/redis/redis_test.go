@@ -39,7 +39,7 @@ func TestRedisTakesAnImageAndAResizeWithNoFailedWrite(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Minute)
 	defer cancel()
-	for _, object := range operator.Manifest(t, source+"/rbac.yaml") {
+	for _, object := range operator.Manifest(t, source+"/deploy/controller/rbac.yaml") {
 		require.NoError(t, client.IgnoreAlreadyExists(r.Client.Create(ctx, object)))
 	}
 	token := operator.Token(t, r.Cluster, "podupdate-system", "podupdate-workload")

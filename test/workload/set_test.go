@@ -35,7 +35,7 @@ const (
 
 // install applies the example's RBAC, leaves it for the next run, and returns the account's token.
 func install(t testing.TB, c *cluster.Cluster) string {
-	for _, object := range operator.Manifest(t, source+"/rbac.yaml") {
+	for _, object := range operator.Manifest(t, source+"/deploy/controller/rbac.yaml") {
 		require.NoError(t, client.IgnoreAlreadyExists(c.Client.Create(cluster.Context(t), object)))
 	}
 	return operator.Token(t, c, "podupdate-system", "podupdate-workload")
@@ -127,10 +127,20 @@ func (s *set) patchContainer(fields string) {
 
 func (s *set) setImage(image string) { s.patchContainer(fmt.Sprintf("image: %q", image)) }
 
-func (s *set) undo() {
-	out, err := exec.CommandContext(s.ctx, "kubectl", "--kubeconfig", s.Kubeconfig, "--cache-dir", s.t.TempDir(), "--namespace", s.namespace,
-		"rollout", "undo", s.kind+"/web").CombinedOutput()
+// kubectl runs a command on the set.
+func (s *set) kubectl(args ...string) string {
+	args = append([]string{"--kubeconfig", s.Kubeconfig, "--cache-dir", s.t.TempDir(), "--namespace", s.namespace}, args...)
+	out, err := exec.CommandContext(s.ctx, "kubectl", append(args, s.kind+"/web")...).CombinedOutput()
 	require.NoError(s.t, err, "%s", out)
+	return string(out)
+}
+
+func (s *set) undo() { s.kubectl("rollout", "undo") }
+
+// wait is the command that the example's README gives. partition is the end of the condition's message.
+func (s *set) wait(partition string) {
+	s.kubectl("wait", "--timeout=3m", `--for=jsonpath={.status.conditions[?(@.type=="RolledOut")].message}=`+
+		s.kubectl("get", "-o", "jsonpath=generation {.metadata.generation}")+partition)
 }
 
 func (s *set) pods() []corev1.Pod {

@@ -4,6 +4,7 @@ package workload
 
 import (
 	"cmp"
+	"flag"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +21,8 @@ import (
 	"github.com/podupdate/podupdate/test/internal/operator"
 	"github.com/podupdate/podupdate/test/internal/rig"
 )
+
+var strategy = flag.String("strategy", "RollingUpdate", "the update strategy of the StatefulSets that the roller serves in TestTwins")
 
 // A story is run on two sets side by side: one under the roller, and its twin under RollingUpdate.
 type story struct {
@@ -56,6 +59,13 @@ func TestTwins(t *testing.T) {
 	c := cluster.Connect(t)
 	node.Local(t)
 	binary, token := operator.Build(t, source), install(t, c)
+	var patch string
+	if *strategy == "RollingUpdate" {
+		patch = "spec: {updateStrategy: {type: RollingUpdate, rollingUpdate: {partition: 0}}}"
+		if operator.Keep(t, c, source) {
+			patch = "spec: {updateStrategy: {type: RollingUpdate, rollingUpdate: {partition: 0}}, template: {spec: {readinessGates: null}}}"
+		}
+	}
 	// The stories mostly wait, but one small node can start only so many pods at once.
 	slots := make(chan struct{}, 10)
 	var all sync.WaitGroup
@@ -65,12 +75,13 @@ func TestTwins(t *testing.T) {
 		all.Add(1)
 		go func() {
 			defer func() { <-slots; all.Done() }()
-			t.Run(named.name, func(t *testing.T) { named.run(t, c, binary, token) })
+			t.Run(named.name, func(t *testing.T) { named.run(t, c, binary, token, patch) })
 		}()
 	}
 }
 
-func (st story) run(t *testing.T, c *cluster.Cluster, binary, token string) {
+// run gives the patch, if there is one, to a StatefulSet that the roller serves.
+func (st story) run(t *testing.T, c *cluster.Cluster, binary, token, patch string) {
 	fewest := map[bool]*int{true: new(int), false: new(int)}
 	var both sync.WaitGroup
 	for name, inPlace := range map[string]bool{"roller": true, "twin": false} {
@@ -78,7 +89,11 @@ func (st story) run(t *testing.T, c *cluster.Cluster, binary, token string) {
 		go func() {
 			defer both.Done()
 			t.Run(name, func(t *testing.T) {
-				s := &side{set: newSet(t, c, cmp.Or(st.kind, "StatefulSet"), st.replicas, inPlace, st.patches...), twinEnds: st.twinEnds}
+				patches := st.patches
+				if inPlace && st.kind == "" && patch != "" {
+					patches = append(slices.Clip(patches), patch)
+				}
+				s := &side{set: newSet(t, c, cmp.Or(st.kind, "StatefulSet"), st.replicas, inPlace, patches...), twinEnds: st.twinEnds}
 				if inPlace {
 					s.controller = operator.Start(t, c, binary, s.tokenWithout(st.lacks, token), "--namespace", s.namespace)
 				}

@@ -43,6 +43,8 @@ func TestWorkload(t *testing.T) {
 	}{
 		"an image and its undo":        {"StatefulSet", 2, imageAndUndo},
 		"the same for a DaemonSet":     {"DaemonSet", 1, imageAndUndo},
+		"a partition":                  {"StatefulSet", 2, partition},
+		"RollingUpdate with no policy": {"StatefulSet", 1, noPolicy},
 		"a resize and a label":         {"StatefulSet", 2, resizeAndLabel},
 		"a bad tag":                    {"StatefulSet", 2, badTag},
 		"a bad tag on a recreated pod": {"StatefulSet", 2, badReplacement},
@@ -77,13 +79,34 @@ func imageAndUndo(_ *testing.T, s scene) {
 		order = append([]string{pod.Name}, order...)
 	}
 	s.setImage(cluster.Image("v2"))
-	s.settle()
+	s.wait("")
 	s.assertRuns("v2")
 	s.undo()
-	s.settle()
+	s.wait("")
 	s.assertRuns("v1")
+	s.settle()
 	s.waitForEvent("RolledOut", fmt.Sprintf("%d of %[1]d pods", s.replicas))
 	s.assertInPlace(append(order, order...)...)
+}
+
+func partition(t *testing.T, s scene) {
+	s.patchObject(s.object, `metadata: {annotations: {podupdate.io/partition: "1"}}`)
+	s.setImage(cluster.Image("v2"))
+	s.wait(", partition 1")
+	assert.Equal(t, []string{"v1", "v2"}, []string{s.Exec(t, &s.pods()[0], "app", "cat", "/version"), s.Exec(t, &s.pods()[1], "app", "cat", "/version")})
+	s.patchObject(s.object, `metadata: {annotations: {podupdate.io/partition: null}}`)
+	s.wait("")
+	s.assertRuns("v2")
+	s.assertInPlace("web-1", "web-0")
+}
+
+func noPolicy(t *testing.T, s scene) {
+	s.patch("{updateStrategy: {type: RollingUpdate, rollingUpdate: {partition: 0}}}")
+	s.waitForEvent("Invalid", "no admission policy keeps its pods")
+	s.setImage(cluster.Image("v2"))
+	s.settle()
+	s.assertRuns("v2")
+	assert.NotEqual(t, s.before, s.uids())
 }
 
 func resizeAndLabel(t *testing.T, s scene) {

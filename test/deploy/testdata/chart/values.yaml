@@ -1,0 +1,3 @@
+image: ""
+cpu: 200m
+setting: one
