@@ -20,7 +20,7 @@ import (
 func (s *set) goalOf(ctx context.Context, pod *corev1.Pod, update *inplace.Target) (goal, error) {
 	g := goal{role: s.roleOf(pod)}
 	label := revisionLabel(pod)
-	if g.role == staying && s.hasLeftItsRevision(pod, update) {
+	if g.role == staying && s.hasLeftItsRevision(pod) {
 		g.role = updating
 	}
 	if g.label = s.lateLabel(s.update); g.role == staying {
@@ -65,13 +65,14 @@ func (s *set) goalOf(ctx context.Context, pod *corev1.Pod, update *inplace.Targe
 	return g, err
 }
 
-// hasLeftItsRevision is for a pod that the partition has been raised over.
-func (s *set) hasLeftItsRevision(pod *corev1.Pod, update *inplace.Target) bool {
+// hasLeftItsRevision is for a pod that the partition has been raised over. A drain alone is called off.
+func (s *set) hasLeftItsRevision(pod *corev1.Pod) bool {
 	if label := revisionLabel(pod); label != markOf(label) {
 		return s.revisions[label] == s.update
 	}
-	stage, err := inplace.StageOf(pod, update, s.clock.Now())
-	return err == nil && stage != inplace.NotStarted
+	own, _ := s.targetOf(s.revisions[revisionLabel(pod)]) // Without it there is no plan, and no way back.
+	back, _ := inplace.PlanPod(pod, own, s.cluster, s.clock.Now())
+	return back.Verdict != inplace.UpToDate
 }
 
 // withoutGrace drops the default grace period where each container that restarts has a preStop hook, and so its

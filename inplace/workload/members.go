@@ -308,9 +308,10 @@ func ordinalOf(set, pod string) int {
 
 // sort asks for every rank again, since a leader can change while its pod does not.
 func (p *pass) sort() {
+	// Where a new pod would get the old revision, every higher ordinal has to go first.
+	ranked := p.rank != nil && (!p.sequence.makesOldPods() || !slices.ContainsFunc(p.members, func(m *member) bool { return m.replace }))
 	for _, m := range p.members {
-		// Where new pods can get the old revision, they have to be made from the highest ordinal down.
-		if m.rank = 0; p.rank != nil && m.pod != nil && (!m.replace || !p.sequence.makesOldPods()) {
+		if m.rank = 0; ranked && m.pod != nil {
 			m.rank = p.rank(m.pod)
 		}
 	}

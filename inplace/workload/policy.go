@@ -17,7 +17,7 @@ const InPlaceAnnotation = "podupdate.io/in-place"
 
 // Under RollingUpdate, only a validating policy keeps Kubernetes from replacing the pods. The same policy
 // refuses a dry run on the set's status that comes from this field manager. So one request shows that it is
-// in force for this very set, and needs no right to read policies or to delete pods.
+// installed and takes in this very set, and needs no right to read policies or to delete pods.
 const (
 	probeManager = "podupdate-probe"
 	keptMessage  = "its pods are updated in place"

@@ -86,10 +86,13 @@ func TestTheSetsOwnPartitionAndMaxUnavailableCount(t *testing.T) {
 }
 
 func TestAPartitionThatIsRaisedStopsAHeldPodAndNotOneUnderWay(t *testing.T) {
-	for held, want := range map[bool]string{true: "db:v1", false: "db:v2"} {
+	for how, want := range map[string]string{"held": "db:v1", "paused": "db:v1", "under way": "db:v2"} {
 		r, _ := rollingRig(t, ptr.To[int32](0))
-		if held {
+		switch how {
+		case "held":
 			r.guard(atMost(0))
+		case "paused":
+			r.options.Target.Pauses = []inplace.PausePoint{inplace.PauseBeforeDrain}
 		}
 		r.edit(image("db:v2"))
 		r.rounds(3)
@@ -136,11 +139,38 @@ func TestAContainerThatReadsTheRevisionFindsTheNewOne(t *testing.T) {
 }
 
 func TestNoPodIsEvictedThatWouldComeBackWithTheOldRevision(t *testing.T) {
-	r, _ := rollingRig(t, nil)
+	r, _ := rollingRig(t, nil, noGate)
 	r.options = workload.Options{Evict: true, Rank: func(pod *corev1.Pod) int { return map[string]int{"db-2": 1}[pod.Name] }}
+	r.Admit(func(admission fake.Admission) error {
+		if admission.Old == nil && admission.Pod.Name == "db-2" {
+			admission.Pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: inplace.DefaultGate}}
+		}
+		return nil
+	})
 	r.edit(restartedAt)
 	r.until(inplace.Done, "")
 	assert.Equal(t, []string{"db-2 deleted", "db-1 deleted", "db-0 deleted"}, r.stops)
+
+	r.stops = nil
+	r.edit(image("db:v2"))
+	r.until(inplace.Done, "")
+	assert.Equal(t, []string{"db-2", "db-1 deleted", "db-0 deleted"}, r.stops)
+}
+
+func TestADrainIsCalledOffWhenTheOptionsTurnBadOrThePolicyGoes(t *testing.T) {
+	for _, policyGoes := range []bool{true, false} {
+		r, removePolicy := rollingRig(t, ptr.To[int32](0))
+		r.options.Target.GracePeriod, r.mayFail = time.Minute, true
+		r.edit(image("db:typo"))
+		r.until(inplace.Waiting, inplace.ReasonGracePeriod)
+		if r.options = (workload.Options{Partition: -1}); policyGoes {
+			r.options.Partition = 0
+			removePolicy()
+		}
+		r.rounds(70)
+		assert.Empty(t, r.stops)
+		assert.Len(t, r.ready(), 3)
+	}
 }
 
 func TestAPreStopHookTakesThePlaceOfTheDefaultGracePeriod(t *testing.T) {

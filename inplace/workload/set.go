@@ -76,14 +76,16 @@ func (r *Roller) Reconcile(ctx context.Context, set client.Object, options Optio
 		}
 	}
 	if obstacle := cmp.Or(invalid, unknown); obstacle != nil {
-		// Nothing starts, but a pod whose gate nobody opens would never serve.
 		s.behind, s.maxUnavailable, s.options.Evict = obstacle.Error(), max(s.maxUnavailable, 1), false
 	}
 	if err := s.findRevisions(ctx); err != nil {
 		return r.rolloutOf(set).blind(ctx, s.idle(err.Error()), err)
 	}
-	spec, err := s.spec()
-	invalid = cmp.Or(invalid, err)
+	// No update goes on under options that the caller did not mean, but a pod whose gate nobody opens would never serve.
+	spec := s.idle(s.behind)
+	if invalid == nil {
+		spec, invalid = s.spec()
+	}
 	result, err := r.rolloutOf(set).run(ctx, spec)
 	if invalid != nil {
 		// The first error is the one to tell.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/inplace/workload"
+	"github.com/podupdate/podupdate/test/internal/operator"
 	"github.com/podupdate/podupdate/test/internal/rig"
 )
 
@@ -90,7 +91,7 @@ func (s *stage) install() {
 			s.Log(s.kubectl("events"))
 		}
 		s.kubectl("delete " + controller)
-		s.run("kubectl", "delete", "-k", source+"/deploy/policies")
+		operator.Suspend(s, s.Cluster)
 	})
 	s.kubectl("rollout status --timeout=2m " + controller)
 }

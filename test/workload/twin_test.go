@@ -61,9 +61,10 @@ func TestTwins(t *testing.T) {
 	binary, token := operator.Build(t, source), install(t, c)
 	var patch string
 	if *strategy == "RollingUpdate" {
-		patch = "spec: {updateStrategy: {type: RollingUpdate, rollingUpdate: {partition: 0}}}"
+		// With no rollingUpdate block, as in the twin, Kubernetes makes some new pods from the old revision.
+		patch = "spec: {updateStrategy: {type: RollingUpdate}}"
 		if operator.Keep(t, c, source) {
-			patch = "spec: {updateStrategy: {type: RollingUpdate, rollingUpdate: {partition: 0}}, template: {spec: {readinessGates: null}}}"
+			patch = "spec: {updateStrategy: {type: RollingUpdate}, template: {spec: {readinessGates: null}}}"
 		}
 	}
 	// The stories mostly wait, but one small node can start only so many pods at once.
