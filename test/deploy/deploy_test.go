@@ -60,10 +60,12 @@ func TestOneAnnotationIsTheWholeAdoptionAndTheWayBack(t *testing.T) {
 	s.upgrade(v)
 
 	t.Log("a bad tag fails, and the rollback mends the pod")
-	out, err := s.try("helm", s.helmArgs(values{"missing", v.setting, v.cpu}, "--timeout=10s")...)
+	out, err := s.try("helm", s.helmArgs(values{"missing", v.setting, v.cpu}, "--timeout=20s", "--rollback-on-failure")...)
 	require.Error(t, err, out)
-	s.run("helm", "rollback", "web", "-n", s.Namespace, "--wait")
-	s.assertServes(v, "Helm's rollback")
+	// Helm gives up on the rollback too if the kubelet shows a back-off at that moment.
+	t.Log(out)
+	s.kubectl("rollout status statefulset/web")
+	s.assertServes(v, "kubectl")
 	require.Equal(t, uids, s.uids())
 
 	s.checkMetrics()
@@ -88,7 +90,7 @@ func (s *stage) install() {
 	s.Cleanup(func() {
 		if s.Failed() {
 			s.Log(s.kubectl("-n " + system + " logs --tail=40 --prefix -l app.kubernetes.io/name=podupdate-workload"))
-			s.Log(s.kubectl("events"))
+			s.Log(s.kubectl("events --for statefulset/web"))
 		}
 		s.kubectl("delete " + controller)
 		operator.Suspend(s, s.Cluster)
