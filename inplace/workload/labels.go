@@ -81,6 +81,7 @@ func (p *pass) unmark(ctx context.Context, m *member, result inplace.Result) (in
 	return result, err
 }
 
+// setLabel goes through the status, where no webhook can add a change of image to the write.
 func (p *pass) setLabel(ctx context.Context, pod *corev1.Pod, label string, annotations map[string]string) (*corev1.Pod, error) {
 	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
 		UID: pod.UID, ResourceVersion: pod.ResourceVersion, CreationTimestamp: pod.CreationTimestamp,
@@ -89,5 +90,5 @@ func (p *pass) setLabel(ctx context.Context, pod *corev1.Pod, label string, anno
 	if err != nil {
 		return nil, err
 	}
-	return p.adapter.PatchPod(ctx, pod, client.RawPatch(types.MergePatchType, patch))
+	return p.adapter.PatchPodStatus(ctx, pod, client.RawPatch(types.MergePatchType, patch))
 }

@@ -29,7 +29,8 @@ apiVersion: apps/v1
 kind: StatefulSet
 metadata: {name: %s, annotations: {podupdate.io/in-place: %q}}
 spec: {replicas: 3, ordinals: {start: 9}, podManagementPolicy: Parallel, selector: {matchLabels: {app: %[1]s}},
-  template: {metadata: {labels: {app: %[1]s}}, spec: {schedulerName: none, containers: [{name: app, image: app}]}}}
+  template: {metadata: {labels: {app: %[1]s}}, spec: {schedulerName: none,
+    readinessGates: [{conditionType: InPlaceUpdateReady}], containers: [{name: app, image: app}]}}}
 `, name, value)
 	}
 	create.Stdin = strings.NewReader(sets.String())
@@ -54,6 +55,10 @@ spec: {replicas: 3, ordinals: {start: 9}, podManagementPolicy: Parallel, selecto
 	s.Eventually("a scale-down, and a successor for the failed pod", func() bool {
 		return len(s.pods()) == 5 && !strings.Contains(fmt.Sprint(s.uids()), failed)
 	})
+
+	s.kubectl("delete statefulset/served --cascade=orphan")
+	assert.False(t, mayDelete("served-9", "statefulset-controller"), "a delete that comes late")
+	assert.True(t, mayDelete("served-9", "node-controller"))
 }
 
 func TestKstatusReadsAResultsConditions(t *testing.T) {

@@ -160,7 +160,9 @@ func (s *set) uids() (uids []types.UID) {
 func (s *set) eventually(what string, done func() bool) {
 	s.t.Helper()
 	for start := time.Now(); !done(); time.Sleep(tick) {
-		require.Less(s.t, time.Since(start), patience, "waiting for %s", what)
+		if time.Since(start) > patience {
+			s.t.Fatalf("waiting for %s; there are %d pods, and these events:\n%s", what, len(s.pods()), s.kubectl("events", "--for"))
+		}
 	}
 }
 

@@ -46,3 +46,27 @@ spec:
   validationActions: [Deny]
   # The policy is tried with each StatefulSet of the request's namespace.
   paramRef: {selector: {}, parameterNotFoundAction: Allow}
+---
+# The controller keeps trying, so a delete can arrive just after `kubectl delete --cascade=orphan` has set the pod free.
+# Nothing would replace that pod, and the policy above no longer finds its set.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: podupdate-keep-orphans}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}]
+  matchConditions:
+    - name: the-controller
+      expression: request.userInfo.username == 'system:serviceaccount:kube-system:statefulset-controller'
+  validations:
+    - expression: >-
+        oldObject.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'StatefulSet') ||
+        !oldObject.spec.?readinessGates.orValue([]).exists(g, g.conditionType == 'InPlaceUpdateReady')
+      reason: Forbidden
+      message: the pod was being updated in place, and has lost its set
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: podupdate-keep-orphans}
+spec: {policyName: podupdate-keep-orphans, validationActions: [Deny]}
