@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/podupdate/podupdate/fake"
+	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/inplace/workload/workloadtest"
 )
 
@@ -54,6 +55,8 @@ func TestOnlyAnAnnotatedSetIsServedAndEventsTellHowItWent(t *testing.T) {
 	}
 
 	const image = `"spec":{"template":{"spec":{"containers":[{"name":"app","image":"nginx:`
+	require.NoError(t, c.Patch(ctx, other, client.RawPatch(types.MergePatchType, []byte(`{`+image+`1.28"}]}}}}`))))
+	require.NoError(t, workloadtest.Sync(ctx, c, other))
 	for _, step := range []struct{ patch, reason, note string }{
 		{`{}`, "RolledOut", "3 of 3 pods"},
 		{`{"metadata":{"annotations":{"podupdate.io/in-place":" True"}},` + image + `1.28"}]}},"updateStrategy":{"rollingUpdate":{"partition":2}}}}`, "RolledOut", "1 of 3 pods"},
@@ -79,7 +82,8 @@ func TestOnlyAnAnnotatedSetIsServedAndEventsTellHowItWent(t *testing.T) {
 
 	pod := &corev1.Pod{}
 	require.NoError(t, c.Get(ctx, types.NamespacedName{Namespace: "other", Name: "web-0"}, pod))
-	assert.False(t, pod.Status.Conditions == nil || slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == "InPlaceUpdateReady" }))
+	assert.Equal(t, "nginx:1.27", pod.Spec.Containers[0].Image)
+	assert.False(t, inplace.Unavailable(pod), "a set that is not served may still have the gate in its template")
 }
 
 func TestNoClusterIsUsedUnlessNamed(t *testing.T) {

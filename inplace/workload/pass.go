@@ -54,6 +54,8 @@ const (
 // that has merely crashed once is better off as it is.
 const brokenAfter = time.Minute
 
+func (p *pass) isLongDown(m *member) bool { return p.now.Sub(downSince(m.pod)) >= brokenAfter }
+
 func (ro *rollout) run(ctx context.Context, s spec) (Result, error) {
 	ro.passing.Lock()
 	defer ro.passing.Unlock()
@@ -210,13 +212,13 @@ func (p *pass) hasTurn(m *member) bool {
 	case p.Eager, m.stage == arrived:
 		return true
 	case m.stage == underWay:
-		// The pod that halts the rollout has to be able to try again.
-		return !p.halted || p.isFailing(m) || m.status.Phase == inplace.Stalled
+		// The pod that halts the rollout has to be able to try again, and one that was long down to finish its drain.
+		return !p.halted || p.isFailing(m) || m.status.Phase == inplace.Stalled || m.downBefore && p.isLongDown(m)
 	case p.behind != "":
 		return false
 	case p.isFailing(m):
 		// It has nothing to lose, and the target may be what mends it.
-		return !p.halted || p.now.Sub(downSince(m.pod)) >= brokenAfter
+		return !p.halted || p.isLongDown(m)
 	case m.stage == down:
 		// The missing pods may be waiting for this one.
 		return !p.halted && p.busy < p.MaxUnavailable

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/podupdate/podupdate/condition"
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/podadapter"
@@ -23,7 +24,7 @@ import (
 // pods changes, and after requeueAfter unless that is zero. Of the options, those count that
 // [inplace.Updater.Finish] goes by, except Pauses.
 //
-// It also finds the pods that an earlier process has left drained: at once if they have no owner. Otherwise
+// It opens the gates of new pods. It also finds the pods that an earlier process has left drained: at once if they have no owner. Otherwise
 // another controller may be updating them, so it waits until that update is past its deadline.
 func (r *Roller) Release(ctx context.Context, workload client.Object, options inplace.TargetOptions) (requeueAfter time.Duration, err error) {
 	switch {
@@ -65,10 +66,12 @@ func (r *Roller) Release(ctx context.Context, workload client.Object, options in
 // isAbandoned reports whether a set of this name has made the pod, and nobody is going to open its gate.
 // If only time will tell, it says how long that takes.
 func (r *Roller) isAbandoned(set string, pod *corev1.Pod, options inplace.TargetOptions) (abandoned bool, after time.Duration) {
-	if !isMadeBy(set, pod) || len(podview.GatesToOpen(pod, cmp.Or(options.Gate, inplace.DefaultGate))) == 0 {
+	gate := cmp.Or(options.Gate, inplace.DefaultGate)
+	if !isMadeBy(set, pod) || len(podview.GatesToOpen(pod, gate)) == 0 {
 		return false, 0
 	}
-	if metav1.GetControllerOfNoCopy(pod) == nil {
+	// Any controller opens the gate of a new pod, and Kubernetes goes on making pods from revisions that have it.
+	if metav1.GetControllerOfNoCopy(pod) == nil || condition.Get(pod, gate) == nil {
 		return true, 0
 	}
 	status, err := inplace.Progress(pod, r.clock.Now())

@@ -170,7 +170,7 @@ func (w *world) checkEnding() (ending string) {
 func (w *world) isTrueCause() bool {
 	pod := named(w.live(), w.result.Pod)
 	names, _ := w.wanted(w.set)
-	isBad := func(spec *corev1.PodSpec) bool { _, bad := badImages()[spec.Containers[0].Image]; return bad }
+	isBad := func(spec *corev1.PodSpec) bool { _, bad := badImages()[unpinned(spec.Containers[0].Image)]; return bad }
 	guardIsFull := w.guarded && w.guardStatus().DisruptionsAllowed == 0
 	// The server calls it a disruption budget.
 	blamesGuard := guardIsFull && strings.Contains(strings.ToLower(w.result.Message), "budget quorum")

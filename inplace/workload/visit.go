@@ -139,7 +139,8 @@ func (p *pass) remove(ctx context.Context, m *member, pod *corev1.Pod, why inpla
 		m.queue, waiting.Message = afterObstacle, waiting.Message+"; the set's controller would make no new one while "+obstacle.why
 		return p.hold(ctx, m, pod, waiting)
 	}
-	if m.goal.role.isReplica() && p.sequence.makesOldPods() && m.ordinal-p.sequence.start < p.sequence.old {
+	// A pod that lacks a claim gains it with any revision, and cannot wait for the higher ordinals.
+	if m.goal.role.isReplica() && !m.goal.jams && p.sequence.makesOldPods() && m.ordinal-p.sequence.start < p.sequence.old {
 		m.queue = afterObstacle
 		waiting.Message += "; it would come back with the old revision, unless the set gets rollingUpdate.partition"
 		// The mark takes it out of the controller's count, which is enough for the highest ordinal.
