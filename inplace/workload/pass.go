@@ -184,6 +184,9 @@ func (p *pass) sweep(ctx context.Context, stage stage) {
 		}
 		if turn := p.hasTurn(m); m.changed || turn && m.held() && (!p.blocked || stage != serving) {
 			p.visit(ctx, m, turn)
+		} else if m.held() {
+			// Whatever held it at its last visit, it now waits for another pod.
+			m.queue = afterTurn
 		}
 		if m.goal.role != updating {
 			continue
