@@ -47,7 +47,7 @@ func (w *world) checkServesUnreleased() {
 	for range patience {
 		w.finishWork()
 		pod := w.read()
-		if !w.gated || w.anyDown() || w.statusIsFrozen() || w.err != nil || condition.IsTrue(pod, inplace.DefaultGate) {
+		if !w.gated || w.anyDown() || w.statusIsFrozen() || w.restartIsDeferred() || w.err != nil || condition.IsTrue(pod, inplace.DefaultGate) {
 			return
 		}
 		w.reconcileAll()
