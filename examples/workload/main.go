@@ -83,9 +83,9 @@ func serve(ctx context.Context, config *rest.Config, o options) error {
 	if err != nil {
 		return err
 	}
-	rolling := inplace.Options{Cluster: cluster, Puller: prepull.New(clientset.CoreV1(), prepull.Options{})}
+	puller := prepull.New(clientset.CoreV1(), prepull.Options{})
 	add := func(kind string, empty client.Object) error {
-		roller := workload.NewRoller(mgr.GetClient(), mgr.GetAPIReader(), rolling)
+		roller := workload.NewRoller(mgr.GetClient(), mgr.GetAPIReader(), inplace.Options{Cluster: cluster, Puller: puller})
 		r := &reconciler{
 			kind: kind, empty: empty, client: mgr.GetClient(), roller: roller, events: recorder, metrics: figures, reported: map[types.NamespacedName]news{},
 		}
