@@ -102,6 +102,13 @@ func TestVerdictsAgreeWithTheServer(t *testing.T) {
 
 			require.Len(t, result.Patches, 1)
 			patched, err := f.send(result.Patches[0])
+			for apierrors.IsConflict(err) {
+				// Kubernetes' own controllers write to a new claim too, so decide again, as a caller would.
+				require.NoError(t, f.Client.Get(f.Ctx, client.ObjectKeyFromObject(claim), claim))
+				result = f.check(t, claim, template)
+				require.Len(t, result.Patches, 1)
+				patched, err = f.send(result.Patches[0])
+			}
 			require.NoError(t, err)
 			assert.True(t, equality.Semantic.DeepEqual(template.Spec, patched.Spec), "patched to %v", patched.Spec)
 			assert.Contains(t, []storage.Action{storage.Wait, storage.None}, f.check(t, patched, template).Action)
