@@ -27,6 +27,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -154,10 +155,11 @@ func measureScale(b *testing.B, binary string, pods int) {
 	before, cpu, requests := operator.Scrape(b, address), userCPU(b, pid), 0
 	b.ResetTimer()
 	for i := range b.N {
-		require.NoError(b, c.Client().Get(ctx, client.ObjectKeyFromObject(set), set))
+		changes := client.MergeFrom(set.DeepCopy())
 		set.Spec.Template.Spec.Containers[0].Image = fmt.Sprint("app:v", i)
-		require.NoError(b, c.Client().Update(ctx, set))
-		require.NoError(b, workloadtest.Sync(ctx, c.Client(), set))
+		require.NoError(b, c.Client().Patch(ctx, set, changes))
+		// The example writes its condition to the same status.
+		require.NoError(b, retry.RetryOnConflict(retry.DefaultRetry, func() error { return workloadtest.Sync(ctx, c.Client(), set) }))
 		requests += rollOut(pods - kept)
 	}
 	b.StopTimer()
