@@ -2,7 +2,8 @@
 //
 // The set needs the update strategy OnDelete or, for a StatefulSet, the policies that go with
 // [InPlaceAnnotation]. Kubernetes then keeps the revisions and creates the pods, and leaves the updates to
-// you. The pods need the readiness gate [inplace.DefaultGate], from the template or from those policies. Make one [Roller], and call [Roller.Reconcile] whenever the set, its pods or its
+// you. The pods need the readiness gate [inplace.DefaultGate], from the template or from those policies.
+// Make one [Roller], and call [Roller.Reconcile] whenever the set, its pods or its
 // ControllerRevisions change, and after the result's RequeueAfter. For a set that is gone, call
 // [Roller.Release]. docs/workloads.md has the rules.
 //

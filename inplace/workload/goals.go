@@ -20,13 +20,15 @@ import (
 func (s *set) goalOf(ctx context.Context, pod *corev1.Pod, update *inplace.Target) (goal, error) {
 	g := goal{role: s.roleOf(pod)}
 	label := revisionLabel(pod)
-	if g.role == staying && s.hasLeftItsRevision(pod) {
+	// The set's controller creates pods with no stamp, so their revision has to stand in for one.
+	own, err := s.targetOf(s.revisions[label])
+	if g.role == staying && s.hasLeftItsRevision(pod, own) {
 		g.role = updating
 	}
 	if g.label = s.lateLabel(s.update); g.role == staying {
 		g.label = s.lateLabel(s.revisions[label])
 	}
-	g.target = s.withoutGrace(ctx, pod, update)
+	g.target = s.withoutGrace(ctx, pod, update, own)
 	var claims inplace.Status
 	if s.stateful != nil && g.role.isReplica() {
 		var err error
@@ -35,8 +37,6 @@ func (s *set) goalOf(ctx context.Context, pod *corev1.Pod, update *inplace.Targe
 		}
 		g.jams = claims.Phase != ""
 	}
-	// The set's controller creates pods with no stamp, so their revision has to stand in for one.
-	own, err := s.targetOf(s.revisions[label])
 	switch g.own = own; {
 	case err == nil && g.role == staying:
 		g.target = own.From(own)
@@ -66,18 +66,17 @@ func (s *set) goalOf(ctx context.Context, pod *corev1.Pod, update *inplace.Targe
 }
 
 // hasLeftItsRevision is for a pod that the partition has been raised over. A drain alone is called off.
-func (s *set) hasLeftItsRevision(pod *corev1.Pod) bool {
+func (s *set) hasLeftItsRevision(pod *corev1.Pod, own *inplace.Target) bool {
 	if label := revisionLabel(pod); label != markOf(label) {
 		return s.revisions[label] == s.update
 	}
-	own, _ := s.targetOf(s.revisions[revisionLabel(pod)]) // Without it there is no plan, and no way back.
-	back, _ := inplace.PlanPod(pod, own, s.cluster, s.clock.Now())
+	back, _ := inplace.PlanPod(pod, own, s.cluster, s.clock.Now()) // With no plan there is no way back.
 	return back.Verdict != inplace.UpToDate
 }
 
 // withoutGrace drops the default grace period where each container that restarts has a preStop hook, and so its
 // own way to see clients off.
-func (s *set) withoutGrace(ctx context.Context, pod *corev1.Pod, update *inplace.Target) *inplace.Target {
+func (s *set) withoutGrace(ctx context.Context, pod *corev1.Pod, update, own *inplace.Target) *inplace.Target {
 	var hooked []string
 	for c := range podview.Containers(&pod.Spec) {
 		if c.Lifecycle != nil && c.Lifecycle.PreStop != nil {
@@ -87,7 +86,6 @@ func (s *set) withoutGrace(ctx context.Context, pod *corev1.Pod, update *inplace
 	if !s.defaultGrace || len(hooked) == 0 {
 		return update
 	}
-	own, _ := s.targetOf(s.revisions[revisionLabel(pod)]) // Without it, the pod's stamp has to do.
 	plan, err := s.updater.Plan(ctx, pod, update.From(own))
 	if err != nil || len(plan.Restarts) == 0 || !sets.New(hooked...).HasAll(plan.Restarts...) {
 		return update

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -24,8 +23,9 @@ import (
 // pods changes, and after requeueAfter unless that is zero. Of the options, those count that
 // [inplace.Updater.Finish] goes by, except Pauses.
 //
-// It opens the gates of new pods. It also finds the pods that an earlier process has left drained: at once if they have no owner. Otherwise
-// another controller may be updating them, so it waits until that update is past its deadline.
+// It opens the gates of new pods. It also finds the pods that an earlier process has left drained: at once
+// if they have no owner. Otherwise another controller may be updating them, so it waits
+// until that update is past its deadline.
 func (r *Roller) Release(ctx context.Context, workload client.Object, options inplace.TargetOptions) (requeueAfter time.Duration, err error) {
 	switch {
 	case r == nil || r.cache == nil:
@@ -99,7 +99,7 @@ func (r *Roller) letServe(ctx context.Context, pod *corev1.Pod, reread bool, opt
 
 // isMadeBy reports whether a StatefulSet or DaemonSet of this name has made the pod, whoever owns it now.
 func isMadeBy(set string, pod *corev1.Pod) bool {
-	return pod.GenerateName == set+"-" && pod.Labels[appsv1.ControllerRevisionHashLabelKey] != ""
+	return pod.GenerateName == set+"-" && revisionLabel(pod) != ""
 }
 
 // finishing returns what [inplace.Updater.Finish] needs of options, which may be invalid otherwise. It

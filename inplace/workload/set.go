@@ -43,7 +43,8 @@ type Options struct {
 	AllowUngated bool
 
 	// Target has the options for each pod's update, except Restart. By default Keys.Unlisted asks for a restart, and
-	// GracePeriod is a second unless each container that restarts has a preStop hook. With [inplace.PauseBeforeDrain], an eviction waits for [Roller.Resume] too.
+	// GracePeriod is a second unless each container that restarts has a preStop hook.
+	// With [inplace.PauseBeforeDrain], an eviction waits for [Roller.Resume] too.
 	Target inplace.TargetOptions
 }
 
