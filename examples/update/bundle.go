@@ -106,6 +106,11 @@ func match(from, to bundle) (pairs []pair) {
 	return pairs
 }
 
+// isUpdate reports whether applying to would update the object from.
+func isUpdate(from, to *manifest.Workload) bool {
+	return match(bundle{from}, bundle{to})[0].from != nil
+}
+
 func (b bundle) byName() map[manifest.ID]bundle {
 	names := map[manifest.ID]bundle{}
 	for _, w := range b {

@@ -124,7 +124,7 @@ func TestAPairSaysOnStderrWhatKubernetesWouldDo(t *testing.T) {
 		{"a default", "Deployment", "containers:", "dnsPolicy: ClusterFirst, containers:", "unless the templates differ only in spelling out defaults"},
 		{"OnDelete", "DaemonSet", `"a:1"}]}}`, `"a:2"}]}}, updateStrategy: {type: OnDelete}`, "until it is deleted"},
 		{"a ReplicaSet", "ReplicaSet", "a:1", "a:2", "only for new pods"},
-		{"a claim template", "StatefulSet", "selector:", "volumeClaimTemplates: [{metadata: {name: d}, spec: {resources: {requests: {storage: 1Gi}}}}], selector:", "would refuse"},
+		{"a Job's default", "Job", "containers:", "hostUsers: true, containers:", "would refuse the change, unless"},
 		{"Kruise's StatefulSet", "StatefulSet\napiVersion: apps.kruise.io/v1beta1", "a:1", "a:2", ""},
 		{"another name", "Deployment", "name: w", "name: v", "two workloads, Deployment w and Deployment v"},
 	} {
@@ -149,7 +149,7 @@ func TestAChangeThatOrphansPodsIsRefused(t *testing.T) {
 	} {
 		code, stdout, stderr := call("--from", files[0], "--to", files[1])
 		assert.Equal(t, cli.ExitBadInput, code)
-		assert.Empty(t, stdout)
+		assert.True(t, strings.HasPrefix(stdout, "Refused\n"), stdout)
 		assert.Contains(t, stderr, want)
 	}
 }
@@ -167,6 +167,7 @@ func TestASavedPodIsComparedWithItsOwnWorkload(t *testing.T) {
 		{"agent", "app:v1", "app:v2", "InPlace, restarting agent\n"},
 		{"store", "app:v1", "app:v2", "InPlace, restarting store\n"},
 		{"picky", "key: fast", "key: slow", "Recreate\n"},
+		{"store", "serviceName: store", "serviceName: shop", "Recreate\n  spec.serviceName"},
 		{"store", "scratch, emptyDir: {}", "scratch, emptyDir: {medium: Memory}", "Recreate\n"},
 		{"store", "volumeClaimTemplates:", "volumeClaimTemplates:\n    - {metadata: {name: logs}, spec: {resources: {requests: {storage: 1Gi}}}}", "Recreate\n"},
 	} {

@@ -15,8 +15,11 @@ import (
 	"github.com/podupdate/podupdate/inplace"
 )
 
+// newestVersion is the release on the last line of hack/versions.
+const newestVersion = "1.37"
+
 const usage = `Usage:
-  update --from OLD --to NEW [--kubernetes 1.34] [-o json] [--exit-code]
+  update --from OLD --to NEW [--kubernetes VERSION] [-o json] [--exit-code]
   update [--from OLD] --to NEW --pod NAME [-n NAMESPACE] [--kubeconfig FILE] [--timeout 2m]
 
 The first form prints a plan for each workload and needs no cluster. The second carries out
@@ -24,8 +27,8 @@ the plan of the pod's own workload on that pod.
 A file has workloads, Pods or bare templates, in YAML or JSON; - is standard input.
 If the pod has a stamp from an earlier update, the stamp says what it runs, and OLD is not needed.
 
-Exit codes: 0 planned or done, 2 bad input, 3 a pod must be recreated (with --pod or --exit-code),
-4 stalled or timed out, 1 anything else.
+Exit codes: 0 planned or done, 2 bad input or a change that Kubernetes would refuse,
+3 a pod must be recreated (with --pod or --exit-code), 4 stalled or timed out, 1 anything else.
 
 Flags:
 `
@@ -104,7 +107,7 @@ func parseFlags(args []string, help io.Writer) (f flags, err error) {
 	f.Register(set)
 	set.StringVar(&f.from, "from", "", "the `file` with the templates that the pods were made from")
 	set.StringVar(&f.to, "to", "", "the `file` with the new templates")
-	set.StringVar(&f.kubernetes, "kubernetes", "1.34", "the `version` to plan for, without --pod")
+	set.StringVar(&f.kubernetes, "kubernetes", newestVersion, "the `version` to plan for, without --pod")
 	set.StringVar(&f.output, "o", "text", "the plan's `format`: text or json")
 	set.BoolVar(&f.options.PrePull, "pre-pull", false, "keep the pod serving until its node has the new images")
 	set.BoolVar(&f.exitCode, "exit-code", false, "exit with 3 if a plan needs a new pod")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"os"
 	"strings"
 	"testing"
 
@@ -26,6 +27,25 @@ func call(args ...string) (code int, stdout, stderr string) {
 	return run(context.Background(), args, &out, &errs), out.String(), errs.String()
 }
 
+// onlyEntry decodes the JSON that is printed for a single workload.
+func onlyEntry(t *testing.T, stdout string) entry {
+	t.Helper()
+	var plans bundleReport
+	require.NoError(t, json.Unmarshal([]byte(stdout), &plans))
+	require.Len(t, plans.Workloads, 1)
+	return plans.Workloads[0]
+}
+
+func TestAPairHasTheSameJSONAloneAsInAChart(t *testing.T) {
+	from, other := workload("Deployment", "name: a"), workload("DaemonSet", "name: b")
+	to := strings.Replace(from, "a:1", "a:2", 1)
+	_, alone, _ := call("--from", written(t, from), "--to", written(t, to), "-o", "json")
+	_, chart, _ := call("--from", written(t, from+other), "--to", written(t, to+other), "-o", "json")
+	var plans bundleReport
+	require.NoError(t, json.Unmarshal([]byte(chart), &plans))
+	require.Equal(t, plans.Workloads[0], onlyEntry(t, alone))
+}
+
 func TestThePlanIsPrintedAsJSON(t *testing.T) {
 	const logs = "  volumeClaimTemplates:\n    - {metadata: {name: logs}, spec: {resources: {requests: {storage: 1Gi}}}}"
 	for _, c := range []struct {
@@ -36,16 +56,13 @@ func TestThePlanIsPrintedAsJSON(t *testing.T) {
 		{"an old version", newFile, "--kubernetes 1.30", "Recreate [] ImageChanged ResizeUnsupported ResizeUnsupported"},
 		{"an old version with the gate", newFile, "--kubernetes 1.30 --resize-gate", "InPlace [db] ImageChanged ResourcesChanged ResourcesChanged"},
 		{"an unknown field", edited(t, "containers:", "future: 1\n      containers:"), "", "Recreate [] ImmutableField"},
-		{"a claim template added", edited(t, "  volumeClaimTemplates:", logs), "", "Recreate [] VolumeMissing"},
 		{"a claim template added to another kind", edited(t, "kind: StatefulSet", "kind: CloneSet", "  volumeClaimTemplates:", logs), "", "Recreate [] VolumeMissing"},
-		{"a larger claim", edited(t, "10Gi", "20Gi"), "", "UpToDate []"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			code, stdout, stderr := call(append(strings.Fields(c.flags), "--from", oldFile, "--to", c.to, "-o", "json")...)
 			require.Zero(t, code, stderr)
 			require.NotContains(t, stdout, "null")
-			var plan report
-			require.NoError(t, json.Unmarshal([]byte(stdout), &plan))
+			plan := onlyEntry(t, stdout)
 			got := string(plan.Verdict) + " [" + strings.Join(plan.Restarts, " ") + "]"
 			for _, change := range plan.Changes {
 				got += " " + string(change.Reason)
@@ -56,7 +73,9 @@ func TestThePlanIsPrintedAsJSON(t *testing.T) {
 }
 
 func TestAClaimThatWouldGrowIsMentioned(t *testing.T) {
-	_, stdout, _ := call("--from", oldFile, "--to", edited(t, "10Gi", "20Gi"))
+	const ours, kruise = "apps/v1", "apps.kruise.io/v1beta1"
+	code, stdout, stderr := call("--from", edited(t, ours, kruise), "--to", edited(t, ours, kruise, "10Gi", "20Gi"))
+	require.Zero(t, code, stderr)
 	require.Contains(t, stdout, "SizeRaised")
 }
 
@@ -74,10 +93,10 @@ func TestWhatAClusterAddedToASavedPodIsNoChange(t *testing.T) {
 }
 
 func TestAnUnknownFieldGetsAWarning(t *testing.T) {
-	code, _, stderr := call("--from", oldFile, "--to", edited(t, "limits:", "limit:", "volumeClaimTemplates:", "volumeClaimTemplate:"))
+	code, _, stderr := call("--from", oldFile, "--to", edited(t, "limits:", "limit:", "  volumeClaimTemplates:", "  replica: 1\n  volumeClaimTemplates:"))
 	require.Zero(t, code)
 	require.Contains(t, stderr, "spec.template.spec.containers[0].resources.limit is misspelt")
-	require.Contains(t, stderr, "spec.volumeClaimTemplate is misspelt")
+	require.Contains(t, stderr, "spec.replica is misspelt")
 }
 
 func TestBadInputExitsWith2AndNamesTheCause(t *testing.T) {
@@ -88,11 +107,10 @@ func TestBadInputExitsWith2AndNamesTheCause(t *testing.T) {
 		files + " --pod=": "--pod is empty", files + " --pod p --kubernetes 1.30": "does not go with",
 		files + " --pod p --kubeconfig testdata/absent": "testdata/absent",
 		"--from - --to -": "only one", "--to " + newFile: "--from and --to", files + " --recreate-keys a,,b": "a key is empty",
-		files + " --recreate-keys well-known":                                    "by default",
-		files + " -n shop":                                                       "need --pod",
-		"--from " + oldFile + " --to " + edited(t, "10Gi", "10GB"):               "volumeClaimTemplates[0].spec.resources.requests.storage",
-		"--from testdata/absent --to " + newFile:                                 "testdata/absent",
-		"--from " + oldFile + " --to " + edited(t, "postgres:16.3", `" padded"`): "has spaces",
+		files + " --recreate-keys well-known":                      "by default",
+		files + " -n shop":                                         "need --pod",
+		"--from " + oldFile + " --to " + edited(t, "10Gi", "10GB"): "volumeClaimTemplates[0].spec.resources.requests.storage",
+		"--from testdata/absent --to " + newFile:                   "testdata/absent",
 	} {
 		code, stdout, stderr := call(strings.Fields(args)...)
 		require.Equal(t, cli.ExitBadInput, code, args)
@@ -107,6 +125,15 @@ func TestExitCodeIs3OnlyForANewPod(t *testing.T) {
 		require.Equal(t, want, code)
 		require.Contains(t, stdout, "ImageChanged")
 	}
+}
+
+func TestTheDefaultIsTheNewestMeasuredVersion(t *testing.T) {
+	data, err := os.ReadFile("../../hack/versions")
+	require.NoError(t, err)
+	versions := strings.Fields(string(data))
+	f, err := parseFlags([]string{"--from", oldFile, "--to", newFile}, nil)
+	require.NoError(t, err)
+	require.True(t, strings.HasPrefix(versions[len(versions)-1], f.kubernetes+"."), f.kubernetes)
 }
 
 func TestHelpIsNoError(t *testing.T) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +24,8 @@ type change struct {
 	// workload is the new one, and storage the verdict on its claim templates.
 	workload *manifest.Workload
 	storage  storage.Result
+	// subdomain is set if a pod lacks the one that its StatefulSet now gives.
+	subdomain *inplace.Change
 }
 
 // change takes the zero Workload for an old one that is not known.
@@ -34,7 +37,7 @@ func (p planner) change(from, to *manifest.Workload) (c change, err error) {
 		}
 	}
 	if c.to, err = newTarget(to, from, p.options); err == nil {
-		err = checkSelector(from, to)
+		err = p.checkUpdate(from, to)
 	}
 	if err != nil {
 		return c, cli.BadInput("%s: %w", nameOf(p.to), err)
@@ -42,7 +45,7 @@ func (p planner) change(from, to *manifest.Workload) (c change, err error) {
 	// A pod or a bare template does not say which claim templates go with it.
 	if kinds := []string{"", "Pod", "PodTemplate"}; slices.Contains(kinds, from.Kind) || slices.Contains(kinds, to.Kind) {
 		if from.IsSaved() && owns(to, &from.Pod) {
-			c.checkVolumes(&from.Pod)
+			c.checkPod(&from.Pod)
 		}
 		return c, nil
 	}
@@ -50,6 +53,14 @@ func (p planner) change(from, to *manifest.Workload) (c change, err error) {
 		return c, cli.BadInput("spec.volumeClaimTemplates: %w", err)
 	}
 	return c, nil
+}
+
+// checkUpdate fails if the workload itself could not take the change, whatever its pods could.
+func (p planner) checkUpdate(from, to *manifest.Workload) error {
+	if err := checkSelector(from, to); err != nil {
+		return err
+	}
+	return checkImmutable(from, to, p.cluster.Version.Minor())
 }
 
 func newTarget(workload, other *manifest.Workload, options inplace.TargetOptions) (*inplace.Target, error) {
@@ -60,29 +71,28 @@ func newTarget(workload, other *manifest.Workload, options inplace.TargetOptions
 	return inplace.NewTargetFromJSON(template, options)
 }
 
-// changeFor returns the change to the pod's own workload.
-func (p planner) changeFor(pod *corev1.Pod, from, to bundle) (c change, err error) {
-	next, err := to.workloadOf(pod, p.to)
-	if err != nil {
-		return c, err
+// workloadsOf returns the pod's own workload in each file. Without --from, old is the zero Workload.
+func (p planner) workloadsOf(pod *corev1.Pod, from, to bundle) (old, next *manifest.Workload, err error) {
+	if next, err = to.workloadOf(pod, p.to); err != nil || from == nil {
+		return &manifest.Workload{}, next, err
 	}
-	old := &manifest.Workload{}
-	if from != nil {
-		if old, err = from.workloadOf(pod, p.from); err != nil {
-			return c, err
-		}
-	}
-	if c, err = p.change(old, next); err == nil && (from == nil || c.storage.Action == storage.RecreatePod) {
-		c.checkVolumes(pod)
-	}
-	return c, err
+	old, err = from.workloadOf(pod, p.from)
+	return old, next, err
 }
 
-// checkVolumes lets a StatefulSet's pod itself say whether it has the volumes of the new claim templates.
-func (c *change) checkVolumes(pod *corev1.Pod) {
-	if set := c.workload.StatefulSet; set != nil {
-		if live, err := storage.CheckStatefulSet(pod, set, storage.Cluster{}); err == nil {
-			c.storage = live
+// checkPod lets a StatefulSet's pod itself say whether it has the set's volumes and subdomain.
+func (c *change) checkPod(pod *corev1.Pod) {
+	set := c.workload.StatefulSet
+	if set == nil {
+		return
+	}
+	if live, err := storage.CheckStatefulSet(pod, set, storage.Cluster{}); err == nil {
+		c.storage = live
+	}
+	if name := set.Spec.ServiceName; name != "" && name != pod.Spec.Subdomain && owns(c.workload, pod) {
+		c.subdomain = &inplace.Change{
+			Path: "spec.serviceName", Effect: inplace.EffectRecreate, Reason: inplace.ReasonImmutableField,
+			Message: fmt.Sprintf("the pod's subdomain is %q, and cannot change to %q", pod.Spec.Subdomain, name),
 		}
 	}
 }
@@ -101,13 +111,15 @@ func (p planner) compare(from, to *manifest.Workload) (report, error) {
 
 func (c change) report(plan inplace.Plan) report {
 	r := report{Plan: plan}
+	if c.subdomain != nil {
+		r.needNewPod(*c.subdomain)
+	}
 	for _, m := range c.storage.Mismatches {
 		if m.Action != storage.RecreatePod {
 			r.Claims = append(r.Claims, m)
 			continue
 		}
-		r.Verdict, r.Restarts, r.Notes = inplace.Recreate, []string{}, nil
-		r.Changes = append(r.Changes, inplace.Change{
+		r.needNewPod(inplace.Change{
 			Path: "spec.volumeClaimTemplates[" + m.Template + "]", Effect: inplace.EffectRecreate,
 			Reason: inplace.Reason(m.Reason), Message: m.Message,
 		})

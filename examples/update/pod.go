@@ -16,6 +16,7 @@ import (
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/inplace/prepull"
 	"github.com/podupdate/podupdate/podadapter"
+	"github.com/podupdate/podupdate/storage"
 )
 
 func (p planner) updatePod(ctx context.Context, from, to bundle, stdout, stderr io.Writer) error {
@@ -23,7 +24,7 @@ func (p planner) updatePod(ctx context.Context, from, to bundle, stdout, stderr 
 	if len(from) == 1 && len(to) == 1 {
 		// Bad input is told before the cluster is asked anything.
 		if _, err := p.change(from[0], to[0]); err != nil {
-			return err
+			return f.refuse(stdout, to[0], err)
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, f.Timeout)
@@ -32,15 +33,23 @@ func (p planner) updatePod(ctx context.Context, from, to bundle, stdout, stderr 
 	if err != nil {
 		return err
 	}
-	c, err := p.changeFor(pod, from, to)
-	if err != nil {
-		return err
-	}
-	if err := checkOwner(ctx, clients, pod, c.workload, stderr); err != nil {
-		return err
-	}
 	options, err := f.Discover(clients)
 	if err != nil {
+		return err
+	}
+	p.cluster = options.Cluster
+	old, next, err := p.workloadsOf(pod, from, to)
+	if err != nil {
+		return err
+	}
+	c, err := p.change(old, next)
+	if err != nil {
+		return f.refuse(stdout, next, err)
+	}
+	if from == nil || c.storage.Action == storage.RecreatePod {
+		c.checkPod(pod)
+	}
+	if err := checkOwner(ctx, clients, pod, next, stderr); err != nil {
 		return err
 	}
 	options.Puller = prepull.New(clients.CoreV1(), prepull.Options{})
@@ -53,11 +62,11 @@ func (p planner) updatePod(ctx context.Context, from, to bundle, stdout, stderr 
 		return err
 	}
 	report := c.report(plan)
-	if err := f.print(stdout, report); err != nil {
+	if err := f.print(stdout, report, entry{ID: next.ID, report: report}); err != nil {
 		return err
 	}
 	if report.Verdict != plan.Verdict {
-		return cli.Exit(cli.ExitRecreate, errors.New("the pod must be recreated: its claim templates changed"))
+		return cli.Exit(cli.ExitRecreate, errors.New("the pod must be recreated: its claim templates or its serviceName changed"))
 	}
 	if f.output == "json" {
 		stdout = stderr

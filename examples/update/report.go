@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -18,7 +19,7 @@ import (
 	"github.com/podupdate/podupdate/storage"
 )
 
-// A workload in a bundle can have these verdicts too.
+// A workload can have these verdicts too.
 const (
 	added   inplace.Verdict = "Added"
 	removed inplace.Verdict = "Removed"
@@ -30,13 +31,32 @@ type report struct {
 	inplace.Plan
 	// Claims has the differences that concern the claims rather than the pod.
 	Claims []storage.Mismatch `json:"claims,omitempty"`
+	// Error says why it is refused.
+	Error string `json:"error,omitempty"`
+}
+
+func (r *report) needNewPod(cause inplace.Change) {
+	r.Verdict, r.Restarts, r.Notes, r.Changes = inplace.Recreate, []string{}, nil, append(r.Changes, cause)
+}
+
+func refusal(cause error) report {
+	r := bare(refused)
+	r.Error = cause.Error()
+	return r
 }
 
 func bare(verdict inplace.Verdict) report {
 	return report{Plan: inplace.Plan{Verdict: verdict, Restarts: []string{}, Changes: []inplace.Change{}}}
 }
 
-func (r report) String() string { return r.Plan.String() + r.claims() }
+func (r report) String() string { return r.Plan.String() + r.claims() + indented(r.Error) }
+
+func indented(line string) string {
+	if line == "" {
+		return ""
+	}
+	return "\n  " + line
+}
 
 func (r report) claims() (text string) {
 	if len(r.Claims) > 0 {
@@ -54,16 +74,10 @@ type entry struct {
 	report
 	// Kubernetes says what applying the change would do.
 	Kubernetes string `json:"kubernetes,omitempty"`
-	// Error says why it is refused.
-	Error string `json:"error,omitempty"`
 }
 
 func (e entry) String() string {
-	text := fmt.Sprintf("%s: %s%s", e.ID, e.Plan, strings.ReplaceAll(e.claims(), "\n", "\n  "))
-	if last := cmp.Or(e.Error, e.Kubernetes); last != "" {
-		text += "\n  " + last
-	}
-	return text
+	return fmt.Sprintf("%s: %s%s%s", e.ID, e.Plan, strings.ReplaceAll(e.claims(), "\n", "\n  "), indented(cmp.Or(e.Error, e.Kubernetes)))
 }
 
 type bundleReport struct {
@@ -87,29 +101,37 @@ func (b bundleReport) String() string {
 	return strings.Join(lines, "\n") + "\n\n" + strings.Join(counts, ", ")
 }
 
-func (f flags) print(w io.Writer, r fmt.Stringer) error {
+// print writes the text, or with -o json the entries. JSON has the same shape for one workload as for many.
+func (f flags) print(w io.Writer, text fmt.Stringer, entries ...entry) error {
 	if f.output == "json" {
 		encoder := json.NewEncoder(w)
 		encoder.SetIndent("", "  ")
-		return encoder.Encode(r)
+		return encoder.Encode(bundleReport{entries})
 	}
-	_, err := fmt.Fprintln(w, r)
+	_, err := fmt.Fprintln(w, text)
 	return err
+}
+
+// refuse prints the verdict on a single workload, and returns its cause.
+func (f flags) refuse(w io.Writer, workload *manifest.Workload, cause error) error {
+	r := refusal(cause)
+	return errors.Join(cause, f.print(w, r, entry{ID: workload.ID, report: r}))
 }
 
 // printPair keeps stdout to the plan alone, because scripts read it.
 func (p planner) printPair(from, to *manifest.Workload, stdout, stderr io.Writer) error {
 	r, err := p.compare(from, to)
 	if err != nil {
-		return err
+		return p.refuse(stdout, to, err)
 	}
-	if err := p.print(stdout, r); err != nil {
-		return err
-	}
-	if from.Kind == to.Kind && to.Kind != "" && to.Kind != "Pod" && match(bundle{from}, bundle{to})[0].from == nil {
+	e := entry{ID: to.ID, report: r}
+	if from.Kind == to.Kind && to.Kind != "" && to.Kind != "Pod" && !isUpdate(from, to) {
 		warn(stderr, "the plan compares two workloads, %s and %s; applying one does not update the other", from, to)
-	} else if does := kubernetesDoes(from, to, r); does != "" {
-		_, _ = fmt.Fprintln(stderr, "update: note:", does)
+	} else if e.Kubernetes = kubernetesDoes(from, to, r); e.Kubernetes != "" {
+		_, _ = fmt.Fprintln(stderr, "update: note:", e.Kubernetes)
+	}
+	if err := p.print(stdout, r, e); err != nil {
+		return err
 	}
 	return p.needsNewPod(r.Verdict == inplace.Recreate)
 }
@@ -119,7 +141,7 @@ func (p planner) printBundle(from, to bundle, stdout io.Writer) error {
 	for _, pair := range match(from, to) {
 		b.Workloads = append(b.Workloads, p.entry(pair.from, pair.to))
 	}
-	if err := p.print(stdout, b); err != nil {
+	if err := p.print(stdout, b, b.Workloads...); err != nil {
 		return err
 	}
 	if bad := b.with(refused); len(bad) > 0 {
@@ -135,13 +157,13 @@ func (p planner) entry(from, to *manifest.Workload) entry {
 	case to == nil:
 		return entry{ID: from.ID, report: bare(removed)}
 	case bytes.Equal(from.Template, to.Template) && equality.Semantic.DeepEqual(from.Selector, to.Selector) &&
-		equality.Semantic.DeepEqual(from.ClaimTemplates, to.ClaimTemplates):
+		equality.Semantic.DeepEqual(from.ClaimTemplates, to.ClaimTemplates) && checkImmutable(from, to, p.cluster.Version.Minor()) == nil:
 		// Some controllers complete a template that the library would refuse as it stands.
 		return entry{ID: to.ID, report: bare(inplace.UpToDate)}
 	}
 	r, err := p.compare(from, to)
 	if err != nil {
-		return entry{ID: to.ID, report: bare(refused), Error: err.Error()}
+		return entry{ID: to.ID, report: refusal(err)}
 	}
 	return entry{ID: to.ID, report: r, Kubernetes: kubernetesDoes(from, to, r)}
 }
@@ -164,11 +186,6 @@ func kubernetesDoes(from, to *manifest.Workload, r report) string {
 	if from.Kind != to.Kind || to.Group != "" && to.Kind != "LeaderWorkerSet" {
 		return ""
 	}
-	if to.Kind == "StatefulSet" && (len(r.Claims) > 0 || slices.ContainsFunc(r.Changes, func(c inplace.Change) bool {
-		return strings.HasPrefix(c.Path, "spec.volumeClaimTemplates")
-	})) {
-		return "Kubernetes would refuse this change to a StatefulSet's claim templates."
-	}
 	var does string
 	switch to.Kind {
 	case "Deployment", "StatefulSet", "DaemonSet":
@@ -180,7 +197,14 @@ func kubernetesDoes(from, to *manifest.Workload, r report) string {
 	case "ReplicaSet", "ReplicationController", "CronJob":
 		does = "Kubernetes would use the new template only for new pods"
 	case "Job":
-		does = "Kubernetes would refuse most changes to the template of a Job that exists"
+		switch {
+		case to.Job.CreatedEachTime:
+			does = "Kubernetes would use the new template only for a new Job"
+		case from.Job.Suspend:
+			does = "Kubernetes would use the new template when the Job is resumed"
+		default:
+			does = "Kubernetes would refuse the change"
+		}
 	}
 	switch {
 	case does == "":

@@ -1,6 +1,6 @@
 // Package manifest finds the pod templates in a file as people, kubectl and Helm save them.
 //
-// [Read] takes what kubectl takes: YAML or JSON, in UTF-8 or UTF-16, with any number of documents
+// [Read] uses kubectl's decoder: YAML or JSON, in UTF-8 or UTF-16, with any number of documents
 // and Lists. These are workloads:
 //
 //   - a Pod, a PodTemplate, or a bare template of metadata and spec;

@@ -1,19 +1,14 @@
 package manifest
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
-	"gopkg.in/yaml.v3"
 	"k8s.io/apimachinery/pkg/api/resource"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 )
 
 const (
@@ -24,49 +19,8 @@ const (
 	maxDepth = 100
 )
 
-var (
-	errExpands     = fmt.Errorf("aliases expand the file to more than %d MiB or %d levels", maxMiB, maxDepth)
-	anchorAndAlias = regexp.MustCompile(`(?s)&[\w-].*\*[\w-]`)
-	// hugeQuantity matches such as 1e-999999999, which the parser would expand to as many digits.
-	hugeQuantity = regexp.MustCompile(`[eE][-+]?0*[1-9]\d{2,}|\d{1000}`)
-)
-
-// limitAliases holds a file with aliases to the size limit. The decoder counts aliases but not
-// their bytes, so it would write out a long string as often as it is named.
-func limitAliases(text []byte) error {
-	if !anchorAndAlias.Match(text) {
-		return nil
-	}
-	// JSON need not parse as YAML.
-	if err := checkYAML(text); errors.Is(err, errExpands) || !utilyaml.IsJSONBuffer(text) {
-		return err
-	}
-	return nil
-}
-
-// checkYAML parses every document, and measures its aliases without writing them out.
-func checkYAML(text []byte) error {
-	left := maxSize
-	var fits func(node *yaml.Node, depth int) bool
-	fits = func(node *yaml.Node, depth int) bool {
-		if node.Alias != nil {
-			node = node.Alias
-		}
-		left -= len(node.Value) + 1
-		return left >= 0 && depth <= maxDepth && !slices.ContainsFunc(node.Content, func(child *yaml.Node) bool { return !fits(child, depth+1) })
-	}
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var root yaml.Node
-		switch err := decoder.Decode(&root); {
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return err
-		case !fits(&root, 0):
-			return errExpands
-		}
-	}
-}
+// hugeQuantity matches such as 1e-999999999, which the parser would expand to as many digits.
+var hugeQuantity = regexp.MustCompile(`[eE][-+]?0*[1-9]\d{2,}|\d{1000}`)
 
 // An itemLimit counts the list items that are about to be decoded into Go types.
 type itemLimit struct{ items int }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"strings"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
@@ -22,11 +21,8 @@ func Read(r io.Reader) ([]*Workload, error) {
 	if len(data) > maxSize {
 		return nil, fmt.Errorf("the file is larger than %d MiB", maxMiB)
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), data)
+	text, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(data))
 	if err != nil {
-		return nil, errors.New("the file is not text in UTF-8, or in UTF-16 with a byte order mark")
-	}
-	if err := limitAliases(text); err != nil {
 		return nil, err
 	}
 	objects, err := objectsIn(text)
@@ -54,24 +50,19 @@ func Read(r io.Reader) ([]*Workload, error) {
 }
 
 // objectsIn reads with kubectl's decoder, so that yes, 0644 and a repeated key mean what they do there.
-func objectsIn(text []byte) ([]*object, error) {
-	// The decoder knows a line only by its LF. It loses the documents after a CR alone, and a last
-	// line that has no newline and exactly fills its buffer.
-	ended := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)) + "\n"
-	objects, err := decodeAll(utilyaml.NewYAMLOrJSONDecoder(strings.NewReader(ended), len(ended)), ended)
-	if errors.As(err, &utilyaml.JSONSyntaxError{}) && checkYAML(text) == nil {
-		// kubectl takes YAML that starts with a brace, which the decoder at go.mod's floor does not.
-		// Without the check, a broken JSON stream would be read as its first document alone.
-		return decodeAll(utilyaml.NewYAMLToJSONDecoder(strings.NewReader(ended)), ended)
+func objectsIn(text string) (objects []*object, err error) {
+	if strings.Contains(text, "\r---") {
+		// The decoder would drop every document but the first.
+		return nil, errors.New("the file's lines end in CR alone; save it with LF or CRLF")
 	}
-	return objects, err
-}
-
-func decodeAll(decoder interface{ Decode(any) error }, text string) (objects []*object, err error) {
+	// Without the newline, the decoder drops a last line that exactly fills its buffer.
+	decoder, size := utilyaml.NewYAMLOrJSONDecoder(strings.NewReader(text+"\n"), 4096), 0
 	for n := 1; ; n++ {
 		var document json.RawMessage
 		if err = decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return objects, nil
+		} else if size += len(document); size > maxSize {
+			return nil, fmt.Errorf("the file is larger than %d MiB as JSON, with its aliases expanded", maxMiB)
 		} else if err == nil {
 			objects, err = appendDocument(objects, document)
 		}
@@ -87,9 +78,21 @@ func explain(err error, n int, before []*object, text string) error {
 	switch {
 	case errors.As(err, &syntax):
 		line := 1 + strings.Count(text[:min(int(syntax.Offset), len(text))], "\n")
-		return fmt.Errorf("invalid JSON: line %d: %w", line, syntax)
-	case strings.Contains(text, "{{"):
-		err = fmt.Errorf("%.200s; is this a {{ template }} that was not rendered?", err.Error())
+		return fmt.Errorf("invalid JSON: line %d: %w; if this is YAML that starts with {, put --- on a line before it", line, syntax)
+	case strings.Contains(text, "\x00"):
+		return errors.New("the file is not text in UTF-8, or in UTF-16 with a byte order mark")
+	}
+	// The decoder's own words for these do not name the cause, and an editor may not show it.
+	for _, suspect := range []struct{ text, question string }{
+		{"\n```", "is the YAML inside a Markdown ``` fence?"},
+		{"\u00a0", "is a no-break space (U+00A0) standing for a space?"},
+		{"\n\t", "is a line indented with a tab, which YAML forbids?"},
+		{"\n//", "is there a // comment, which neither JSON nor YAML has?"},
+		{"{{", "is this a {{ template }} that was not rendered?"},
+	} {
+		if strings.Contains("\n"+text, suspect.text) {
+			err = fmt.Errorf("%.400s; %s", err.Error(), suspect.question)
+		}
 	}
 	if len(before) > 0 {
 		return fmt.Errorf("document %d, after %s: %w", n, before[len(before)-1], err)

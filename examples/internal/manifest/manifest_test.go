@@ -46,14 +46,14 @@ func TestTemplateIsFoundInEveryShapeAndEncoding(t *testing.T) {
 		{"other documents", "Deployment", "# top\n---\n" + service + "--- # next\n" + deployment + "---\n# nothing\n---\n"},
 		{"a template that is not a pod's", "Deployment", "kind: SealedSecret\nspec: {template: {type: Opaque}}\n---\n" + deployment},
 		{"BOM and CRLF", "Deployment", "\ufeff---\r\n" + strings.ReplaceAll(service+"---\n"+deployment, "\n", "\r\n")},
-		{"CR alone", "Deployment", strings.ReplaceAll(service+"---\n"+deployment, "\n", "\r")},
+		{"CR alone in one document", "Deployment", strings.ReplaceAll(deployment, "\n", "\r")},
+		{"a comment in Latin-1", "Deployment", "# caf\xe9\n" + deployment},
 		{"UTF-16LE", "Deployment", inUTF16(binary.LittleEndian, deployment)},
 		{"UTF-16BE JSON", "Deployment", inUTF16(binary.BigEndian, inJSON)},
 		{"JSON that is not YAML", "Deployment", "\t" + strings.NewReplacer("/", `\/`, "😀", `\ud83d\ude00`).Replace(inJSON)},
 		{"JSON stream", "Deployment", `{"kind":"Service"}` + "\n" + inJSON},
 		{"JSON with what looks like an alias", "Deployment", `{"kind":"ConfigMap","data":{"run":"a &b *c"}}` + "\n" + inJSON},
-		{"JSON and a separator", "Job", `{"kind":"Secret","apiVersion":"v1"}` + "\n---\n{kind: Job, spec: {template: " + template + "}}"},
-		{"flow YAML", "Job", "{kind: Job, spec: {template: " + template + "}}"},
+		{"flow YAML", "Job", "---\n{kind: Job, spec: {template: " + template + "}}"},
 		{"a repeated key, of which the last counts", "Deployment", "kind: Pod\nspec: {replicas: 1}\n" + deployment},
 		{"a repeated key in JSON", "Deployment", `{"spec":{"template":{"metadata":{"labels":{"b":"c"}}}},` + inJSON[1:]},
 		{"another group's Job", "Deployment", "apiVersion: batch.volcano.sh/v1alpha1\nkind: Job\nspec: {tasks: []}\n---\n" + deployment},
@@ -100,21 +100,24 @@ func TestBadFileIsRefusedWithItsCause(t *testing.T) {
 		{"too many items", `{"kind":"Pod","spec":{"containers":[{}` + strings.Repeat(",{}", 20_000) + `]}}`, "too many list items"},
 		{"too many items in all", strings.Repeat(`{"kind":"StatefulSet","spec":{"template":`+template+`,"volumeClaimTemplates":[{}`+strings.Repeat(",{}", 200_000)+`]}}`, 2), "the limit is 200000"},
 		{"many other objects", strings.Repeat(service+"---\n", 6), "only Service web, Service web, Service web, Service web, 2 more"},
-		{"Latin-1", "kind: Pod # caf\xe9\n", "not text"},
+		{"CR alone between documents", strings.ReplaceAll(deployment+"---\n"+deployment, "\n", "\r"), "lines end in CR alone"},
 		{"binary", "\x1f\x8b\x08\x00", "not text"},
-		{"UTF-16 with no mark", inUTF16(binary.LittleEndian, service)[2:], "control characters are not allowed"},
+		{"UTF-16 with no mark", inUTF16(binary.LittleEndian, service)[2:], "UTF-16 with a byte order mark"},
 		{"UTF-16 cut short", inUTF16(binary.LittleEndian, service)[:9], "expected a mapping"},
 		{"YAML syntax in a later document", service + "---\na: b\n  c: d", "document 2, after Service web: error converting YAML to JSON: yaml: line 2"},
 		{"JSON syntax", "{\n\"a\": 1\n\"b\": 2}", "invalid JSON: line 3"},
 		{"JSON syntax with CRLF", "{" + strings.Repeat("\r\n", 9) + `"a" 1}`, "invalid JSON: line 10"},
 		{"JSON syntax in a later document", inJSON + "\n" + `{"kind":"Job" "spec":{}}`, "after object key:value pair"},
 		{"JSON cut short", inJSON[:40], "unexpected EOF"},
-		{"nested aliases", laughs, "aliases expand the file"},
-		{"aliases of a long string", "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 20) + "]", "aliases expand the file"},
-		{"aliases in flow YAML", "{a: &a " + strings.Repeat("x", 1<<20) + ", b: [" + strings.Repeat("*a,", 20) + "]}", "aliases expand the file"},
-		{"alias cycle", "a: &a [*a]", "aliases expand the file"},
+		{"nested aliases", laughs, "excessive aliasing"},
+		{"aliases of a long string", "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a,", 20) + "]", "with its aliases expanded"},
+		{"alias cycle", "a: &a [*a]", "contains itself"},
 		{"deep YAML", "a: " + strings.Repeat("[", 100_000), "exceeded max depth"},
 		{"deep JSON", strings.Repeat(`{"a":`, 100_000), "exceeded max depth"},
+		{"a Markdown fence", "```yaml\n" + deployment + "```\n", "Markdown"},
+		{"a no-break space", "kind:\u00a0Pod\nspec: {}\n", "no-break space"},
+		{"a comment ahead of JSON", "// web\n{\n\"kind\": \"Pod\"}", "// comment"},
+		{"a tab", "kind: Pod\nspec:\n\tcontainers: []\n", "indented with a tab"},
 		{"unrendered chart", "kind: {{ .Values.kind }}", "was not rendered"},
 		{"not a number in JSON", "a: .nan", "document 1"},
 		{"prose", "hello", "document 1: expected a mapping, found string"},
@@ -138,6 +141,35 @@ func TestBadFileIsRefusedWithItsCause(t *testing.T) {
 			assert.ErrorContains(t, err, tc.want)
 		})
 	}
+}
+
+// Only the decoder of a newer k8s.io/apimachinery goes on as YAML after a brace.
+func TestYAMLThatStartsWithABraceIsReadOrExplained(t *testing.T) {
+	job := "{kind: Job, spec: {template: " + template + "}}"
+	for _, file := range []string{job, `{"kind":"Secret"}` + "\n---\n" + job} {
+		if all, err := manifest.Read(strings.NewReader(file)); err != nil {
+			assert.ErrorContains(t, err, "put --- on a line before it")
+		} else {
+			assert.JSONEq(t, template, string(all[0].Template))
+		}
+	}
+}
+
+func TestOnlyAFieldOfNoSupportedVersionIsUnknown(t *testing.T) {
+	const spec = `{spec: {securityContext: {appArmorProfile: {type: Unconfined}}, resources: {limits: {cpu: 1}}, image: misplaced,
+  initContainers: [{name: i, image: i, startupProbe: {grpc: {port: 1, mode: TLS}}}],
+  containers: [{name: a, image: a, securityContext: {appArmorProfile: {type: Unconfined}, apparmorProfile: {}}}]}}`
+	for _, kind := range []string{"StatefulSet", "DaemonSet"} {
+		all, err := manifest.Read(strings.NewReader("kind: " + kind + "\nspec: {template: " + spec + "}"))
+		require.NoError(t, err)
+		assert.Equal(t, []string{"spec.template.spec.containers[0].securityContext.apparmorProfile", "spec.template.spec.image"}, all[0].Unknown)
+	}
+}
+
+func TestAClaimTemplatesStatusMayHaveNewerFields(t *testing.T) {
+	all, err := manifest.Read(strings.NewReader("kind: StatefulSet\nspec: {template: " + template + ", volumeClaimTemplates: [{sepc: {}, status: {healthStatus: {}}}]}"))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"spec.template.spec.futureField", "spec.volumeClaimTemplates[0].sepc"}, all[0].Unknown)
 }
 
 func TestEveryTemplateOfABundleIsFound(t *testing.T) {

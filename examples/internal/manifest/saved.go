@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -51,10 +50,10 @@ func (w *Workload) TemplateAgainst(other *Workload) (json.RawMessage, error) {
 	pod.Spec["tolerations"] = ownTolerations(w.Pod.Spec.Tolerations, other.Pod.Spec.Tolerations, daemon)
 
 	labels := maps.Clone(w.Pod.Labels)
-	for _, key := range []string{
+	for _, key := range append(JobLabels(),
 		appsv1.DefaultDeploymentUniqueLabelKey, appsv1.ControllerRevisionHashLabelKey, appsv1.StatefulSetPodNameLabel,
-		appsv1.PodIndexLabel, "pod-template-generation", batchv1.JobNameLabel, batchv1.ControllerUidLabel, "job-name", "controller-uid",
-	} {
+		appsv1.PodIndexLabel, "pod-template-generation",
+	) {
 		if _, kept := other.Pod.Labels[key]; !kept {
 			delete(labels, key)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -41,9 +42,11 @@ type Workload struct {
 	ClaimTemplates []corev1.PersistentVolumeClaim
 	// StatefulSet is set if that is the kind.
 	StatefulSet *appsv1.StatefulSet
+	// Job is set for Kubernetes' own kind of that name.
+	Job *Job
 	// OnDelete says that the update strategy leaves pods alone until they are deleted.
 	OnDelete bool
-	// Unknown has the paths of fields that the Go types lack, because they are newer or misspelt.
+	// Unknown has the paths of fields that no supported version of Kubernetes has.
 	Unknown []string
 }
 
@@ -68,9 +71,17 @@ func (o *object) workload(at place, limit *itemLimit) (w *Workload, err error) {
 		return nil, err
 	}
 	w.Selector = selectorOf(lookup(o.Object, "spec.selector"))
-	if w.Kind == "StatefulSet" {
+	switch {
+	case w.Kind == "StatefulSet":
 		w.StatefulSet = &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Name: w.Name, Namespace: w.Namespace}}
-		w.Unknown, err = decode(o.Object["spec"], "spec", &w.StatefulSet.Spec)
+		var unknown []string
+		unknown, err = decode(o.Object["spec"], "spec", &w.StatefulSet.Spec)
+		// The pod template has been checked, and nobody writes a claim's status by hand.
+		w.Unknown = append(w.Unknown, slices.DeleteFunc(unknown, func(path string) bool {
+			return strings.HasPrefix(path, "spec.template.") || strings.Contains(path, "].status.")
+		})...)
+	case w.Kind == "Job" && w.Group == "":
+		w.Job, err = o.job(limit)
 	}
 	return w, err
 }
@@ -87,6 +98,7 @@ func (w *Workload) readTemplate(tree any, path string, limit *itemLimit) error {
 	if w.Unknown, err = decode(source, path, &w.Pod); err != nil {
 		return err
 	}
+	w.Unknown = slices.DeleteFunc(w.Unknown, func(field string) bool { return isSupported(strings.TrimPrefix(field, path+".")) })
 	if len(w.Pod.Spec.Containers) == 0 {
 		return fmt.Errorf("%s is missing or empty", strings.TrimPrefix(path+".spec.containers", "."))
 	}
