@@ -56,11 +56,28 @@ func TestTheCodeInDocumentsIsCompiled(t *testing.T) {
 	require.Positive(t, blocks)
 }
 
+// anchors returns the names that GitHub gives to a document's headings.
+func anchors(text string) (names []string) {
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(text, -1) {
+		names = append(names, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-"))
+	}
+	return names
+}
+
 func TestLinksBetweenDocumentsLeadSomewhere(t *testing.T) {
-	for path, text := range files(t, ".md") {
-		for _, link := range regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`).FindAllStringSubmatch(text, -1) {
-			_, err := os.Stat(filepath.Join(filepath.Dir(path), link[1]))
+	documents := files(t, ".md")
+	for path, text := range documents {
+		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`).FindAllStringSubmatch(text, -1) {
+			target := path
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(path), link[1])
+			}
+			_, err := os.Stat(target)
 			assert.NoError(t, err, "in %s", path)
+			if link[2] != "" {
+				assert.Contains(t, anchors(documents[target]), link[2], "%s links to a heading that %s lacks", path, target)
+			}
 		}
 	}
 }
