@@ -41,7 +41,7 @@ func (o *operator) rollOut(ctx context.Context, set *appsv1.StatefulSet) (reconc
 	}
 	log.FromContext(ctx).Info("Rollout", "status", result.Status)
 	for _, paused := range result.Paused {
-		// A leader that is down cannot hand over, and its update may be what mends it.
+		// A leader that is down cannot hand over, and its update may be what fixes it.
 		if paused.Pod.Name == leader && !inplace.Unavailable(paused.Pod) {
 			if err := o.db.SwitchOver(); err != nil {
 				return reconcile.Result{}, err
