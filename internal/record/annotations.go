@@ -1,5 +1,6 @@
 // Package record reads and writes the two annotations that hold all of an update's state.
-// docs/format.md describes them. Every later release must read what this one writes.
+// Their fields are those of [Fixed], [Values] and [Contents] for the stamp, and of [Progress]. Every later
+// release must read what this one writes: see docs/format.md.
 //
 // The stamp says which template was last applied. The progress record says what is unfinished: a
 // [Record] reads it, and only the named transitions of a [Draft] change it.

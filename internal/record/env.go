@@ -11,7 +11,8 @@ package record
 // Env remembers what a container's env vars read before an update changed it.
 type Env struct {
 	ContainerID string `json:"containerID,omitempty"`
-	// Values is a digest, or empty if what the container started with is not known.
+	// Values is a digest of what its env vars and subPath mounts read, with sizes rounded up to their divisor.
+	// It is empty if that is not known. The first release's digest, of env vars before rounding, is understood too.
 	Values string `json:"values,omitempty"`
 	// Restarted says that a restart was asked for after the last change.
 	Restarted bool `json:"restarted,omitempty"`

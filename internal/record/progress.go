@@ -34,7 +34,7 @@ type Progress struct {
 	SettleMillis int64 `json:"settleMillis,omitempty"`
 	// Unconfirmed has the paths at which the pod may not have the stamp's value. For those, the
 	// target is compared with the pod itself. Each has a digest of the pod's and the template's
-	// value before the change, or is empty if those are not known.
+	// value before the change, or is empty if those are not known. For the stamp's own path, see [Draft.Announce].
 	Unconfirmed map[string]string `json:"unconfirmed,omitempty"`
 	// Containers is by name. The name "(pod)" has the resize of spec.resources.
 	Containers map[string]*Container `json:"containers,omitempty"`
@@ -74,6 +74,7 @@ type Container struct {
 // Resize is written ahead of a resize, which can carry no annotation itself.
 type Resize struct {
 	// From is a digest of the resources before. While the spec matches it, nothing was sent.
+	// They include a pod-level limit that the container inherits and restarts for.
 	From     string `json:"from,omitempty"`
 	Restarts bool   `json:"restarts,omitempty"`
 	// Superseded says that it replaced a resize that the kubelet had not finished.

@@ -18,7 +18,7 @@ type Restart struct {
 	Count       int32  `json:"count,omitempty"`
 	// Writes bounds the restarts to come. It is above 1 if a write has followed an unfinished one.
 	Writes int32 `json:"writes"`
-	// Before is the spec's image ahead of the write, and Applied the template's.
+	// Before is the spec's image ahead of the write, and Applied the template's. Before may be [UnknownImage].
 	Before  string `json:"before,omitempty"`
 	Applied string `json:"applied,omitempty"`
 	// By is empty if the kubelet restarts the container for a write of ours.
