@@ -53,12 +53,12 @@ test-versions: test-apiservers test-vm
 	$(MAKE) test-node SUITES='./test/workload -run=Twins -strategy=OnDelete'
 
 simulate:
-	go test ./internal/simulation -v -timeout=0 -sequences=$(or $(SEQUENCES),2000)
-	go test ./internal/simulation -v -timeout=0 -run=Converges -seed=1000000000 -sequences=$(or $(SEQUENCES),500)
+	go test ./internal/testing/simulation -v -timeout=0 -sequences=$(or $(SEQUENCES),2000)
+	go test ./internal/testing/simulation -v -timeout=0 -run=Converges -seed=1000000000 -sequences=$(or $(SEQUENCES),500)
 	go test ./inplace/workload -v -timeout=0 -run=SimulatedRollouts -rollouts=$(or $(ROLLOUTS),1000)
 
 search:
-	go test ./internal/search -v -timeout=0 -deep
+	go test ./internal/testing/search -v -timeout=0 -deep
 
 bench:
 	go test -run='^$$' -bench=. ./inplace ./hashing ./fake

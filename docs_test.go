@@ -83,23 +83,23 @@ func TestLinksBetweenDocumentsLeadSomewhere(t *testing.T) {
 }
 
 func TestEveryReasonIsExportedAndDocumented(t *testing.T) {
-	reasons := regexp.MustCompile(`Code = "(\w+)"`).FindAllStringSubmatch(files(t, ".go")[filepath.Join("internal", "reason", "reason.go")], -1)
+	reasons := regexp.MustCompile(`Reason = "(\w+)"`).FindAllStringSubmatch(files(t, ".go")[filepath.Join("internal", "reason", "reason.go")], -1)
 	require.NotEmpty(t, reasons)
 	exported := files(t, ".go")[filepath.Join("inplace", "reasons.go")]
 	page := files(t, ".md")[filepath.Join("docs", "reasons.md")]
 	for _, reason := range reasons {
 		assert.True(t, strings.Contains(page, "`"+reason[1]+"`"), "docs/reasons.md lacks %s", reason[1])
-		assert.Contains(t, exported, "Reason"+reason[1]+" Reason = Reason(reason."+reason[1]+")")
+		assert.Contains(t, exported, "Reason"+reason[1]+" Reason = reason."+reason[1]+"\n")
 	}
 }
 
 func TestEveryNoteIsExportedAndDocumented(t *testing.T) {
 	sources := files(t, ".go")
-	notes := regexp.MustCompile(`Note = "(\w+)"`).FindAllStringSubmatch(sources[filepath.Join("internal", "reason", "note.go")], -1)
+	notes := regexp.MustCompile(`Reason = "(\w+)"`).FindAllStringSubmatch(sources[filepath.Join("internal", "reason", "note.go")], -1)
 	require.NotEmpty(t, notes)
 	page := files(t, ".md")[filepath.Join("docs", "reasons.md")]
 	for _, note := range notes {
 		assert.True(t, strings.Contains(page, "| `"+note[1]+"` |"), "docs/reasons.md lacks %s", note[1])
-		assert.Contains(t, sources[filepath.Join("inplace", "notes.go")], "Note"+note[1]+" NoteCode = NoteCode(reason."+note[1]+")")
+		assert.Contains(t, sources[filepath.Join("inplace", "notes.go")], "Note"+note[1]+" Reason = reason."+note[1]+"\n")
 	}
 }

@@ -28,7 +28,7 @@ func goList(t *testing.T, args ...string) (lines [][]string) {
 // A name that ends in a slash stands for all that are under it.
 func mayImport() map[string]string {
 	const (
-		leaves = "internal/canon internal/digest internal/imageref internal/newer internal/quantity internal/reason internal/outcome internal/kuberules "
+		leaves = "inplace/api internal/canon internal/digest internal/imageref internal/newer internal/quantity internal/reason internal/outcome internal/kuberules "
 		view   = leaves + "condition internal/podview internal/ack "
 	)
 	return map[string]string{
@@ -36,29 +36,30 @@ func mayImport() map[string]string {
 		"podadapter/compat":  "podadapter podadapter/internal/patcher",
 		"condition":          "podadapter",
 		"hashing":            leaves,
-		"storage":            "internal/kuberules internal/quantity",
-		"inplace":            "podadapter condition internal/",
+		"storage":            "inplace/api internal/kuberules internal/quantity",
+		"inplace":            "podadapter condition inplace/api internal/",
 		"inplace/kruise":     view + "inplace podadapter hashing internal/record internal/target internal/patch",
-		"inplace/resize":     "inplace podadapter internal/",
+		"inplace/resize":     "inplace inplace/api podadapter internal/",
 		"inplace/kubeblocks": view + "inplace podadapter internal/record internal/target",
 		"inplace/prepull":    view + "inplace podadapter internal/record",
 
 		// The engine, in the order of its flow. No stage imports a later one, and observing does not
 		// know the target.
-		"internal/digest": "", "internal/imageref": "", "internal/newer": "", "internal/quantity": "", "internal/reason": "",
-		"internal/outcome":   "internal/reason",
-		"internal/kuberules": "",
+		"internal/digest": "", "internal/imageref": "", "internal/newer": "", "internal/quantity": "", "inplace/api": "",
+		"internal/reason":    "inplace/api",
+		"internal/outcome":   "inplace/api internal/reason",
+		"internal/kuberules": "inplace/api internal/outcome",
 		"internal/canon":     leaves,
 		"internal/podview":   leaves + "condition",
 		"internal/ack":       leaves + "condition internal/podview",
 		"internal/podcgroup": view + "internal/record",
-		"internal/record":    view + "hashing",
-		"internal/target":    view + "hashing internal/record",
+		"internal/record":    view,
+		"internal/target":    view + "internal/record",
 		"internal/observe":   view + "internal/record internal/podcgroup",
 		"internal/plan":      view + "internal/record internal/target internal/observe",
 		"internal/sequence":  view + "internal/record internal/target internal/observe internal/plan",
 		"internal/patch":     view + "podadapter internal/target internal/plan internal/sequence",
-		"internal/lookup":    "internal/kuberules internal/plan",
+		"internal/lookup":    "inplace/api internal/kuberules internal/plan",
 
 		"inplace/workload":              view + "inplace podadapter storage internal/record",
 		"inplace/workload/workloadtest": "fake",
@@ -69,7 +70,7 @@ func mayImport() map[string]string {
 }
 
 func TestPackagesImportOnlyWhatTheLayoutAllows(t *testing.T) {
-	support := regexp.MustCompile(`^(test|examples|podadapter/internal)/|^internal/(search|simulation|stepped)$`)
+	support := regexp.MustCompile(`^(test|examples|podadapter/internal)/|^internal/testing/`)
 	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...") {
 		name, sub := strings.CutPrefix(line[0], module)
 		if strings.HasPrefix(name, "fake/") {

@@ -33,15 +33,16 @@ type Cluster struct {
 	workers sync.WaitGroup
 }
 
-// TB is the part of testing.TB that New needs.
-type TB interface {
+// test is the part of testing.TB that New needs, which GinkgoT has too.
+type test interface {
 	Helper()
 	Fatalf(format string, args ...any)
 	Cleanup(func())
 }
 
-// New starts a cluster that closes when the test ends. It fails the test if the options are wrong.
-func New(t TB, opts Options) *Cluster {
+// New starts a cluster that closes when the test ends: t is a testing.TB, or GinkgoT().
+// It fails the test if the options are wrong.
+func New(t test, opts Options) *Cluster {
 	t.Helper()
 	c, err := Start(opts)
 	if err != nil {

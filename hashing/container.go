@@ -11,28 +11,16 @@ import (
 	"github.com/podupdate/podupdate/internal/kuberules"
 )
 
-// RestartFields holds the fields of a container that kubelets hash from 1.31 on. The kubelet
-// restarts a running container when its hash changes. The struct is comparable, and its JSON is
-// what the kubelet hashes.
-type RestartFields struct {
-	Image string `json:"image"`
-	Name  string `json:"name"`
-}
-
-// PickRestartFields returns the fields that [Container] hashes. A nil container has empty ones.
-func PickRestartFields(container *corev1.Container) RestartFields {
-	if container == nil {
-		return RestartFields{}
-	}
-	return RestartFields{Image: container.Image, Name: container.Name}
-}
-
-// Container returns the hash that kubelets compute from 1.31 on, bit for bit. The container runtime
+// Container returns the hash that kubelets compute from 1.31 on, bit for bit. It covers the name and the
+// image, and the kubelet restarts a running container when it changes. The container runtime
 // keeps it, in hexadecimal, in the annotation io.kubernetes.container.hash. It allocates nothing
 // for a valid name and image.
 func Container(container *corev1.Container) uint64 {
-	fields := PickRestartFields(container)
-	return dumpAfterImageKey.jsonText(fields.Image).text(`","name":"`).jsonText(fields.Name).text(`"}`).sum()
+	var image, name string
+	if container != nil {
+		image, name = container.Image, container.Name
+	}
+	return dumpAfterImageKey.jsonText(image).text(`","name":"`).jsonText(name).text(`"}`).sum()
 }
 
 // ContainerForKubelet returns the hash that a kubelet of the given version computes.

@@ -167,7 +167,9 @@ func TestBadTemplatesGetAnErrorThatNamesTheCause(t *testing.T) {
 	}
 	_, err := hashing.Template(nil)
 	require.ErrorContains(t, err, "nil")
-	_, err = fingerprintOf(t, "{}").Diff(hashing.Fingerprint{Algorithm: 2})
+	var later hashing.Fingerprint
+	require.NoError(t, json.Unmarshal([]byte(`{"algorithm":2}`), &later))
+	_, err = fingerprintOf(t, "{}").Diff(later)
 	require.ErrorContains(t, err, "algorithm 2")
 }
 

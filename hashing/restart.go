@@ -69,7 +69,7 @@ func restartRule(pod *corev1.Pod, updated *corev1.Container) (func(*version.Vers
 
 func hashedFieldsDiffer(kubelet *version.Version, live, updated *corev1.Container) bool {
 	if kuberules.HashOfNameAndImage.In(kubelet) {
-		return PickRestartFields(live) != PickRestartFields(updated)
+		return live.Image != updated.Image
 	}
 	compared := *updated
 	if kuberules.ResizeBehindGate.In(kubelet) {

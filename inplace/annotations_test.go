@@ -64,27 +64,27 @@ func TestTheStampIsPinned(t *testing.T) {
 func TestEveryFieldOfTheProgressRecordIsPinned(t *testing.T) {
 	at := time.Date(2030, 1, 1, 0, 0, 0, 5e8, time.UTC)
 	failure := record.NewFailure("Invalid", "no", at)
-	raise := &record.Raise{From: "64Mi", ContainerID: "c2", PodIP: "10.0.0.1", Asked: &at}
-	container := record.Container{
+	raise := &record.LimitIncrease{From: "64Mi", ContainerID: "c2", PodIP: "10.0.0.1", Asked: &at}
+	container := record.Entry{
 		Planned: 2, Updated: true, Image: "app:1", RestartOwed: true,
 		Env:    &record.Env{ContainerID: "c1", Values: "AAAAAAAA", Restarted: true, Settings: true},
 		Resize: &record.Resize{From: "AAAAAAAA", Restarts: true, Superseded: true},
-		Restart: &record.Restart{
+		Restart: &record.OpenRestart{
 			ContainerID: "c1", ImageID: "i1", Count: 1, Writes: 2, Before: "app:2", Applied: "app:2", By: record.Agent, Overtaken: true, PullFailure: "no",
 		},
-		Seen:     &record.Seen{ContainerID: "c2", Acks: 2, Since: at},
-		CPURaise: raise, MemoryRaise: raise,
+		Seen:        &record.Seen{ContainerID: "c2", Acks: 2, Since: at},
+		CPUIncrease: raise, MemoryIncrease: raise,
 	}
 	progress := record.Progress{
 		Version: 3, State: record.Disrupting, Since: &at, Deadline: &at, SettleMillis: 5000,
 		Unconfirmed: map[string]string{"metadata.labels[app]": "AAAAAAAA"},
-		Containers:  map[string]*record.Container{"a": &container},
+		Containers:  map[string]*record.Entry{"a": &container},
 		Drain:       &record.Drain{Until: &at},
 		Pull:        &record.Pull{Images: list("AAAAAAAA"), Done: true, Failure: &failure},
 		Refusal:     &record.Refusal{Target: "AAAAAAAA", Resize: true, Failure: failure},
 		Pauses: &record.Pauses{
 			Target: "AAAAAAAA", Waiting: &record.Pause{Point: record.BeforeOpen, Since: at, Deadline: at},
-			Passed: []record.Point{record.BeforeDrain, record.BeforeRestart}, Restarted: list("a"),
+			Passed: []inplace.PausePoint{record.BeforeDrain, record.BeforeRestart}, Restarted: list("a"),
 		},
 		Question: "7",
 		Verdicts: record.Verdicts{reason.ResizeInfeasible: outcome.Stalled},
@@ -92,7 +92,7 @@ func TestEveryFieldOfTheProgressRecordIsPinned(t *testing.T) {
 	requireEveryFieldSet(t, "Progress", reflect.ValueOf(progress))
 	golden(t, "format-3/progress.json", progress.Encode())
 
-	progress = record.Progress{Containers: map[string]*record.Container{podview.WholeName: {Resize: &record.Resize{From: "AAAAAAAA"}}}}
+	progress = record.Progress{Containers: map[string]*record.Entry{podview.PodLevelName: {Resize: &record.Resize{From: "AAAAAAAA"}}}}
 	golden(t, "format-3/progress-pod-resources.json", progress.Encode())
 }
 

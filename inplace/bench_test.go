@@ -17,7 +17,7 @@ import (
 
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
-	"github.com/podupdate/podupdate/internal/stepped"
+	"github.com/podupdate/podupdate/internal/testing/stepped"
 )
 
 func database(t testing.TB) *corev1.PodTemplateSpec {

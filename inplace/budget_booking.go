@@ -27,7 +27,7 @@ import (
 const renewBookingAfter = time.Minute
 
 // chargeAndBook is charge for restarts, which it then books. It passes over a pod that is not Ready:
-// that serves nobody, and the restart may be what mends it.
+// that serves nobody, and the restart may be what fixes it.
 func (b *Budget) chargeAndBook(ctx context.Context, pods []*corev1.Pod) (refusal string, err error) {
 	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return isUnguarded(pod) || !condition.IsTrue(pod, corev1.PodReady) })
 	for conflicts := 0; ; conflicts++ {

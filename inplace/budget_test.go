@@ -18,7 +18,7 @@ import (
 
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
-	"github.com/podupdate/podupdate/internal/stepped"
+	"github.com/podupdate/podupdate/internal/testing/stepped"
 )
 
 // budgetRig is a workload of four available pods at image v1.

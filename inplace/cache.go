@@ -28,12 +28,12 @@ type TargetCache struct {
 
 // ForTemplate is [NewTarget], cached.
 func (c *TargetCache) ForTemplate(template *corev1.PodTemplateSpec, options TargetOptions) (*Target, error) {
-	return exported(c.internal().New(template, options.internal()))
+	return exported(c.internal().New(template, target.Options(options)))
 }
 
 // ForRevision is [NewTargetFromRevision], cached. Only the revision's data counts.
 func (c *TargetCache) ForRevision(revision *appsv1.ControllerRevision, options TargetOptions) (*Target, error) {
-	return exported(c.internal().FromRevision(revision, options.internal()))
+	return exported(c.internal().FromRevision(revision, target.Options(options)))
 }
 
 // internal keeps nothing between calls for a nil cache.

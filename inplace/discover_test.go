@@ -33,20 +33,14 @@ func TestDiscoveryGoesByTheEmulatedVersion(t *testing.T) {
 		`{"gitVersion":"unknown"}`: "",
 		`<html>`:                   "",
 	} {
-		server := serverOfVersion(t, reply)
-		for _, discover := range []func() (inplace.Cluster, error){
-			func() (inplace.Cluster, error) { return inplace.Discover(server) },
-			func() (inplace.Cluster, error) { return inplace.DiscoverContext(context.Background(), server) },
-		} {
-			cluster, err := discover()
-			if want == "" {
-				require.ErrorContains(t, err, "reading the server's version", reply)
-				continue
-			}
-			require.NoError(t, err, reply)
-			require.Equal(t, want, cluster.Version.String())
-			require.Equal(t, inplace.ResizeSubresource, cluster.Resize)
+		cluster, err := inplace.Discover(context.Background(), serverOfVersion(t, reply))
+		if want == "" {
+			require.ErrorContains(t, err, "reading the server's version", reply)
+			continue
 		}
+		require.NoError(t, err, reply)
+		require.Equal(t, want, cluster.Version.String())
+		require.Equal(t, inplace.ResizeSubresource, cluster.Resize)
 	}
 }
 
@@ -54,7 +48,7 @@ func TestAnEmulatingServerHasTheEarlierRules(t *testing.T) {
 	const podLevel = "resources: {limits: {cpu: 2}}"
 	from, to := newTarget(t, inplace.TargetOptions{}, spec(podLevel)), newTarget(t, inplace.TargetOptions{}, spec(podLevel), a(cpu("200m")))
 	for minor, want := range map[string]inplace.Verdict{"35": inplace.Recreate, "36": inplace.InPlace} {
-		cluster, err := inplace.Discover(fake.New(t, fake.Options{Version: "1." + minor, BinaryVersion: "1.36"}).Clientset().Discovery())
+		cluster, err := inplace.Discover(context.Background(), fake.New(t, fake.Options{Version: "1." + minor, BinaryVersion: "1.36"}).Clientset().Discovery())
 		require.NoError(t, err)
 		plan, err := inplace.Compare(from, to, cluster)
 		require.NoError(t, err)
@@ -65,8 +59,8 @@ func TestAnEmulatingServerHasTheEarlierRules(t *testing.T) {
 func TestDiscoveryEndsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
-	_, err := inplace.DiscoverContext(ctx, serverOfVersion(t, `{"gitVersion":"v1.34.0"}`))
+	_, err := inplace.Discover(ctx, serverOfVersion(t, `{"gitVersion":"v1.34.0"}`))
 	require.ErrorIs(t, err, context.Canceled)
-	_, err = inplace.DiscoverContext(ctx, nil)
+	_, err = inplace.Discover(ctx, nil)
 	require.ErrorContains(t, err, "nil")
 }

@@ -120,7 +120,7 @@ func startDatabase() (db runningDatabase) {
 	db.server, err = fake.Start(fake.Options{})
 	db.check(err)
 	db.pods = podadapter.NewRuntime(db.server.Client())
-	db.cluster, err = inplace.Discover(db.server.Clientset().Discovery())
+	db.cluster, err = inplace.Discover(context.Background(), db.server.Clientset().Discovery())
 	db.check(err)
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "db-0"}, Spec: databaseTemplate("db:1", "1").Spec}
 	pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "exporter", Image: "exporter:1"})

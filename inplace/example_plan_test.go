@@ -48,7 +48,7 @@ func ExampleDeclaredFeatures() {
 		log.Fatal(err)
 	}
 
-	for _, features := range []inplace.NodeFeatures{
+	for _, features := range [][]string{
 		inplace.DeclaredFeatures("InPlacePodVerticalScalingInitContainers"),
 		inplace.DeclaredFeatures(),
 	} {

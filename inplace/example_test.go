@@ -37,7 +37,7 @@ func runController(ctx context.Context) error {
 	template := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "db", Image: "postgres:16.3"}}}}
 
 	// Once:
-	cluster, err := inplace.Discover(discoveryClient)
+	cluster, err := inplace.Discover(context.Background(), discoveryClient)
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podupdate/podupdate/internal/observe"
 	"github.com/podupdate/podupdate/internal/target"
 )
 
@@ -16,19 +15,11 @@ import (
 // Done means that nothing is unfinished, and not that the pod has any template. While values are
 // still to be written, the pod serves and is Waiting with [ReasonHeld]. The result has no plan.
 func (u *Updater) Finish(ctx context.Context, pod *corev1.Pod, options TargetOptions) (Result, error) {
-	none, err := exported(target.None(options.internal()))
+	none, err := exported(target.None(target.Options(options)))
 	if err != nil {
 		return Result{Pod: pod}, err
 	}
 	result, err := u.Hold(ctx, pod, none)
 	result.Plan = Plan{}
 	return result, err
-}
-
-// NeedsReconcile reports whether a pod needs a call to an [Updater] even if its target has not
-// changed: an update of any owner is unfinished, or [DefaultGate] is not open. It takes no target
-// and does no I/O, so it suits an event filter. Let an event pass if it holds for the old pod or the
-// new: any change may be the one that an update waits for.
-func NeedsReconcile(pod *corev1.Pod) bool {
-	return pod != nil && observe.NeedsAttention(pod, DefaultGate)
 }

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/patch"
 	"github.com/podupdate/podupdate/internal/record"
 	"github.com/podupdate/podupdate/internal/sequence"
@@ -16,16 +17,16 @@ import (
 
 // A PausePoint is a place where an update that restarts containers can wait for the caller. An
 // update that restarts nothing meets none. A pod without the gate meets the same ones.
-type PausePoint string
+type PausePoint = api.PausePoint
 
 const (
 	// PauseBeforeDrain comes after pulls and restart-free resizes, while the pod still serves. It is
 	// the place for a switchover.
-	PauseBeforeDrain PausePoint = "BeforeDrain"
+	PauseBeforeDrain PausePoint = record.BeforeDrain
 	// PauseBeforeRestart comes after the drain and the grace period, and before the first restart.
-	PauseBeforeRestart PausePoint = "BeforeRestart"
+	PauseBeforeRestart PausePoint = record.BeforeRestart
 	// PauseBeforeOpen comes once the new containers run, ready or not, with the gate still closed.
-	PauseBeforeOpen PausePoint = "BeforeOpen"
+	PauseBeforeOpen PausePoint = record.BeforeOpen
 )
 
 // A Pause is an update that waits for [Updater.Resume].
@@ -45,14 +46,7 @@ func exportPause(pause *record.Pause, containers []string) *Pause {
 	if pause == nil {
 		return nil
 	}
-	return &Pause{Point: PausePoint(pause.Point), Containers: containers, Since: pause.Since}
-}
-
-func internalPoints(points []PausePoint) (internal []record.Point) {
-	for _, point := range points {
-		internal = append(internal, record.Point(point))
-	}
-	return internal
+	return &Pause{Point: pause.Point, Containers: containers, Since: pause.Since}
 }
 
 // Resume returns the write that lets the pod's update to target go past point. It is nil unless
@@ -64,7 +58,7 @@ func Resume(pod *corev1.Pod, target *Target, point PausePoint) (*Write, error) {
 
 func resume(pod *corev1.Pod, target *Target, point PausePoint) (*Write, *record.Pause, error) {
 	in := sequence.Input{Pod: pod, Target: target.internal()}
-	action, pause, err := sequence.Resume(in, record.Point(point))
+	action, pause, err := sequence.Resume(in, point)
 	if action == nil {
 		return nil, nil, err
 	}

@@ -13,9 +13,10 @@ import (
 // A Puller gets images onto a pod's node ahead of an update. Package prepull has one. Both
 // methods may be called any number of times, from any process.
 type Puller interface {
-	// Pull starts or checks the pull of images, which are by container name. The status is Done,
-	// Waiting or, for a pull that has failed, Stalled with a reason.
-	Pull(ctx context.Context, pod *corev1.Pod, images map[string]string) (Status, error)
+	// Pull starts or checks the pull of images, which are by container name, and of the images of image
+	// volumes, which are by volume name and have the pull policy Always. The pod's Go type may not show
+	// those volumes. The status is Done, Waiting or, for a pull that has failed, Stalled with a reason.
+	Pull(ctx context.Context, pod *corev1.Pod, images, volumes map[string]string) (Status, error)
 	// Release removes whatever Pull has made for the pod.
 	Release(ctx context.Context, pod *corev1.Pod) error
 }
@@ -25,15 +26,7 @@ var (
 	errNotReleased = errors.New("ending the pre-pull")
 )
 
-// A volumePuller is a [Puller] that also pulls the images of image volumes, as that of package
-// prepull does. With any other, those are left to the kubelet.
-type volumePuller interface {
-	// PullWithVolumes takes the place of Pull where a restart pulls image volumes too. Those are
-	// by volume name, and have the pull policy Always. The pod's Go type may not show them.
-	PullWithVolumes(ctx context.Context, pod *corev1.Pod, images, volumes map[string]string) (Status, error)
-}
-
-// pullWith hands the images of a Pull action to the puller, as far as it takes them.
+// pullWith hands the images of a Pull action to the puller.
 func pullWith(ctx context.Context, puller Puller, pod *corev1.Pod, all map[string]string) (Status, error) {
 	images, volumes := map[string]string{}, map[string]string{}
 	for key, image := range all {
@@ -43,13 +36,7 @@ func pullWith(ctx context.Context, puller Puller, pod *corev1.Pod, all map[strin
 			images[key] = image
 		}
 	}
-	if both, ok := puller.(volumePuller); ok && len(volumes) > 0 {
-		return both.PullWithVolumes(ctx, pod, images, volumes)
-	}
-	if len(images) == 0 {
-		return Status{Phase: Done}, nil
-	}
-	return puller.Pull(ctx, pod, images)
+	return puller.Pull(ctx, pod, images, volumes)
 }
 
 func (t *Target) prePulls() bool { return t.internal().IsPrepared() && t.prepared.Options.PrePull }

@@ -17,6 +17,7 @@ import (
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/hashing"
 	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/canon"
 	"github.com/podupdate/podupdate/internal/digest"
 	"github.com/podupdate/podupdate/internal/record"
 )
@@ -26,8 +27,9 @@ func asFirstRelease(t *testing.T, stamp string, template []byte) string {
 	t.Helper()
 	read, err := record.ReadStamp(stampKey, stamp)
 	require.NoError(t, err)
-	read.Fingerprint, err = hashing.TemplateJSON(template)
+	fixed, err := canon.OfJSON(template)
 	require.NoError(t, err)
+	read.Fingerprint = fixed.Fingerprint(canon.Ordered)
 	return read.Encode().Text
 }
 

@@ -6,7 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podupdate/podupdate/internal/plan"
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/sequence"
 )
 
@@ -41,7 +41,7 @@ func StageOf(pod *corev1.Pod, target *Target, now time.Time) (Stage, error) {
 		return "", err
 	case state.Record.Open():
 		return UnderWay, nil
-	case slices.ContainsFunc(state.Work.Changes, func(c plan.Change) bool { return c.Effect != plan.EffectIgnored }):
+	case slices.ContainsFunc(state.Work.Changes, func(c Change) bool { return c.Effect != outcome.EffectIgnored }):
 		return NotStarted, nil
 	}
 	return Finished, nil

@@ -1,46 +1,33 @@
 package inplace
 
-import "github.com/podupdate/podupdate/internal/target"
+import (
+	"github.com/podupdate/podupdate/inplace/api"
+	"github.com/podupdate/podupdate/internal/target"
+)
 
 // A Source is what a container reads when it starts, and by which route.
-type Source string
+type Source = api.Source
 
 const (
 	// SourceEnvFromMetadata is an env var that reads a label or an annotation.
-	SourceEnvFromMetadata Source = "EnvFromMetadata"
+	SourceEnvFromMetadata Source = target.EnvFromMetadata
 	// SourceEnvFromResources is an env var that reads a request or a limit.
-	SourceEnvFromResources Source = "EnvFromResources"
+	SourceEnvFromResources Source = target.EnvFromResources
 	// SourceSubPathMount is a file of the downward API that is mounted by subPath.
-	SourceSubPathMount Source = "SubPathMount"
+	SourceSubPathMount Source = target.SubPathMount
 )
 
 // A ContainerKind tells a pod's three kinds of container apart.
-type ContainerKind string
+type ContainerKind = api.ContainerKind
 
 const (
 	// KindRegular is a container of spec.containers.
-	KindRegular ContainerKind = "Regular"
+	KindRegular ContainerKind = target.RegularContainer
 	// KindSidecar is an init container with the restart policy Always.
-	KindSidecar ContainerKind = "Sidecar"
+	KindSidecar ContainerKind = target.SidecarContainer
 	// KindInit is an init container that runs once.
-	KindInit ContainerKind = "Init"
+	KindInit ContainerKind = target.InitContainer
 )
 
-// A StaleEnvRule makes an exception to [TargetOptions.StaleEnv], as for an agent that restarts only
-// some containers, or only for some values. If the values that change for one container come under
-// several rules, Recreate wins over Restart, and that over Agent.
-type StaleEnvRule struct {
-	// Source says which values the rule is for. Empty means any.
-	Source Source
-	// Kind says which containers the rule is for. Empty means any.
-	Kind ContainerKind
-	// Then takes the place of [TargetOptions.StaleEnv] for those. It must be set.
-	Then StaleEnv
-}
-
-func internalRules(rules []StaleEnvRule) (converted []target.StaleEnvRule) {
-	for _, r := range rules {
-		converted = append(converted, target.StaleEnvRule{Source: target.Source(r.Source), Kind: target.ContainerKind(r.Kind), Then: target.StaleEnv(r.Then)})
-	}
-	return converted
-}
+// A StaleEnvRule makes an exception to the StaleEnv of [TargetOptions].
+type StaleEnvRule = api.StaleEnvRule

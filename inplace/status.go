@@ -5,51 +5,33 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/observe"
 	"github.com/podupdate/podupdate/internal/outcome"
 )
 
 // A Phase is where a pod stands in its update.
-type Phase string
+type Phase = api.Phase
 
 const (
 	// Done means that the pod has the target, that the containers which the update restarted
 	// are running, and that the gate is open. The pod turns Ready a moment later.
-	Done Phase = "Done"
+	Done Phase = outcome.Done
 	// Waiting means that the update is under way.
-	Waiting Phase = "Waiting"
+	Waiting Phase = outcome.Waiting
 	// Stalled means that it is making no progress, and that a new pod is unlikely to do better. It
 	// resumes when the cause is gone, or with a new target.
-	Stalled Phase = "Stalled"
+	Stalled Phase = outcome.Stalled
 	// NeedsRecreate means that only a new pod can have the target. The caller deletes this one.
-	NeedsRecreate Phase = "NeedsRecreate"
+	NeedsRecreate Phase = outcome.NeedsRecreate
 	// BlockedByPolicy takes the place of NeedsRecreate under the policy [InPlaceOnly].
-	BlockedByPolicy Phase = "BlockedByPolicy"
+	BlockedByPolicy Phase = outcome.BlockedByPolicy
 	// Ended means that the pod is terminating, Succeeded or Failed. Nothing is written to it.
-	Ended Phase = "Ended"
+	Ended Phase = outcome.Ended
 )
 
-// Status says where a pod stands, and why.
-type Status struct {
-	Phase Phase `json:"phase"`
-	// Reason is empty for Done.
-	Reason Reason `json:"reason,omitempty"`
-	// Message is for people. It has the kubelet's or the server's own words where there are any.
-	Message string `json:"message,omitempty"`
-	// Since is, by a controller's clock, when the wait began, the deadline passed or the server
-	// refused. For a failure that the kubelet reports, it is the time of the write that led to
-	// it. It is zero where the pod holds no record, as for a verdict from the templates alone.
-	Since time.Time `json:"since"`
-	// RequeueAfter is when to look again if the pod does not change before. Zero means never.
-	RequeueAfter time.Duration `json:"-"`
-}
-
-func (s Status) String() string {
-	if s.Reason == "" {
-		return string(s.Phase)
-	}
-	return outcome.Sentence(string(s.Phase)+" ("+string(s.Reason)+")", s.Message)
-}
+// Status says where a pod stands, and why: its Phase, and a Reason with a Message.
+type Status = api.Status
 
 // A Result is a pod's status against a target.
 type Result struct {
@@ -66,13 +48,21 @@ type Result struct {
 
 // Progress says how the updates that have begun on a pod stand, whatever their target and owner.
 // It is for places with no target at hand, such as event filters. Done means that no update
-// has left anything unfinished; it does not say which template the pod has.
+// has left anything unfinished, and that [DefaultGate] is open. It does not say which template the pod has.
 func Progress(pod *corev1.Pod, now time.Time) (Status, error) {
 	if pod == nil {
 		return Status{}, errNilPod
 	}
-	status, err := observe.Progress(pod, now)
-	return exportStatus(status), err
+	return observe.Progress(pod, DefaultGate, now)
+}
+
+// NeedsReconcile reports whether a pod needs a call to an [Updater] even if its target has not changed:
+// its [Progress] is neither Done nor Ended. It suits an event filter. Let an event pass if it holds for
+// the old pod or the new: any change may be the one that an update waits for.
+func NeedsReconcile(pod *corev1.Pod) bool {
+	// Time moves a pod only between Waiting and Stalled. After an error there is no phase.
+	status, _ := Progress(pod, time.Time{})
+	return pod != nil && status.Phase != Done && status.Phase != Ended
 }
 
 // Unavailable reports whether a pod counts against a disruption budget now: it is not Ready, or

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/internal/ack"
+	"github.com/podupdate/podupdate/internal/kuberules"
 	"github.com/podupdate/podupdate/internal/patch"
 	"github.com/podupdate/podupdate/internal/plan"
 	"github.com/podupdate/podupdate/internal/podview"
@@ -39,7 +40,7 @@ func NextStep(pod *corev1.Pod, target *Target, cluster Cluster, now time.Time) (
 	if target.prePulls() {
 		return Step{}, errNoPuller
 	}
-	return decide(sequence.Input{Pod: pod, Target: target.internal(), Cluster: cluster.internal(), Now: now})
+	return decide(sequence.Input{Pod: pod, Target: target.internal(), Cluster: kuberules.Cluster{Cluster: cluster}, Now: now})
 }
 
 // decide takes a pod through the engine once: observe and plan, choose an action, spell its patch.
@@ -49,10 +50,10 @@ func decide(in sequence.Input) (Step, error) {
 		return Step{}, err
 	}
 	if status, ended := podview.Ended(in.Pod); ended {
-		return Step{Result: Result{Status: exportStatus(status), Pod: in.Pod}, release: sequence.LeavesPull(in)}, nil
+		return Step{Result: Result{Status: status, Pod: in.Pod}, release: sequence.LeavesPull(in)}, nil
 	}
 	if sequence.IsSettled(in.Pod, in.Target, stamp) {
-		return Step{Result: Result{Status: Status{Phase: Done}, Plan: exportPlan(plan.Plan{Verdict: plan.UpToDate}), Pod: in.Pod}}, nil
+		return Step{Result: Result{Status: Status{Phase: Done}, Plan: plan.UpToDate(), Pod: in.Pod}}, nil
 	}
 	state, err := sequence.Assess(in)
 	if err != nil {
@@ -64,7 +65,7 @@ func decide(in sequence.Input) (Step, error) {
 // stepFor returns an action's error at once if there is no write to make first.
 func stepFor(state *sequence.State, action sequence.Action) (Step, error) {
 	step := Step{
-		Result: Result{Status: exportStatus(action.Status), Plan: exportPlan(action.Plan), Pod: state.Pod},
+		Result: Result{Status: action.Status, Plan: action.Plan, Pod: state.Pod},
 		state:  state, action: &action, release: action.EndsPull,
 	}
 	step.Pause = exportPause(sequence.PauseOf(state, &action))
@@ -164,11 +165,11 @@ func (s Step) Changes() []Change {
 	if s.Write == nil || s.action == nil {
 		return nil
 	}
-	return exportPlan(plan.Plan{Verdict: plan.InPlace, Changes: s.action.Changes()}).Changes
+	return s.action.Changes()
 }
 
 // WantsGeneration reports whether the step was made in a doubt that the pod's status.observedGeneration could
-// settle, and your Go types lack that field. Use [Step.WithGeneration] then. If you cannot, the step holds: it
+// resolve, and your Go types lack that field. Use [Step.WithGeneration] then. If you cannot, the step holds: it
 // goes by the gate or by a timer. An [Updater] sees to this by itself.
 func (s Step) WantsGeneration() bool {
 	return s.state != nil && s.action.InDoubt && s.state.Facts.GenerationIsUnread()

@@ -15,27 +15,47 @@ type Target struct {
 	prepared *target.Target
 }
 
+var errNilPod = target.ErrNilPod
+
+func exported(prepared *target.Target, err error) (*Target, error) {
+	if err != nil {
+		return nil, err
+	}
+	return &Target{prepared}, nil
+}
+
+// internal is nil for a nil target. For the zero one, it is a target that is not prepared.
+func (t *Target) internal() *target.Target {
+	switch {
+	case t == nil:
+		return nil
+	case t.prepared == nil:
+		return &target.Target{}
+	}
+	return t.prepared
+}
+
 // NewTarget prepares a typed template. It fails for one that is plainly invalid, or whose lists
 // have more than 20,000 items in all.
 //
 // Decoding drops the fields that the Go types lack, so a change to one of those goes unseen.
 // Prefer [NewTargetFromJSON] or [NewTargetFromRevision] where the JSON is at hand.
 func NewTarget(template *corev1.PodTemplateSpec, options TargetOptions) (*Target, error) {
-	return exported(target.New(template, options.internal()))
+	return exported(target.New(template, target.Options(options)))
 }
 
 // NewTargetFromJSON prepares a template in JSON: an object with metadata and spec. A field that
 // the Go types lack is kept, and a change to it is a reason to recreate. It refuses more than
 // 3 MiB, 64 levels of nesting or 20,000 list items.
 func NewTargetFromJSON(template []byte, options TargetOptions) (*Target, error) {
-	return exported(target.FromJSON(template, options.internal()))
+	return exported(target.FromJSON(template, target.Options(options)))
 }
 
 // NewTargetFromRevision prepares the template in a ControllerRevision, whose data has it under
 // spec.template as for StatefulSets, DaemonSets and Kruise's workloads. Otherwise it is like
 // [NewTargetFromJSON].
 func NewTargetFromRevision(revision *appsv1.ControllerRevision, options TargetOptions) (*Target, error) {
-	return exported(target.FromRevision(revision, options.internal()))
+	return exported(target.FromRevision(revision, target.Options(options)))
 }
 
 // From returns a target for a pod that has no stamp, but is known to have been made from old. Such a

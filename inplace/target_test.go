@@ -1,6 +1,7 @@
 package inplace_test
 
 import (
+	"context"
 	"encoding/json"
 	"reflect"
 	"slices"
@@ -230,7 +231,7 @@ func TestAMissingAdapterIsAnError(t *testing.T) {
 	require.ErrorContains(t, err, "no adapter")
 	_, err = new(inplace.Write).Send(r.ctx, nil, r.pod())
 	require.ErrorContains(t, err, "no adapter")
-	_, err = inplace.Discover(nil)
+	_, err = inplace.Discover(context.Background(), nil)
 	require.ErrorContains(t, err, "nil")
 }
 

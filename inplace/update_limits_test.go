@@ -99,7 +99,7 @@ func TestACrashOfTheSupersededImageDoesNotCostThePod(t *testing.T) {
 		r.aim(a(image("crash"))).reaches(inplace.Stalled, inplace.ReasonContainerCrashed)
 		r.pass(time.Second)
 		r.aim(a(image("2") + ", " + limits(moreMemory))).send()
-		// The kubelet has yet to see the mend, and starts the old image once more.
+		// The kubelet has yet to see the fix, and starts the old image once more.
 		r.clock.Step(time.Minute)
 		r.move(fake.Act, fake.Publish, fake.Act, fake.Publish)
 		r.finishesTruly()

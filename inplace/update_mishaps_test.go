@@ -109,7 +109,7 @@ type scriptedPuller struct {
 	holds      bool
 }
 
-func (p *scriptedPuller) Pull(context.Context, *corev1.Pod, map[string]string) (inplace.Status, error) {
+func (p *scriptedPuller) Pull(context.Context, *corev1.Pod, map[string]string, map[string]string) (inplace.Status, error) {
 	p.holds = true
 	return p.answer, nil
 }

@@ -145,7 +145,7 @@ func (u *Updater) pass(ctx context.Context, in sequence.Input) (Result, error) {
 	weighed := Result{Pod: in.Pod, Plan: step.Plan}
 	for steps, conflicts := 0, 0; err == nil && (step.Write != nil || step.pulls() || step.release); steps++ {
 		if steps == maxSteps {
-			err = fmt.Errorf("%d writes have not settled it: something undoes them", maxSteps)
+			err = fmt.Errorf("%d writes have not finished it: something undoes them", maxSteps)
 			break
 		}
 		if step, in.Pod, err = u.take(ctx, step); in.Pod == nil {
@@ -181,7 +181,7 @@ func changedMeanwhile() Status {
 }
 
 func (u *Updater) input(pod *corev1.Pod, target *Target) sequence.Input {
-	return sequence.Input{Pod: pod, Target: target.internal(), Cluster: u.node.Without(u.options.Cluster.internal())}
+	return sequence.Input{Pod: pod, Target: target.internal(), Cluster: u.node.Without(u.options.Cluster)}
 }
 
 // informed makes a step, and makes it again with knowledge of the kubelet's generation or of the node if that
@@ -267,7 +267,7 @@ func (u *Updater) pull(ctx context.Context, step Step) (next Step, fresh *corev1
 	if err = cmp.Or(pullErr, err); err != nil {
 		return step, nil, err
 	}
-	next, err = stepFor(step.state, sequence.AfterPull(step.state, *step.action, answer.internal()))
+	next, err = stepFor(step.state, sequence.AfterPull(step.state, *step.action, answer))
 	return next, nil, err
 }
 

@@ -45,7 +45,7 @@ func serve(ctx context.Context, config *rest.Config, o options) error {
 	if err != nil {
 		return err
 	}
-	r, err := newReconciler(mgr, clientset, o.registry)
+	r, err := newReconciler(ctx, mgr, clientset, o.registry)
 	if err != nil {
 		return err
 	}
@@ -86,8 +86,8 @@ func newManager(config *rest.Config, o options) (manager.Manager, error) {
 	})
 }
 
-func newReconciler(mgr manager.Manager, clientset kubernetes.Interface, registry prometheus.Registerer) (*reconciler, error) {
-	cluster, err := inplace.Discover(clientset.Discovery())
+func newReconciler(ctx context.Context, mgr manager.Manager, clientset kubernetes.Interface, registry prometheus.Registerer) (*reconciler, error) {
+	cluster, err := inplace.Discover(ctx, clientset.Discovery())
 	if err != nil {
 		return nil, err
 	}

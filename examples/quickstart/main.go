@@ -39,7 +39,7 @@ func run(ctx context.Context) error {
 		return err
 	}
 	defer cluster.Close()
-	capabilities, err := inplace.Discover(cluster.Clientset().Discovery())
+	capabilities, err := inplace.Discover(ctx, cluster.Clientset().Discovery())
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ func resizePod(ctx context.Context, f flags, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	options, err := f.Discover(clients)
+	options, err := f.Discover(ctx, clients)
 	if err != nil {
 		return err
 	}

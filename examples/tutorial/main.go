@@ -60,7 +60,7 @@ func serve(ctx context.Context, config *rest.Config, namespace string) error {
 	if err != nil {
 		return err
 	}
-	cluster, err := inplace.Discover(versions)
+	cluster, err := inplace.Discover(ctx, versions)
 	if err != nil {
 		return err
 	}

@@ -57,7 +57,7 @@ func start(t *testing.T) *world {
 	clock := clocktesting.NewFakeClock(time.Now())
 	cluster := fake.New(t, fake.Options{Kinds: podTemplates(), Clock: clock})
 	c := cluster.Client()
-	capabilities, err := inplace.Discover(cluster.Clientset().Discovery())
+	capabilities, err := inplace.Discover(context.Background(), cluster.Clientset().Discovery())
 	require.NoError(t, err)
 	r := newReconciler(c, c, inplace.Options{Cluster: capabilities, Clock: clock})
 

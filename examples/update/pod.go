@@ -33,7 +33,7 @@ func (p planner) updatePod(ctx context.Context, from, to bundle, stdout, stderr 
 	if err != nil {
 		return err
 	}
-	options, err := f.Discover(clients)
+	options, err := f.Discover(ctx, clients)
 	if err != nil {
 		return err
 	}

@@ -67,7 +67,7 @@ func serve(ctx context.Context, config *rest.Config, o options) error {
 	if err != nil {
 		return err
 	}
-	cluster, err := inplace.DiscoverContext(ctx, clientset.Discovery())
+	cluster, err := inplace.Discover(ctx, clientset.Discovery())
 	if err != nil {
 		return err
 	}

@@ -55,7 +55,7 @@ func (t *takeover) lastBatch() batch {
 
 // imageRestart says how far a container has got with its new image. Kruise keeps only the old
 // imageID, which another name for the same content does not change, so other signs count too.
-func (t *takeover) imageRestart(c container, oldImageID string, written time.Time, active bool) (restart record.Restart, due bool) {
+func (t *takeover) imageRestart(c container, oldImageID string, written time.Time, active bool) (restart record.OpenRestart, due bool) {
 	running, fresh := c.status.State.Running != nil, c.restartedSince(written)
 	changed := c.status.ImageID != "" && c.status.ImageID != oldImageID
 	named := imageref.Same(c.status.Image, c.Image)
@@ -112,10 +112,10 @@ func (c container) restartedSince(written time.Time) bool {
 
 // mayRestart describes a container that is done when another has replaced it, or when it has
 // outlasted the time that stopping it would take. With Before set, only the first will do.
-func (c container) mayRestart() record.Restart { return record.RestartOf(c.status) }
+func (c container) mayRestart() record.OpenRestart { return record.RestartOf(c.status) }
 
 // restarted describes a container that has had its restarts, and has only to be ready.
-func (c container) restarted(times int32) record.Restart {
+func (c container) restarted(times int32) record.OpenRestart {
 	times = min(times, c.status.RestartCount)
-	return record.Restart{ImageID: c.status.ImageID, Count: c.status.RestartCount - times, Writes: times}
+	return record.OpenRestart{ImageID: c.status.ImageID, Count: c.status.RestartCount - times, Writes: times}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/inplace/kubeblocks"
-	"github.com/podupdate/podupdate/internal/stepped"
+	"github.com/podupdate/podupdate/internal/testing/stepped"
 )
 
 func database() *corev1.Pod {

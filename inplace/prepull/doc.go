@@ -2,7 +2,7 @@
 // the kubelet stops a container first and pulls afterwards, so a slow pull is downtime and a
 // mistyped tag is an outage.
 //
-// Give the updater a [Puller], and ask for it in each target that wants it:
+// Give the updater the puller of [New], and ask for it in each target that wants it:
 //
 //	puller := prepull.New(clientset.CoreV1(), prepull.Options{})
 //	updater := inplace.NewUpdater(pods, inplace.Options{Cluster: cluster, Puller: puller})

@@ -20,7 +20,7 @@ func Example() {
 	cluster := must(fake.Start(fake.Options{Kubelet: fake.KubeletOptions{Images: map[string]fake.Image{"app:typo": {Unpullable: true}}}}))
 	defer cluster.Close()
 	clientset := cluster.Clientset()
-	capabilities := must(inplace.Discover(clientset.Discovery()))
+	capabilities := must(inplace.Discover(context.Background(), clientset.Discovery()))
 	pods := clientset.CoreV1().Pods("default")
 	template := &corev1.PodTemplateSpec{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app:1"}}}}
 	must(pods.Create(ctx, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: template.Spec}, metav1.CreateOptions{}))

@@ -13,7 +13,7 @@ import (
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/inplace/prepull"
-	"github.com/podupdate/podupdate/internal/stepped"
+	"github.com/podupdate/podupdate/internal/testing/stepped"
 )
 
 const pullLabel = "podupdate.io/pull"
@@ -23,7 +23,7 @@ type fixture struct {
 	*testing.T
 	*stepped.Cluster
 	pods   corev1client.PodInterface
-	puller *prepull.Puller
+	puller inplace.Puller
 }
 
 func newFixture(t *testing.T, capacity corev1.ResourceList) *fixture {
@@ -62,7 +62,7 @@ func (f *fixture) workload(name string, edits ...func(*corev1.Pod)) *corev1.Pod 
 // pull asks for one image, and checks that the pod is left alone.
 func (f *fixture) pull(pod *corev1.Pod, image string) inplace.Status {
 	before := pod.DeepCopy()
-	status, err := f.puller.Pull(f.Ctx, pod, map[string]string{"app": image})
+	status, err := f.puller.Pull(f.Ctx, pod, map[string]string{"app": image}, nil)
 	require.NoError(f, err)
 	require.Equal(f, before, pod)
 	return status

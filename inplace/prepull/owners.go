@@ -17,14 +17,14 @@ import (
 )
 
 // Release takes pod off every pull that it uses, and deletes those that no other pod uses.
-func (p *Puller) Release(ctx context.Context, pod *corev1.Pod) error {
+func (p *puller) Release(ctx context.Context, pod *corev1.Pod) error {
 	if err := p.release(ctx, pod); err != nil {
 		return fmt.Errorf("ending a pre-pull: %w", err)
 	}
 	return nil
 }
 
-func (p *Puller) release(ctx context.Context, workload *corev1.Pod) error {
+func (p *puller) release(ctx context.Context, workload *corev1.Pod) error {
 	if err := p.validate(workload); err != nil {
 		return err
 	}
@@ -40,7 +40,7 @@ const maxConflicts = 16
 
 // leave carries the resourceVersion either way. Otherwise a delete could hit a pod that another
 // has just joined, and the last two could each leave the deleting to the other.
-func (p *Puller) leave(ctx context.Context, pod, workload *corev1.Pod) (err error) {
+func (p *puller) leave(ctx context.Context, pod, workload *corev1.Pod) (err error) {
 	for conflicts := 0; isUsedBy(pod, workload) && pod.DeletionTimestamp == nil; conflicts++ {
 		if slices.ContainsFunc(usersOf(pod), func(user types.UID) bool { return user != workload.UID }) {
 			_, err = p.patchOwner(ctx, pod, pod.ResourceVersion, ownerPatch{UID: workload.UID, Directive: "delete"})
@@ -59,7 +59,7 @@ func (p *Puller) leave(ctx context.Context, pod, workload *corev1.Pod) (err erro
 }
 
 // join returns nil if the pod has gone meanwhile.
-func (p *Puller) join(ctx context.Context, pod, workload *corev1.Pod) (*corev1.Pod, error) {
+func (p *puller) join(ctx context.Context, pod, workload *corev1.Pod) (*corev1.Pod, error) {
 	owner := referenceTo(workload)
 	pod, err := p.patchOwner(ctx, pod, "", ownerPatch{APIVersion: owner.APIVersion, Kind: owner.Kind, Name: owner.Name, UID: owner.UID})
 	if apierrors.IsNotFound(err) || podadapter.IsPodReplaced(err) || err == nil && pod.DeletionTimestamp != nil {
@@ -69,7 +69,7 @@ func (p *Puller) join(ctx context.Context, pod, workload *corev1.Pod) (*corev1.P
 }
 
 // delete does not wait for the kubelet, which may be down: there is no process to stop.
-func (p *Puller) delete(ctx context.Context, pod *corev1.Pod, resourceVersion *string) error {
+func (p *puller) delete(ctx context.Context, pod *corev1.Pod, resourceVersion *string) error {
 	err := p.pods.Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
 		GracePeriodSeconds: ptr.To[int64](0),
 		Preconditions:      &metav1.Preconditions{UID: &pod.UID, ResourceVersion: resourceVersion},
@@ -89,7 +89,7 @@ type ownerPatch struct {
 	Directive  string    `json:"$patch,omitempty"`
 }
 
-func (p *Puller) patchOwner(ctx context.Context, pod *corev1.Pod, resourceVersion string, owner ownerPatch) (*corev1.Pod, error) {
+func (p *puller) patchOwner(ctx context.Context, pod *corev1.Pod, resourceVersion string, owner ownerPatch) (*corev1.Pod, error) {
 	type metadata struct {
 		UID             types.UID    `json:"uid"`
 		ResourceVersion string       `json:"resourceVersion,omitempty"`

@@ -14,29 +14,20 @@ import (
 	"github.com/podupdate/podupdate/inplace"
 )
 
-// A Puller is an [inplace.Puller] that pulls with short-lived pods. It keeps no state, and one
-// serves any number of workloads and goroutines.
-type Puller struct {
+type puller struct {
 	pods    corev1client.PodsGetter
 	options Options
 }
 
-var _ inplace.Puller = (*Puller)(nil)
-
-// New returns a puller that makes its pods through pods.
-func New(pods corev1client.PodsGetter, options Options) *Puller {
-	return &Puller{pods: pods, options: options.completed()}
+// New returns a puller that pulls with short-lived pods, which it makes through pods. It keeps no state, and
+// one serves any number of workloads and goroutines.
+func New(pods corev1client.PodsGetter, options Options) inplace.Puller {
+	return &puller{pods: pods, options: options.completed()}
 }
 
-// Pull starts or checks the pull of images, which are by container name, on pod's node. It does
-// not wait. Once it has said Done or Stalled, the next attempt begins after [Puller.Release].
-func (p *Puller) Pull(ctx context.Context, pod *corev1.Pod, images map[string]string) (inplace.Status, error) {
-	return p.PullWithVolumes(ctx, pod, images, nil)
-}
-
-// PullWithVolumes is [Puller.Pull] for the images of image volumes too, which are by volume name.
-// An [inplace.Updater] calls it in place of Pull where a restart would pull such images.
-func (p *Puller) PullWithVolumes(ctx context.Context, pod *corev1.Pod, images, volumes map[string]string) (inplace.Status, error) {
+// Pull starts or checks, on pod's node, the pull of images by container name and of image volumes by volume
+// name. It does not wait. Once it has said Done or Stalled, the next attempt begins after Release.
+func (p *puller) Pull(ctx context.Context, pod *corev1.Pod, images, volumes map[string]string) (inplace.Status, error) {
 	status, err := p.pull(ctx, pod, images, volumes)
 	if err != nil {
 		return inplace.Status{}, fmt.Errorf("pre-pulling: %w", err)
@@ -44,7 +35,7 @@ func (p *Puller) PullWithVolumes(ctx context.Context, pod *corev1.Pod, images, v
 	return status, nil
 }
 
-func (p *Puller) pull(ctx context.Context, workload *corev1.Pod, images, volumes map[string]string) (inplace.Status, error) {
+func (p *puller) pull(ctx context.Context, workload *corev1.Pod, images, volumes map[string]string) (inplace.Status, error) {
 	if err := p.validate(workload); err != nil {
 		return inplace.Status{}, err
 	}
@@ -71,7 +62,7 @@ func (p *Puller) pull(ctx context.Context, workload *corev1.Pod, images, volumes
 	return r.statusOf(pod), nil
 }
 
-func (p *Puller) validate(workload *corev1.Pod) error {
+func (p *puller) validate(workload *corev1.Pod) error {
 	switch {
 	case p == nil || p.pods == nil:
 		return errors.New("the puller has no client")
@@ -85,7 +76,7 @@ func (p *Puller) validate(workload *corev1.Pod) error {
 
 // find returns the pod that pulls for r, or nil. It joins another's pull where it can, and
 // leaves those for other images.
-func (p *Puller) find(ctx context.Context, r *request) (*corev1.Pod, error) {
+func (p *puller) find(ctx context.Context, r *request) (*corev1.Pod, error) {
 	// Nearly every call ends here, with no list.
 	pod, err := p.pods.Pods(r.workload.Namespace).Get(ctx, r.podName(), metav1.GetOptions{})
 	if err == nil && isUsedBy(pod, r.workload) && r.check(pod, &p.options) == nil {
@@ -118,7 +109,7 @@ func (p *Puller) find(ctx context.Context, r *request) (*corev1.Pod, error) {
 	return p.join(ctx, shared, r.workload)
 }
 
-func (p *Puller) list(ctx context.Context, workload *corev1.Pod) ([]corev1.Pod, error) {
+func (p *puller) list(ctx context.Context, workload *corev1.Pod) ([]corev1.Pod, error) {
 	list, err := p.pods.Pods(workload.Namespace).List(ctx, metav1.ListOptions{LabelSelector: nodeLabel + "=" + nameOf(workload.Spec.NodeName)})
 	if err != nil {
 		return nil, fmt.Errorf("listing pulling pods: %w", err)
@@ -127,7 +118,7 @@ func (p *Puller) list(ctx context.Context, workload *corev1.Pod) ([]corev1.Pod, 
 }
 
 // create tries a fixed name first, so that two who ask at once come to share a pod.
-func (p *Puller) create(ctx context.Context, r *request) (*corev1.Pod, error) {
+func (p *puller) create(ctx context.Context, r *request) (*corev1.Pod, error) {
 	pods, wanted := p.pods.Pods(r.workload.Namespace), r.newPod(&p.options)
 	pod, err := pods.Create(ctx, wanted, metav1.CreateOptions{})
 	// A quota is charged before the name is checked, so it can hide that race.

@@ -63,7 +63,7 @@ func TestThePullingPodPullsAsTheWorkloadWould(t *testing.T) {
 		pod.Spec.Containers[1].ImagePullPolicy = corev1.PullAlways
 		pod.Spec.Containers[1].SecurityContext = &corev1.SecurityContext{RunAsUser: ptr.To[int64](1000)}
 	})
-	_, err := f.puller.Pull(f.Ctx, pod, map[string]string{"app": "app:latest", "log": "log:2"})
+	_, err := f.puller.Pull(f.Ctx, pod, map[string]string{"app": "app:latest", "log": "log:2"}, nil)
 	require.NoError(t, err)
 
 	got := f.only()
@@ -87,7 +87,7 @@ func TestPullWaitsForEveryImage(t *testing.T) {
 	f := newFixture(t, nil)
 	pod, images := f.workload("a"), map[string]string{"app": "app:2", "log": "app:slow"}
 	for range 2 {
-		status, err := f.puller.Pull(f.Ctx, pod, images)
+		status, err := f.puller.Pull(f.Ctx, pod, images, nil)
 		require.NoError(t, err)
 		assert.Equal(t, inplace.Waiting, status.Phase)
 		f.Settle()
@@ -118,7 +118,7 @@ func TestALostReplyLeavesNothingBehind(t *testing.T) {
 	f := newFixture(t, nil)
 	pod := f.workload("a")
 	f.FailNextWrite(fake.ErrLostReply)
-	_, err := f.puller.Pull(f.Ctx, pod, map[string]string{"app": "app:2"})
+	_, err := f.puller.Pull(f.Ctx, pod, map[string]string{"app": "app:2"}, nil)
 	require.Error(t, err)
 	f.only()
 	f.release(pod)
@@ -145,7 +145,7 @@ func TestTheServersErrorsPassThrough(t *testing.T) {
 			})
 			var errs []error
 			for _, pod := range pods {
-				_, err := f.puller.Pull(f.Ctx, pod, map[string]string{"app": "app:2"})
+				_, err := f.puller.Pull(f.Ctx, pod, map[string]string{"app": "app:2"}, nil)
 				errs = append(errs, err)
 			}
 			err := errors.Join(append(errs, f.puller.Release(f.Ctx, pods[0]), f.puller.Release(f.Ctx, pods[1]))...)
@@ -160,7 +160,7 @@ func TestBadInputIsNamed(t *testing.T) {
 	unscheduled, windows := pod.DeepCopy(), pod.DeepCopy()
 	unscheduled.Spec.NodeName, windows.Spec.OS = "", &corev1.PodOS{Name: corev1.Windows}
 	tests := map[string]struct {
-		puller *prepull.Puller
+		puller inplace.Puller
 		pod    *corev1.Pod
 		images map[string]string
 	}{
@@ -175,12 +175,12 @@ func TestBadInputIsNamed(t *testing.T) {
 	}
 	for want, tt := range tests {
 		t.Run(want, func(t *testing.T) {
-			_, err := tt.puller.Pull(f.Ctx, tt.pod, tt.images)
+			_, err := tt.puller.Pull(f.Ctx, tt.pod, tt.images, nil)
 			require.ErrorContains(t, err, want)
 		})
 	}
 	require.ErrorContains(t, f.puller.Release(f.Ctx, nil), "the pod is nil")
-	status, err := f.puller.Pull(f.Ctx, pod, nil)
+	status, err := f.puller.Pull(f.Ctx, pod, nil, nil)
 	require.NoError(t, err)
 	assert.Equal(t, inplace.Done, status.Phase, "no images")
 	assert.Empty(t, f.pulling())

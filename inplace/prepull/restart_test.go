@@ -16,7 +16,7 @@ import (
 
 // pullsOf takes a pod from one template to another. It returns the notes of the plan, and the images
 // that were pulled ahead.
-func (f *fixture) pullsOf(puller inplace.Puller, from, to string, options inplace.TargetOptions) (notes []inplace.NoteCode, images []string) {
+func (f *fixture) pullsOf(from, to string, options inplace.TargetOptions) (notes []inplace.Reason, images []string) {
 	target := func(text string, options inplace.TargetOptions) *inplace.Target {
 		data, err := yaml.YAMLToJSON([]byte(text))
 		require.NoError(f, err)
@@ -38,7 +38,7 @@ func (f *fixture) pullsOf(puller inplace.Puller, from, to string, options inplac
 	})
 
 	options.PrePull = true
-	updater, key := f.NewUpdater(inplace.Options{Cluster: f.Capabilities(), Puller: puller}), client.ObjectKeyFromObject(pod)
+	updater, key := f.NewUpdater(inplace.Options{Cluster: f.Capabilities(), Puller: f.puller}), client.ObjectKeyFromObject(pod)
 	var result inplace.Result
 	for pass := 0; result.Phase != inplace.Done; pass++ {
 		require.Less(f, pass, 20, result.String())
@@ -58,7 +58,7 @@ func TestARestartByDigestIsPulledAheadOnlyUnderAlways(t *testing.T) {
 	for policy, want := range map[string]string{"Always": `^app:1@sha256:\w+ Always$`, "IfNotPresent": ""} {
 		f := newFixture(t, nil)
 		template := `spec: {containers: [{name: app, image: "app:1", imagePullPolicy: ` + policy + `}]}`
-		notes, images := f.pullsOf(f.puller, template, template, inplace.TargetOptions{Restart: inplace.Restart{ID: "1", Containers: []string{"app"}}})
+		notes, images := f.pullsOf(template, template, inplace.TargetOptions{Restart: inplace.Restart{ID: "1", Containers: []string{"app"}}})
 		require.Empty(t, notes)
 		if want == "" {
 			require.Empty(t, images)
@@ -82,24 +82,17 @@ func TestImageVolumesThatARestartPullsArePulledAhead(t *testing.T) {
   - {name: log, image: "log:1", volumeMounts: [{name: others, mountPath: /others}]}`
 	}
 	for name, c := range map[string]struct {
-		to    string
-		plain bool
-		want  []string
+		to   string
+		want []string
 	}{
-		"new image":                   {to: template("2", "10m"), want: []string{"app:2 IfNotPresent", "model:latest Always"}},
-		"restarting resize":           {to: template("1", "20m"), want: []string{"model:latest Always"}},
-		"new image, a plain Puller":   {to: template("2", "10m"), plain: true, want: []string{"app:2 IfNotPresent"}},
-		"only a volume, plain Puller": {to: template("1", "20m"), plain: true},
+		"new image":         {to: template("2", "10m"), want: []string{"app:2 IfNotPresent", "model:latest Always"}},
+		"restarting resize": {to: template("1", "20m"), want: []string{"model:latest Always"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			// An earlier server drops image volumes by default.
 			f := newFixtureOn(t, "1.35", nil)
-			var puller inplace.Puller = f.puller
-			if c.plain {
-				puller = struct{ inplace.Puller }{puller}
-			}
-			notes, images := f.pullsOf(puller, template("1", "10m"), c.to, inplace.TargetOptions{})
-			require.Equal(t, []inplace.NoteCode{inplace.NoteImageVolumePulledAgain}, notes)
+			notes, images := f.pullsOf(template("1", "10m"), c.to, inplace.TargetOptions{})
+			require.Equal(t, []inplace.Reason{inplace.NoteImageVolumePulledAgain}, notes)
 			require.Equal(t, c.want, images)
 		})
 	}
@@ -107,7 +100,7 @@ func TestImageVolumesThatARestartPullsArePulledAhead(t *testing.T) {
 
 func TestAnImageVolumeCanBePulledWithNoUpdater(t *testing.T) {
 	f := newFixture(t, nil)
-	status, err := f.puller.PullWithVolumes(f.Ctx, f.workload("web"), nil, map[string]string{"model": "model:1"})
+	status, err := f.puller.Pull(f.Ctx, f.workload("web"), nil, map[string]string{"model": "model:1"})
 	require.NoError(t, err)
 	require.Equal(t, inplace.Waiting, status.Phase)
 	require.Len(t, f.only().Spec.Containers, 1)

@@ -104,7 +104,7 @@ func TestAPodThatAdmissionSpoilsIsRemovedWithAnError(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			f := newFixture(t, nil)
 			f.admit(edit)
-			_, err := f.puller.Pull(f.Ctx, f.workload("a"), map[string]string{"app": "app:2"})
+			_, err := f.puller.Pull(f.Ctx, f.workload("a"), map[string]string{"app": "app:2"}, nil)
 			require.ErrorContains(t, err, want)
 			assert.Empty(t, f.pulling())
 		})

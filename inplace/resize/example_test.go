@@ -28,7 +28,7 @@ func Example() {
 	must(err)
 	defer server.Close()
 	c := server.Client()
-	cluster, err := inplace.Discover(server.Clientset().Discovery())
+	cluster, err := inplace.Discover(context.Background(), server.Clientset().Discovery())
 	must(err)
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"},

@@ -68,7 +68,7 @@ func newFixture(t *testing.T, options fake.Options, edits ...edit) *fixture {
 	f := &fixture{t: t, ctx: context.Background(), clock: clocktesting.NewFakeClock(time.Unix(1_700_000_000, 0)), key: client.ObjectKey{Namespace: "default", Name: "web"}}
 	options.Clock, options.Kubelet.Capacity = f.clock, values("limits.cpu=8").Limits
 	f.Cluster, f.template = fake.New(t, options), &corev1.PodTemplateSpec{}
-	cluster, err := inplace.Discover(f.Clientset().Discovery())
+	cluster, err := inplace.Discover(context.Background(), f.Clientset().Discovery())
 	require.NoError(t, err)
 	f.options = inplace.Options{Cluster: cluster, Clock: f.clock}
 	for _, name := range []string{"app", "other"} {

@@ -27,12 +27,8 @@ var ErrInvalid = errors.New("invalid resize")
 // Plan is [Resizer.Resize] with no I/O. Where that would send the resize, the result is [Waiting]
 // with [inplace.ReasonPending].
 func Plan(pod *corev1.Pod, request Request, cluster inplace.Cluster, now time.Time) (Result, error) {
-	d, err := decide(pod, request, rulesOf(cluster), now)
+	d, err := decide(pod, request, kuberules.Cluster{Cluster: cluster}, now)
 	return d.Result, err
-}
-
-func rulesOf(c inplace.Cluster) kuberules.Cluster {
-	return kuberules.Cluster{Version: c.Version, Resize: kuberules.ResizeRoute(c.Resize), Kubelet: c.Kubelet, Features: kuberules.Features(c.NodeFeatures)}
 }
 
 // A decision is a result, and what to do about it.
@@ -57,7 +53,7 @@ func decide(pod *corev1.Pod, request Request, cluster kuberules.Cluster, now tim
 	}
 	earlier := inferRecord(pod)
 	// The caller asks for this pod's size, and there is no template whose new pod it could differ from.
-	options := target.Options{StaleEnv: target.StaleEnvIgnore, Accept: target.Accept{VolumeSize: true}}
+	options := target.Options{StaleEnv: target.StaleEnvIgnore, Accept: inplace.Accept{VolumeSize: true}}
 	if d.work, err = plan.ForSizes(pod, wanted, options, earlier, cluster); err != nil {
 		return d, err
 	}
@@ -65,39 +61,39 @@ func decide(pod *corev1.Pod, request Request, cluster kuberules.Cluster, now tim
 	if err != nil {
 		return d, err
 	}
-	var obstacles []plan.Change
+	var obstacles []inplace.Change
 	if update.Reason == "" {
-		// An update that is under way may be about to mend a container that does not stay up.
+		// An update that is under way may be about to fix a container that does not stay up.
 		obstacles = d.work.Obstacles(&observe.Facts{}, &earlier)
 	}
 	planned, err := d.work.Conclude(obstacles)
 	if err != nil {
 		return d, err
 	}
-	if planned.Verdict == plan.InPlace {
+	if planned.Verdict == outcome.InPlace {
 		if err := checkSideEffects(d.work, wanted); err != nil {
 			return d, fmt.Errorf("%w: %w", ErrInvalid, err)
 		}
 		planned.Restarts = restartsOf(pod, d.work)
 	}
-	d.Plan = exportPlan(planned)
+	d.Plan = planned
 
-	switch run, mends := awaitRun(pod, d.work, now), d.work.CPUMends(); {
-	case planned.NeedsNewPod():
+	switch run, fixes := awaitRun(pod, d.work, now), d.work.CPUFixes(); {
+	case outcome.NeedsNewPod(planned):
 		d.Result = d.in(Refused, firstObstacle(planned))
-	case planned.Verdict == plan.UpToDate:
+	case planned.Verdict == outcome.UpToDate:
 		d.Result = d.observed(slices.Sorted(maps.Keys(wanted)), now)
 	case len(planned.Restarts) > 0 && !request.AllowRestart:
-		d.Result = d.in(Refused, outcome.Status{Reason: reason.Policy, Message: "it would restart " + strings.Join(planned.Restarts, ", ") + ", and no restart is allowed"})
+		d.Result = d.in(Refused, inplace.Status{Reason: reason.Policy, Message: "it would restart " + strings.Join(planned.Restarts, ", ") + ", and no restart is allowed"})
 	case update.Reason != "":
 		d.Result = d.in(Waiting, update)
-	case len(mends) > 0:
-		d.Result = d.in(Refused, outcome.Status{Reason: reason.DownAtOldSize, Message: mends[0].Noun() +
+	case len(fixes) > 0:
+		d.Result = d.in(Refused, inplace.Status{Reason: reason.DownAtOldSize, Message: fixes[0].Noun() +
 			" cannot start under its CPU limit: ask for the lower one alone, and for more memory once it runs"})
 	case run.Reason != "":
 		d.Result = d.in(Waiting, run)
 	default:
-		d.Result, d.send = d.in(Waiting, outcome.Status{Reason: reason.Pending, Message: "the resize is ready to be sent"}), true
+		d.Result, d.send = d.in(Waiting, inplace.Status{Reason: reason.Pending, Message: "the resize is ready to be sent"}), true
 	}
 	return d, nil
 }
@@ -136,7 +132,7 @@ func restartsOf(pod *corev1.Pod, work *plan.Work) (names []string) {
 	return names
 }
 
-func firstObstacle(planned plan.Plan) outcome.Status {
-	change := planned.Changes[slices.IndexFunc(planned.Changes, func(c plan.Change) bool { return c.Effect == plan.EffectRecreate })]
-	return outcome.Status{Reason: change.Reason, Message: change.Path + ": " + change.Message}
+func firstObstacle(planned inplace.Plan) inplace.Status {
+	change := planned.Changes[slices.IndexFunc(planned.Changes, func(c inplace.Change) bool { return c.Effect == outcome.EffectRecreate })]
+	return inplace.Status{Reason: change.Reason, Message: change.Path + ": " + change.Message}
 }

@@ -24,7 +24,7 @@ type Request struct {
 }
 
 // amountsFor checks the request against the pod, and returns its values by container name or
-// [podview.WholeName].
+// [podview.PodLevelName].
 func (r Request) amountsFor(pod *corev1.Pod) (map[string]podview.Amounts, error) {
 	wanted := make(map[string]podview.Amounts, len(r.Containers))
 	add := func(c podview.Container, values corev1.ResourceRequirements) (err error) {
@@ -43,7 +43,7 @@ func (r Request) amountsFor(pod *corev1.Pod) (map[string]podview.Amounts, error)
 		}
 	}
 	if len(r.Pod.Requests)+len(r.Pod.Limits)+len(r.Pod.Claims) > 0 {
-		if err := add(podview.Whole(pod), r.Pod); err != nil {
+		if err := add(podview.PodLevel(pod), r.Pod); err != nil {
 			return nil, err
 		}
 	}

@@ -14,7 +14,6 @@ import (
 
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/internal/lookup"
-	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/patch"
 	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/sequence"
@@ -50,7 +49,7 @@ func (r *Resizer) Resize(ctx context.Context, pod *corev1.Pod, request Request) 
 	if r == nil || r.pods == nil {
 		return Result{Pod: pod}, errors.New("there is no adapter to write with: give one to New")
 	}
-	in := sequence.Input{Pod: pod, Target: &target.Target{}, Cluster: r.node.Without(rulesOf(r.options.Cluster)), Now: r.options.Clock.Now()}
+	in := sequence.Input{Pod: pod, Target: &target.Target{}, Cluster: r.node.Without(r.options.Cluster), Now: r.options.Clock.Now()}
 	d, err := decide(pod, request, in.Cluster, in.Now)
 	if d.work != nil && r.node.LookUp(ctx, pod, d.work.Wants, &in.Cluster) {
 		d, err = decide(pod, request, in.Cluster, in.Now)
@@ -76,7 +75,7 @@ func (r *Resizer) send(ctx context.Context, state *sequence.State, result Result
 	write := inplace.Write{Subresource: request.Subresource, Patch: request.Body}
 	answer, sendErr := write.Send(ctx, r.pods, state.Pod, client.FieldOwner(r.options.FieldManager))
 	if apierrors.IsConflict(sendErr) {
-		return result.in(Waiting, outcome.Status{Reason: reason.Pending, Message: "the pod changed meanwhile", RequeueAfter: time.Second}), nil
+		return result.in(Waiting, inplace.Status{Reason: reason.Pending, Message: "the pod changed meanwhile", RequeueAfter: time.Second}), nil
 	}
 	if sendErr == nil {
 		result.Pod = answer
@@ -85,14 +84,14 @@ func (r *Resizer) send(ctx context.Context, state *sequence.State, result Result
 	case err != nil:
 		return result, err
 	case rejection != nil && rejection.Reason == reason.ResizeInfeasible:
-		return result.in(Infeasible, outcome.Status{Reason: rejection.Reason, Message: rejection.Message}), nil
+		return result.in(Infeasible, inplace.Status{Reason: rejection.Reason, Message: rejection.Message}), nil
 	case rejection != nil:
-		return result.in(Refused, outcome.Status{Reason: rejection.Reason, Message: rejection.Message}), rejection.Err
+		return result.in(Refused, inplace.Status{Reason: rejection.Reason, Message: rejection.Message}), rejection.Err
 	case answer.Spec.NodeName == "":
-		return result.in(Done, outcome.Status{}), nil
+		return result.in(Done, inplace.Status{}), nil
 	}
 	// Whatever the answer's status says is about an earlier resize.
-	result = result.in(InProgress, outcome.Status{Reason: reason.Resizing, Message: "the resize has been sent", RequeueAfter: time.Second})
+	result = result.in(InProgress, inplace.Status{Reason: reason.Resizing, Message: "the resize has been sent", RequeueAfter: time.Second})
 	result.Since = state.Now
 	return result, nil
 }

@@ -6,8 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/inplace"
-	"github.com/podupdate/podupdate/internal/outcome"
-	"github.com/podupdate/podupdate/internal/plan"
 )
 
 // A State is where a resize stands.
@@ -34,17 +32,13 @@ const (
 
 // A Result says where a resize stands, and why.
 type Result struct {
-	// State is what a caller acts on. Reason and Message explain it.
+	// State is what a caller acts on.
 	State State `json:"state"`
-	// Reason is empty for Done.
-	Reason inplace.Reason `json:"reason,omitempty"`
-	// Message is for people. It has the kubelet's or the server's own words where there are any.
-	Message string `json:"message,omitempty"`
-	// Since is when the pod was last resized, or when the kubelet began to say what it says, whichever is
-	// later. It is zero where the pod shows neither, and for Done, Waiting and Refused.
-	Since time.Time `json:"since"`
-	// RequeueAfter is when to look again if the pod does not change before. Zero means never.
-	RequeueAfter time.Duration `json:"-"`
+	// Status says the same in the terms of an update, and why. Its Phase is Done, Ended for a pod that has ended,
+	// Stalled for a resize that is Infeasible, Refused, Failing or overdue, and else Waiting. Its Since is when
+	// the pod was last resized, or when the kubelet began to say what it says, whichever is later. That is zero
+	// where the pod shows neither, and for the states Done, Waiting and Refused.
+	inplace.Status
 	// Plan has what was left to write when the call began. Its Restarts names the containers that
 	// restart. A change with [inplace.ReasonStaleEnv] is an env var that keeps its old value, and one
 	// with [inplace.ReasonQoSChanged] would move the pod's QoS class.
@@ -59,17 +53,17 @@ func (r Result) String() string {
 }
 
 // in returns r in another state.
-func (r Result) in(state State, why outcome.Status) Result {
-	return Result{State: state, Reason: inplace.Reason(why.Reason), Message: why.Message, RequeueAfter: why.RequeueAfter, Plan: r.Plan, Pod: r.Pod}
-}
-
-func exportPlan(p plan.Plan) inplace.Plan {
-	public := inplace.Plan{Verdict: inplace.Verdict(p.Verdict), Restarts: append([]string{}, p.Restarts...), Changes: []inplace.Change{}}
-	for _, c := range p.Changes {
-		public.Changes = append(public.Changes, inplace.Change{Path: c.Path, Effect: inplace.Effect(c.Effect), Reason: inplace.Reason(c.Reason), Message: c.Message})
+func (r Result) in(state State, why inplace.Status) Result {
+	switch {
+	case state == Done:
+		why.Phase = inplace.Done
+	case why.Phase == inplace.Ended:
+	case state == Infeasible, state == Refused, state == Failing:
+		why.Phase = inplace.Stalled
+	case why.Phase != inplace.Stalled:
+		why.Phase = inplace.Waiting
 	}
-	for _, n := range p.Notes {
-		public.Notes = append(public.Notes, inplace.Note{Path: n.Path, Code: inplace.NoteCode(n.Code), Message: n.Message})
-	}
-	return public
+	why.Since = time.Time{}
+	r.State, r.Status = state, why
+	return r
 }

@@ -5,7 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/internal/patch"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
@@ -19,7 +19,7 @@ func (r Result) observed(names []string, now time.Time) Result {
 	status, state := facts.Status, InProgress
 	switch status.Reason {
 	case "":
-		return r.in(Done, outcome.Status{})
+		return r.in(Done, inplace.Status{})
 	case reason.ResizeDeferred:
 		state = Deferred
 	case reason.ResizeInfeasible:

@@ -18,8 +18,8 @@ import (
 func inferRecord(pod *corev1.Pod) record.Record {
 	var draft record.Draft
 	putOff := podview.ResizeReportOf(pod).IsPutOff()
-	if whole, status := podview.Whole(pod), podview.StatusOf(pod, podview.WholeName); putOff && !whole.Shows(whole.Amounts(), status) {
-		draft.AwaitResize(whole.Name, false)
+	if podLevel, status := podview.PodLevel(pod), podview.StatusOf(pod, podview.PodLevelName); putOff && !podLevel.Shows(podLevel.Amounts(), status) {
+		draft.AwaitResize(podLevel.Name, false)
 	}
 	for c := range podview.Containers(&pod.Spec) {
 		status := podview.StatusOf(pod, c.Name)
@@ -31,7 +31,7 @@ func inferRecord(pod *corev1.Pod) record.Record {
 		}
 		for _, limit := range podview.Limits() {
 			if inForce := podview.AmountsOf(*status.Resources); inForce.Has(limit) {
-				draft.AskRaise(status, pod.Status.PodIP, limit, inForce[limit])
+				draft.AskIncrease(status, pod.Status.PodIP, limit, inForce[limit])
 			}
 		}
 	}
@@ -54,7 +54,7 @@ func unrecorded(pod *corev1.Pod, names []string, written, now time.Time, deadlin
 		// A node that does not report a container's size does not change it either. The pod's own size
 		// may be missing only from the Go types.
 		status := podview.StatusOf(pod, name)
-		if c.IsWhole() || status.Resources != nil || !podview.IsRunning(status) && !c.RunsOnce() {
+		if c.IsPodLevel() || status.Resources != nil || !podview.IsRunning(status) && !c.RunsOnce() {
 			draft.AwaitResize(name, false)
 		}
 	}

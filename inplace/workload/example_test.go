@@ -61,7 +61,7 @@ func Example() {
 	must(err)
 	defer cluster.Close()
 	c := cluster.Client()
-	capabilities, err := inplace.Discover(cluster.Clientset().Discovery())
+	capabilities, err := inplace.Discover(context.Background(), cluster.Clientset().Discovery())
 	must(err)
 	o := operator{roller: workload.NewRoller(c, c, inplace.Options{Cluster: capabilities, Clock: clock}), db: &database{leader: "db-2"}}
 

@@ -41,7 +41,7 @@ func (s *set) readsLabel() bool {
 
 // markIfInPlace goes ahead of an update, and returns the pod's latest version.
 func (p *pass) markIfInPlace(ctx context.Context, m *member) (*corev1.Pod, error) {
-	if m.goal.label == "" || m.marked || m.stage == arrived && m.goal.role == updating {
+	if m.goal.label == "" || m.marked || m.urgency == arrived && m.goal.role == updating {
 		return m.pod, nil
 	}
 	if plan, err := p.updater.Plan(ctx, m.pod, m.goal.target); err != nil || plan.Verdict != inplace.InPlace {

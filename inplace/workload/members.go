@@ -50,9 +50,9 @@ type rollout struct {
 
 // A member is one pod's name in a workload.
 type member struct {
-	// changed, stage and the rest up to status are read for every member in every pass.
+	// changed, urgency and the rest up to status are read for every member in every pass.
 	changed bool
-	stage   stage
+	urgency urgency
 	// up is the opposite of [inplace.Unavailable].
 	up bool
 	// started says that this process has begun an update that has not ended, which a stale cache may

@@ -35,13 +35,13 @@ type pass struct {
 	blocked bool
 }
 
-// A stage sorts pods by how soon a pass sees to them.
-type stage uint8
+// An urgency sorts pods by how soon a pass sees to them.
+type urgency uint8
 
 const (
 	// arrived pods have no update ahead of them. They come first, since their health decides
 	// whether any other may go on.
-	arrived stage = iota
+	arrived urgency = iota
 	// underWay pods are in the middle of an update, to whichever target.
 	underWay
 	// down pods are out of service anyway. So a rollback goes first to those that are broken.
@@ -99,14 +99,14 @@ func (p *pass) advance(ctx context.Context) {
 	p.sort()
 	// After an error the budget is still safe, and new pods need their gates opened all the same.
 	p.err = p.refreshBudget(ctx)
-	for stage := arrived; stage <= serving; stage++ {
-		p.sweep(ctx, stage)
+	for of := arrived; of <= serving; of++ {
+		p.sweep(ctx, of)
 	}
 }
 
-// assess finds a member's goal and stage. It writes nothing.
+// assess finds a member's goal and urgency. It writes nothing.
 func (p *pass) assess(ctx context.Context, m *member) {
-	m.stage, m.goal, m.err = arrived, goal{}, nil
+	m.urgency, m.goal, m.err = arrived, goal{}, nil
 	if m.pod == nil {
 		return
 	}
@@ -132,11 +132,11 @@ func (p *pass) assess(ctx context.Context, m *member) {
 	}
 	switch {
 	case m.started || p.hasBegun(m):
-		m.stage = underWay
+		m.urgency = underWay
 	case !m.up:
-		m.stage, m.downBefore = down, true
+		m.urgency, m.downBefore = down, true
 	default:
-		m.stage = serving
+		m.urgency = serving
 	}
 }
 
@@ -176,13 +176,13 @@ func (p *pass) available(m *member) bool {
 	return m.up && (p.minReady <= 0 || !p.now.Before(m.readyAt.Add(p.minReady)))
 }
 
-// sweep visits the pods of one stage that have changed, and those that are held if their turn has come.
-func (p *pass) sweep(ctx context.Context, stage stage) {
+// sweep visits the pods of one urgency that have changed, and those that are held if their turn has come.
+func (p *pass) sweep(ctx context.Context, of urgency) {
 	for _, m := range p.members {
-		if m.stage != stage {
+		if m.urgency != of {
 			continue
 		}
-		if turn := p.hasTurn(m); m.changed || turn && m.held() && (!p.blocked || stage != serving) {
+		if turn := p.hasTurn(m); m.changed || turn && m.held() && (!p.blocked || of != serving) {
 			p.visit(ctx, m, turn)
 		} else if m.held() {
 			// Whatever held it at its last visit, it now waits for another pod.
@@ -194,13 +194,13 @@ func (p *pass) sweep(ctx context.Context, stage stage) {
 		waits := m.held() || m.replace || m.status.Phase == inplace.BlockedByPolicy && !p.Eager
 		p.halted = p.halted || p.blamesTarget(m)
 		// Pods that jam the set's controller keep their own order, and one that is down must not hold up a lower one.
-		p.blocked = p.blocked || waits && (!m.goal.jams || stage == serving)
+		p.blocked = p.blocked || waits && (!m.goal.jams || of == serving)
 		if !waits && m.status.Phase != inplace.Done {
 			p.busy++
 		}
 		if m.started || m.pod != nil && m.pod.UID == m.deleted {
 			// A later pass has to count it before it starts another, whether or not the cache has caught up.
-			m.stage = min(m.stage, underWay)
+			m.urgency = min(m.urgency, underWay)
 		}
 	}
 }
@@ -212,17 +212,17 @@ func (p *pass) hasTurn(m *member) bool {
 		return false
 	case m.goal.role == stuck:
 		return p.behind == ""
-	case p.Eager, m.stage == arrived:
+	case p.Eager, m.urgency == arrived:
 		return true
-	case m.stage == underWay:
+	case m.urgency == underWay:
 		// The pod that halts the rollout has to be able to try again, and one that was long down to finish its drain.
 		return !p.halted || p.isFailing(m) || m.status.Phase == inplace.Stalled || m.downBefore && p.isLongDown(m)
 	case p.behind != "":
 		return false
 	case p.isFailing(m):
-		// It has nothing to lose, and the target may be what mends it.
+		// It has nothing to lose, and the target may be what fixes it.
 		return !p.halted || p.isLongDown(m)
-	case m.stage == down:
+	case m.urgency == down:
 		// The missing pods may be waiting for this one.
 		return !p.halted && p.busy < p.MaxUnavailable
 	}

@@ -24,7 +24,7 @@ import (
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/inplace/workload"
 	"github.com/podupdate/podupdate/inplace/workload/workloadtest"
-	"github.com/podupdate/podupdate/internal/stepped"
+	"github.com/podupdate/podupdate/internal/testing/stepped"
 )
 
 // A cache writes to the server, and reads from the last snapshot.

@@ -111,7 +111,7 @@ func (p *pass) update(ctx context.Context, m *member, turn bool) (inplace.Result
 		result, _ := p.updater.Hold(ctx, m.pod, m.goal.target) // The first error is the one to tell.
 		return result, err
 	}
-	m.started = m.started || m.stage != arrived
+	m.started = m.started || m.urgency != arrived
 	return p.budget.Reconcile(ctx, p.updater, pod, m.goal.target)
 }
 

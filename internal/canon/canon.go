@@ -1,6 +1,6 @@
 // Package canon brings a pod template to one spelling of its meaning, from which fingerprints are
 // made. Pods and callers store those, so the rules of a released algorithm never change: rules.go
-// has algorithm 1, and order.go and whole.go what algorithm 2 adds.
+// has algorithm 1, and order.go and podlevel.go what algorithm 2 adds.
 package canon
 
 import (
@@ -27,11 +27,11 @@ const (
 type Template struct {
 	// Fields has all but the containers, by path, such as "spec.volumes".
 	Fields                     Fields
-	InitContainers, Containers []Container
+	InitContainers, Containers []ContainerFields
 }
 
-// A Container is one container's part of a [Template], by field name.
-type Container struct {
+// A ContainerFields is one container's part of a [Template], by field name.
+type ContainerFields struct {
 	Name   string
 	Fields Fields
 }
@@ -100,9 +100,9 @@ func ofTree(tree any) (*Template, error) {
 	return t, nil
 }
 
-func takeContainers(spec object, list string) (containers []Container) {
+func takeContainers(spec object, list string) (containers []ContainerFields) {
 	for _, c := range children(spec, list) {
-		containers = append(containers, Container{Name: text(c, "name"), Fields: c})
+		containers = append(containers, ContainerFields{Name: text(c, "name"), Fields: c})
 		delete(c, "name")
 	}
 	delete(spec, list)

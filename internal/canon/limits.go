@@ -50,15 +50,15 @@ func itemsInJSON(data []byte) (items int) {
 		case ']', '}':
 			open = open[:max(len(open)-1, 0)]
 		case '"':
-			i = EndOfString(data, i) - 1
+			i = endOfString(data, i) - 1
 		}
 		itemDue = c == '[' || c == ',' && len(open) > 0 && open[len(open)-1] == '['
 	}
 	return items
 }
 
-// EndOfString returns the index after the JSON string whose opening quote is at start.
-func EndOfString(data []byte, start int) int {
+// endOfString returns the index after the JSON string whose opening quote is at start.
+func endOfString(data []byte, start int) int {
 	for i := start + 1; i < len(data); i++ {
 		switch data[i] {
 		case '"':

@@ -102,7 +102,7 @@ func (t *Template) By(algorithm int) *Template {
 		return t
 	}
 	derived := t.WithoutLaterDefaults().rewritten(&Template{}, func(parent, name string, value, _ any) any { return sorted(parent, name, value) })
-	dropWholeAmounts(derived.Fields)
+	dropPodLevelAmounts(derived.Fields)
 	return derived
 }
 
@@ -140,13 +140,13 @@ func (t *Template) rewritten(model *Template, rewrite func(parent, name string, 
 	for _, c := range slices.Concat(model.InitContainers, model.Containers) {
 		models[c.Name] = c.Fields
 	}
-	containers := func(list []Container) (result []Container) {
+	containers := func(list []ContainerFields) (result []ContainerFields) {
 		for _, c := range list {
 			fields := make(Fields, len(c.Fields))
 			for name, value := range c.Fields {
 				fields[name] = rewrite("containers", name, value, models[c.Name][name])
 			}
-			result = append(result, Container{Name: c.Name, Fields: fields})
+			result = append(result, ContainerFields{Name: c.Name, Fields: fields})
 		}
 		return result
 	}

@@ -4,29 +4,21 @@ import (
 	"errors"
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/util/version"
+	"github.com/podupdate/podupdate/inplace/api"
 )
 
-// ResizeRoute is how a server takes a change of CPU or memory. The empty one is unknown.
-type ResizeRoute string
-
-// The routes.
+// The ways in which a server takes a change of CPU or memory.
 const (
-	ResizeNone        ResizeRoute = "None"
-	ResizeSubresource ResizeRoute = "Subresource"
-	ResizeThroughPod  ResizeRoute = "ThroughPod"
+	ResizeNone        api.ResizeSupport = "None"
+	ResizeSubresource api.ResizeSupport = "Subresource"
+	ResizeThroughPod  api.ResizeSupport = "ThroughPod"
 )
 
-// Cluster is what is known of the API server and of one pod's node. A zero field is unknown.
+// Cluster is what is known of the API server and of one pod's node.
 type Cluster struct {
-	Version *version.Version
-	Resize  ResizeRoute
-	Kubelet *version.Version
-	// NodeErr is why the node could not be looked up.
-	NodeErr error
-	// Features are the node's, and FeaturesErr is why they could not be looked up.
-	Features    Features
-	FeaturesErr error
+	api.Cluster
+	// NodeErr and FeaturesErr say why the kubelet's version and the node's features could not be looked up.
+	NodeErr, FeaturesErr error
 }
 
 // ErrKubeletUnknown means that only the kubelet's version can decide a verdict.
@@ -36,7 +28,7 @@ var ErrKubeletUnknown = errors.New("the verdict depends on the kubelet's version
 const maxSkew = 3
 
 // KubeletHas reports whether the kubelet has a behaviour, going by the server's version where
-// that settles it.
+// that decides it.
 func (c Cluster) KubeletHas(behaviour Minor) (bool, error) {
 	switch {
 	case c.Kubelet != nil:
@@ -55,8 +47,8 @@ func (c Cluster) KubeletHas(behaviour Minor) (bool, error) {
 // does. That goes one minor past the usual skew: Version may be that of a binary which emulates the
 // release before it.
 func (c Cluster) WantsKubelet(behaviour Minor) bool {
-	settled := c.Version != nil && (!behaviour.In(c.Version) || (behaviour + maxSkew + 1).In(c.Version))
-	return c.Kubelet == nil && c.NodeErr == nil && !settled
+	decided := c.Version != nil && (!behaviour.In(c.Version) || (behaviour + maxSkew + 1).In(c.Version))
+	return c.Kubelet == nil && c.NodeErr == nil && !decided
 }
 
 // CheckResize says what is missing to judge a resize.

@@ -5,30 +5,20 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podupdate/podupdate/inplace/api"
+	"github.com/podupdate/podupdate/internal/outcome"
 )
 
-// A KeyClass says what a change of a label or an annotation asks for.
-type KeyClass string
-
-// The classes. Each is spelled as the effect that it has.
-const (
-	LiveKey     KeyClass = "Live"
-	RestartKey  KeyClass = "Restart"
-	RecreateKey KeyClass = "Recreate"
-)
-
-// KeyClasses has patterns for each class.
-type KeyClasses struct{ Live, Restart, Recreate []string }
-
-// Of returns the costliest class that lists key, or none.
-func (k KeyClasses) Of(key string) KeyClass {
+// ListedEffect returns the costliest effect whose list in k has key, or none.
+func ListedEffect(k api.Keys, key string) api.Effect {
 	switch {
 	case keyMatches(k.Recreate, key):
-		return RecreateKey
+		return outcome.EffectRecreate
 	case keyMatches(k.Restart, key):
-		return RestartKey
+		return outcome.EffectRestart
 	case keyMatches(k.Live, key):
-		return LiveKey
+		return outcome.EffectLive
 	}
 	return ""
 }
@@ -41,8 +31,8 @@ func AnnotationNeedsNewPod(key string) bool {
 }
 
 // KnownKeys is the one table of well-known labels and annotations. docs/changes.md links to it.
-func KnownKeys() KeyClasses {
-	return KeyClasses{
+func KnownKeys() api.Keys {
+	return api.Keys{
 		Recreate: []string{
 			// Requests for new pods, which also pull a tag again.
 			"*/restartedAt", "*/restarted-at", "cattle.io/timestamp", "rollme",

@@ -55,15 +55,15 @@ const (
 	ObservesGeneration Minor = 34
 	// InheritsStarted: a container that replaces a running one shows as started ahead of its startup probe.
 	InheritsStarted Minor = 35
-	// MayKeepRaises: the first release of which some patch has the fix that [KeepsRaises] asks about.
-	MayKeepRaises Minor = 35
+	// MayKeepLimitIncreases: the first release of which some patch has the fix that [KeepsLimitIncreases] asks about.
+	MayKeepLimitIncreases Minor = 35
 )
 
-// KeepsRaises reports whether a kubelet raises the limit of a pod's cgroup for a container that is down
+// KeepsLimitIncreases reports whether a kubelet raises the limit of a pod's cgroup for a container that is down
 // (kubernetes/kubernetes#140387). For 1.35 and 1.36 it names the first patch releases that were seen to.
-func KeepsRaises(kubelet *version.Version) bool {
+func KeepsLimitIncreases(kubelet *version.Version) bool {
 	const in135, in136, always = 11, 4, Minor(37)
-	return always.In(kubelet) || Minor(36).Is(kubelet) && kubelet.Patch() >= in136 || MayKeepRaises.Is(kubelet) && kubelet.Patch() >= in135
+	return always.In(kubelet) || Minor(36).Is(kubelet) && kubelet.Patch() >= in136 || MayKeepLimitIncreases.Is(kubelet) && kubelet.Patch() >= in135
 }
 
 // In reports whether v is this release or a later one. It compares minors only, because AtLeast

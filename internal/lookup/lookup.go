@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/kuberules"
 	"github.com/podupdate/podupdate/internal/plan"
 )
@@ -19,14 +20,14 @@ type Node struct {
 }
 
 // Without returns cluster less what n can look up, because a lookup wins over a fixed value.
-func (n Node) Without(cluster kuberules.Cluster) kuberules.Cluster {
+func (n Node) Without(cluster api.Cluster) kuberules.Cluster {
 	if n.KubeletVersion != nil {
 		cluster.Kubelet = nil
 	}
 	if n.Features != nil {
-		cluster.Features = kuberules.Features{}
+		cluster.NodeFeatures = nil
 	}
-	return cluster
+	return kuberules.Cluster{Cluster: cluster}
 }
 
 // LookUp adds what a plan wants to know of the pod's node, and reports whether there was anything to
@@ -46,7 +47,7 @@ func (n Node) LookUp(ctx context.Context, pod *corev1.Pod, wants plan.Wants, clu
 		if declared, err := n.Features(ctx, pod.Spec.NodeName); err != nil {
 			cluster.FeaturesErr = fmt.Errorf("looking up the declared features of node %s: %w", pod.Spec.NodeName, err)
 		} else {
-			cluster.Features = kuberules.FeaturesOf(declared)
+			cluster.NodeFeatures = append([]string{}, declared...)
 		}
 	}
 	return kubelet || features

@@ -7,6 +7,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/podupdate/podupdate/condition"
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
@@ -15,7 +16,7 @@ import (
 
 // judgeDown is [Down] for a container whose restart is unfinished. Its status may still tell of
 // what came before the restart.
-func (o *observer) judgeDown(c podview.Container, status *corev1.ContainerStatus) outcome.Status {
+func (o *observer) judgeDown(c podview.Container, status *corev1.ContainerStatus) api.Status {
 	r, down := o.entry(c).Restart, Down(o.pod, c, &o.draft.Record, o.now)
 	why, message := podview.WhyDown(status)
 	if o.pod.Spec.NodeName == "" {
@@ -46,13 +47,13 @@ func (o *observer) judgeDown(c podview.Container, status *corev1.ContainerStatus
 	}
 	// The last image's failure lingers in the status after a new one is set, and does not always name it.
 	if left := o.draft.Since().Add(o.settlePeriod()).Sub(o.now); left > 0 {
-		return waiting.Or(outcome.Status{RequeueAfter: left})
+		return outcome.Worst(waiting, api.Status{RequeueAfter: left})
 	}
 	return down
 }
 
 // Down says why a container is not running: a stall if the kubelet reports a failure, else a wait.
-func Down(pod *corev1.Pod, c podview.Container, r *record.Record, now time.Time) outcome.Status {
+func Down(pod *corev1.Pod, c podview.Container, r *record.Record, now time.Time) api.Status {
 	if pod.Spec.NodeName == "" {
 		scheduled := ptr.Deref(condition.Get(pod, corev1.PodScheduled), corev1.PodCondition{})
 		return Waiting(r, now, reason.NotScheduled, outcome.Sentence("the pod is not scheduled", scheduled.Message))
@@ -61,13 +62,13 @@ func Down(pod *corev1.Pod, c podview.Container, r *record.Record, now time.Time)
 	if why == "" {
 		return Waiting(r, now, reason.Restarting, outcome.Sentence("container "+c.Name+" is not running", message))
 	}
-	return outcome.Status{Phase: outcome.Stalled, Reason: why, Message: "container " + c.Name + ": " + message, Since: r.Since()}
+	return api.Status{Phase: outcome.Stalled, Reason: why, Message: "container " + c.Name + ": " + message, Since: r.Since()}
 }
 
 // AwaitingRun says why a container cannot get a higher limit yet: see [podview.StaysUp].
-func AwaitingRun(pod *corev1.Pod, c podview.Container, r *record.Record, now time.Time) outcome.Status {
+func AwaitingRun(pod *corev1.Pod, c podview.Container, r *record.Record, now time.Time) api.Status {
 	if left := podview.Probation(podview.StatusOf(pod, c.Name), now); left > 0 {
-		return outcome.Status{
+		return api.Status{
 			Phase: outcome.Waiting, Reason: reason.Resizing, Since: now, RequeueAfter: left,
 			Message: "container " + c.Name + " has just crashed, and has to stay up to get a higher limit",
 		}

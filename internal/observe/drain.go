@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/condition"
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
@@ -34,7 +35,7 @@ func (o *observer) observeDrain() {
 	case o.expectsAnswer:
 		o.facts.Draining, o.facts.InDoubt, o.facts.Asks = o.draining(), true, true
 	case left > 0 && !byEcho:
-		o.facts.Draining, o.facts.InDoubt = o.draining().Or(outcome.Status{RequeueAfter: left}), true
+		o.facts.Draining, o.facts.InDoubt = outcome.Worst(o.draining(), api.Status{RequeueAfter: left}), true
 	default:
 		// The time is up, or a pod whose containers are ready has turned unready in words that we do not know.
 		o.facts.InDoubt = true
@@ -45,6 +46,6 @@ func (o *observer) observeDrain() {
 	}
 }
 
-func (o *observer) draining() outcome.Status {
+func (o *observer) draining() api.Status {
 	return o.waiting(reason.Draining, "the gate is closed, and the kubelet has yet to show that it has seen that")
 }

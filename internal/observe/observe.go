@@ -7,11 +7,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/ack"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podcgroup"
 	"github.com/podupdate/podupdate/internal/podview"
-	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/record"
 )
 
@@ -39,21 +39,21 @@ type Facts struct {
 	// Record has what the kubelet has finished struck off.
 	Record record.Record
 	// Status is empty if nothing is left for the kubelet to do.
-	Status outcome.Status
-	// Resizing says that a resize is unfinished, and Parked that the kubelet is not getting on
+	Status api.Status
+	// Resizing says that a resize is unfinished, and ResizeStuck that the kubelet is not getting on
 	// with it.
-	Resizing, Parked bool
+	Resizing, ResizeStuck bool
 	// Unanswered says that the kubelet has neither made nor refused a resize that restarts nothing.
 	Unanswered bool
 	Stuck      []StuckResize
 	// Restarts is by container name.
-	Restarts map[string]Restart
+	Restarts map[string]RestartFacts
 	// LimitDoubt is the stall for a raised limit that may not be in force.
-	LimitDoubt outcome.Status
+	LimitDoubt api.Status
 	// Dropped has the containers whose image the server did not change.
 	Dropped []podview.Container
 	// Draining is the wait for the kubelet to acknowledge the last change of the closed gate.
-	Draining outcome.Status
+	Draining api.Status
 	// InDoubt says that the kubelet's generation would tell more, and Asks that an answer to Question would.
 	InDoubt, Asks bool
 	// Question is the one that can be put now, if any.
@@ -83,18 +83,18 @@ func Pod(pod *corev1.Pod, stored *record.Record, now time.Time, options Options)
 	if stored.IsEmpty() {
 		return Facts{Record: *stored}
 	}
-	o := observer{pod: pod, draft: stored.Edit(), now: now, options: options, facts: Facts{Restarts: map[string]Restart{}}}
+	o := observer{pod: pod, draft: stored.Edit(), now: now, options: options, facts: Facts{Restarts: map[string]RestartFacts{}}}
 	o.draft.PullBackClock(now)
 	o.draft.ShortenGrace(options.GracePeriod, now)
 	o.draft.ForgetAbsent(pod)
 	o.listen()
 	o.observeDrain()
 	// This goes first: the containers that inherit a limit wait for it.
-	if o.draft.Container(podview.WholeName).Resize != nil {
-		o.observeContainer(podview.Whole(pod), podview.StatusOf(pod, podview.WholeName))
+	if o.draft.Container(podview.PodLevelName).Resize != nil {
+		o.observeContainer(podview.PodLevel(pod), podview.StatusOf(pod, podview.PodLevelName))
 	}
 	for c := range podview.Containers(&pod.Spec) {
-		if o.entry(c) != (record.Container{}) {
+		if o.entry(c) != (record.Entry{}) {
 			o.observeContainer(c, podview.StatusOf(pod, c.Name))
 		}
 	}
@@ -119,9 +119,9 @@ func (o *observer) listen() {
 	}
 }
 
-func (o *observer) entry(c podview.Container) record.Container { return o.draft.Container(c.Name) }
+func (o *observer) entry(c podview.Container) record.Entry { return o.draft.Container(c.Name) }
 
-func (o *observer) report(status outcome.Status) { o.facts.Status = o.facts.Status.Or(status) }
+func (o *observer) report(status api.Status) { o.facts.Status = outcome.Worst(o.facts.Status, status) }
 
 func (o *observer) observeContainer(c podview.Container, status *corev1.ContainerStatus) {
 	o.takeBackWhatDidNotLand(c, status)
@@ -147,7 +147,7 @@ func (o *observer) observeContainer(c podview.Container, status *corev1.Containe
 	if entry := o.entry(c); entry.Resize == nil && entry.Restart == nil && entry.Env == nil {
 		o.draft.ForgetSeen(c.Name)
 	}
-	o.facts.LimitDoubt = o.facts.LimitDoubt.Or(podcgroup.Doubt(&o.draft.Record, c.Name))
+	o.facts.LimitDoubt = outcome.Worst(o.facts.LimitDoubt, podcgroup.Doubt(&o.draft.Record, c.Name))
 }
 
 // seeUnlessPlain notes the container that a restart is yet to replace, if the fast path will not do for the next.
@@ -169,13 +169,13 @@ func (o *observer) takeBackWhatDidNotLand(c podview.Container, status *corev1.Co
 	}
 }
 
-func (o *observer) waiting(why reason.Code, message string) outcome.Status {
+func (o *observer) waiting(why api.Reason, message string) api.Status {
 	return Waiting(&o.draft.Record, o.now, why, message)
 }
 
 // Waiting returns a wait that becomes a stall at the record's deadline.
-func Waiting(r *record.Record, now time.Time, why reason.Code, message string) outcome.Status {
-	status := outcome.Status{Phase: outcome.Waiting, Reason: why, Message: message, Since: r.Since()}
+func Waiting(r *record.Record, now time.Time, why api.Reason, message string) api.Status {
+	status := api.Status{Phase: outcome.Waiting, Reason: why, Message: message, Since: r.Since()}
 	switch deadline := r.Deadline(); {
 	case deadline.IsZero():
 	case now.Before(deadline):

@@ -5,14 +5,15 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/record"
 )
 
 // Paused returns the status of a wait for the caller, which becomes a stall at its deadline.
-func Paused(pause record.Pause, now time.Time) outcome.Status {
-	status := outcome.Status{Phase: outcome.Waiting, Reason: reason.Paused, Since: pause.Since, RequeueAfter: pause.Deadline.Sub(now)}
+func Paused(pause record.Pause, now time.Time) api.Status {
+	status := api.Status{Phase: outcome.Waiting, Reason: reason.Paused, Since: pause.Since, RequeueAfter: pause.Deadline.Sub(now)}
 	status.Message = "the update waits at " + string(pause.Point) + " for its controller to resume it"
 	if pause.Point != record.BeforeDrain {
 		status.Message += ", and the pod counts as unavailable until then"

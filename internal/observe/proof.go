@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
@@ -49,7 +50,7 @@ func (o *observer) see(c podview.Container, status *corev1.ContainerStatus) reco
 
 // outlast waits until the container has been shown at so many acknowledgements. After the first, none counts
 // until hold has passed. Where the kubelet cannot be asked, the container has to last for timer instead.
-func (o *observer) outlast(c podview.Container, status *corev1.ContainerStatus, acks int, hold, timer time.Duration) (Stage, outcome.Status) {
+func (o *observer) outlast(c podview.Container, status *corev1.ContainerStatus, acks int, hold, timer time.Duration) (RestartProgress, api.Status) {
 	if o.options.Frozen {
 		return InDoubt, o.waiting(reason.Settling, "the kubelet shows nothing new until the infeasible resize is undone")
 	}
@@ -60,7 +61,7 @@ func (o *observer) outlast(c podview.Container, status *corev1.ContainerStatus, 
 		o.draft.Credit(c.Name, seen.Acks)
 	}
 	if seen.Acks >= acks {
-		return Arrived, outcome.Status{}
+		return Arrived, api.Status{}
 	}
 	o.facts.InDoubt = true
 	switch waiting := o.timer(c, seen.Since, timer); {
@@ -76,17 +77,17 @@ func (o *observer) outlast(c podview.Container, status *corev1.ContainerStatus, 
 }
 
 // lasted returns no wait once status has shown the same container for the settle period and extra.
-func (o *observer) lasted(c podview.Container, status *corev1.ContainerStatus, extra time.Duration) outcome.Status {
+func (o *observer) lasted(c podview.Container, status *corev1.ContainerStatus, extra time.Duration) api.Status {
 	return o.timer(c, o.see(c, status).Since, o.settlePeriod()+extra)
 }
 
 // timer returns no wait once length has passed.
-func (o *observer) timer(c podview.Container, since time.Time, length time.Duration) outcome.Status {
+func (o *observer) timer(c podview.Container, since time.Time, length time.Duration) api.Status {
 	left := since.Add(length).Sub(o.now)
 	if left <= 0 {
-		return outcome.Status{}
+		return api.Status{}
 	}
-	return outcome.Status{
+	return api.Status{
 		Phase: outcome.Waiting, Reason: reason.Settling, Since: since, RequeueAfter: left,
 		Message: "the status of " + c.Noun() + " could be left over from before",
 	}

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podcgroup"
 	"github.com/podupdate/podupdate/internal/podview"
@@ -15,7 +16,7 @@ import (
 type StuckResize struct {
 	podview.Container
 	// Status has the reason ResizeInfeasible, ResizeDeferred or, for one that keeps failing, Resizing.
-	Status outcome.Status
+	Status api.Status
 }
 
 // observeResize ends a resize once the container has the resources in its spec. It reports whether the
@@ -23,12 +24,12 @@ type StuckResize struct {
 func (o *observer) observeResize(c podview.Container, status *corev1.ContainerStatus) (unanswered bool) {
 	report, shown, entry := podview.ResizeReportOf(o.pod), o.hasSize(c, status), o.entry(c)
 	unscheduled, plainlyDone := o.pod.Spec.NodeName == "", shown && report.State == "" && !entry.Resize.Superseded
-	waiting, done := outcome.Status{}, false
+	waiting, done := api.Status{}, false
 	switch {
 	case unscheduled, plainlyDone:
 		done = true
 	case shown && entry.Restart != nil && !entry.Restart.ChangesImage():
-		// Judging the restart settles this too.
+		// Judging the restart decides this too.
 		return false
 	case shown && entry.Resize.Superseded:
 		// The values may be the old ones come back.
@@ -50,10 +51,10 @@ func (o *observer) observeResize(c podview.Container, status *corev1.ContainerSt
 	case report.State == "" && entry.Restart == nil && o.lacksOnlyCPULimit(c, status):
 		waiting, done = o.judgeCPULimit(c, status)
 		unanswered = !done && waiting.Phase != outcome.Stalled
-		o.facts.Parked = o.facts.Parked || waiting.Phase == outcome.Stalled
+		o.facts.ResizeStuck = o.facts.ResizeStuck || waiting.Phase == outcome.Stalled
 	default:
 		waiting = o.resizing(c, report.Message)
-		o.facts.Parked = o.facts.Parked || waiting.Phase == outcome.Stalled
+		o.facts.ResizeStuck = o.facts.ResizeStuck || waiting.Phase == outcome.Stalled
 		unanswered = !report.Failing && waiting.Phase != outcome.Stalled
 		// Before 1.33, a resize that fails just stays in progress.
 		o.noteIfStuck(c, waiting, report.Failing || podview.ResizeState(o.pod.Status.Resize) == podview.InProgress)
@@ -62,7 +63,7 @@ func (o *observer) observeResize(c podview.Container, status *corev1.ContainerSt
 	return unanswered
 }
 
-func (o *observer) resizing(c podview.Container, kubeletsWords string) outcome.Status {
+func (o *observer) resizing(c podview.Container, kubeletsWords string) api.Status {
 	return o.waiting(reason.Resizing, outcome.Sentence(c.Noun()+" does not have its new size yet", kubeletsWords))
 }
 
@@ -75,7 +76,7 @@ func (o *observer) lacksOnlyCPULimit(c podview.Container, status *corev1.Contain
 // judgeCPULimit is for a status that keeps the old CPU limit and tells of no resize. A kubelet with
 // cpuCFSQuota off enforces no such limit, and never shows another. So once the kubelet has seen the
 // resize, or has evidently been at work for longer than a sync can take, that status is its last word.
-func (o *observer) judgeCPULimit(c podview.Container, status *corev1.ContainerStatus) (waiting outcome.Status, done bool) {
+func (o *observer) judgeCPULimit(c podview.Container, status *corev1.ContainerStatus) (waiting api.Status, done bool) {
 	// Any resize of that limit alone looks like this at first.
 	if waiting = o.timer(c, o.draft.Since(), o.settlePeriod()); waiting.Phase == "" {
 		waiting, done = o.believe(c, status, 0)
@@ -85,14 +86,14 @@ func (o *observer) judgeCPULimit(c podview.Container, status *corev1.ContainerSt
 		done = waiting.Phase == "" && o.kubelet.IsAlive()
 	}
 	if done {
-		return outcome.Status{}, true
+		return api.Status{}, true
 	}
-	return o.resizing(c, "").Or(outcome.Status{RequeueAfter: waiting.RequeueAfter}), false
+	return outcome.Worst(o.resizing(c, ""), api.Status{RequeueAfter: waiting.RequeueAfter}), false
 }
 
 // believe reports whether a doubtful status of a resize has lasted for the settle period since the kubelet
 // acknowledged it, which it does before it acts. With no acknowledgement to be had, extra is added.
-func (o *observer) believe(c podview.Container, status *corev1.ContainerStatus, extra time.Duration) (outcome.Status, bool) {
+func (o *observer) believe(c podview.Container, status *corev1.ContainerStatus, extra time.Duration) (api.Status, bool) {
 	switch {
 	case o.see(c, status).Acks > 0:
 		extra = 0
@@ -116,13 +117,13 @@ func (o *observer) hasSize(c podview.Container, status *corev1.ContainerStatus) 
 	switch {
 	case !c.Shows(amounts, status):
 		return false
-	case c.IsWhole(), c.RunsOnce():
+	case c.IsPodLevel(), c.RunsOnce():
 		// These show their new size before all of the resize is made.
 		return podview.ResizeReportOf(o.pod).State == ""
 	}
 	// A container's status says nothing of a limit that it inherits.
 	inherits := c.RestartsForPodLimit(amounts, podview.CPULimit) || c.RestartsForPodLimit(amounts, podview.MemoryLimit)
-	return !inherits || o.draft.Container(podview.WholeName).Resize == nil
+	return !inherits || o.draft.Container(podview.PodLevelName).Resize == nil
 }
 
 // awaitStart says why a container is down, unless judging its new image does.
@@ -132,7 +133,7 @@ func (o *observer) awaitStart(c podview.Container) {
 	}
 }
 
-func (o *observer) endResize(c podview.Container, status *corev1.ContainerStatus, done bool, waiting outcome.Status) {
+func (o *observer) endResize(c podview.Container, status *corev1.ContainerStatus, done bool, waiting api.Status) {
 	if !done {
 		o.facts.Resizing = true
 		o.report(waiting)
@@ -142,15 +143,15 @@ func (o *observer) endResize(c podview.Container, status *corev1.ContainerStatus
 	o.draft.Resized(c, status)
 }
 
-func (o *observer) noteIfStuck(c podview.Container, status outcome.Status, kubeletSaysSo bool) {
+func (o *observer) noteIfStuck(c podview.Container, status api.Status, kubeletSaysSo bool) {
 	if status.Phase == outcome.Stalled && kubeletSaysSo {
 		o.facts.Stuck = append(o.facts.Stuck, StuckResize{c, status})
 	}
 }
 
 // judgePending weighs a report that the node has no room, which may be about an earlier resize.
-func (o *observer) judgePending(c podview.Container, status *corev1.ContainerStatus, report podview.ResizeReport) outcome.Status {
-	settling, believed := outcome.Status{}, report.Current
+func (o *observer) judgePending(c podview.Container, status *corev1.ContainerStatus, report podview.ResizeReport) api.Status {
+	settling, believed := api.Status{}, report.Current
 	if !believed {
 		// A paused kubelet goes on showing what it said of the resize that this one replaced.
 		var extra time.Duration
@@ -159,16 +160,16 @@ func (o *observer) judgePending(c podview.Container, status *corev1.ContainerSta
 		}
 		settling, believed = o.believe(c, status, extra)
 	}
-	o.facts.Parked = o.facts.Parked || believed
+	o.facts.ResizeStuck = o.facts.ResizeStuck || believed
 	switch {
 	case report.State == podview.Deferred:
 		deferred := o.waiting(reason.ResizeDeferred, outcome.Sentence("the node has no room for the new size at present", report.Message))
 		o.noteIfStuck(c, deferred, believed)
-		return deferred.Or(settling)
+		return outcome.Worst(deferred, settling)
 	case !believed:
 		return settling
 	}
-	infeasible := outcome.Status{
+	infeasible := api.Status{
 		Phase: outcome.NeedsRecreate, Reason: reason.ResizeInfeasible, Since: o.draft.Since(),
 		Message: outcome.Sentence("the node can never fit the new size", report.Message),
 	}

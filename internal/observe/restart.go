@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/imageref"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
@@ -12,12 +13,12 @@ import (
 	"github.com/podupdate/podupdate/internal/record"
 )
 
-// A Stage is how far an unfinished restart has got.
-type Stage int
+// RestartProgress is how far an unfinished restart has got.
+type RestartProgress int
 
 const (
 	// Pending means that the old container still runs, or none does.
-	Pending Stage = iota
+	Pending RestartProgress = iota
 	// InDoubt means that the container which runs may be about to be replaced.
 	InDoubt
 	// Believed means that it has outlasted the time that replacing it would take.
@@ -26,33 +27,33 @@ const (
 	Arrived
 )
 
-// A Restart is one container's unfinished restart.
-type Restart struct {
-	Stage Stage
-	// Starting says that the container's startup probe is in doubt, which keeps the gate closed at any stage.
+// RestartFacts is what is known of one container's unfinished restart.
+type RestartFacts struct {
+	Progress RestartProgress
+	// Starting says that the container's startup probe is in doubt, which keeps the gate closed however far the restart has got.
 	Starting bool
 }
 
 // HasLanded reports whether the kubelet is done with the container, be it ready or not.
-func (r Restart) HasLanded() bool { return r.Stage >= Believed }
+func (r RestartFacts) HasLanded() bool { return r.Progress >= Believed }
 
 // observeRestart ends a restart once the right container runs and is ready.
 func (o *observer) observeRestart(c podview.Container, status *corev1.ContainerStatus) {
-	stage, waiting := o.judgeRestart(c, status)
-	restart := Restart{Stage: stage}
+	progress, waiting := o.judgeRestart(c, status)
+	restart := RestartFacts{Progress: progress}
 	if o.entry(c).Resize != nil && !o.entry(c).Restart.ChangesImage() {
 		// The restart is the resize's own, and so is the proof that it was made.
 		o.endResize(c, status, restart.HasLanded(), waiting)
 	}
 	if restart.HasLanded() && o.mayInheritStart(c) {
-		restart.Starting, waiting = true, o.awaitStartupProbe(c, status, stage)
+		restart.Starting, waiting = true, o.awaitStartupProbe(c, status, progress)
 	}
 	switch {
-	case stage != Pending && !status.Ready:
-		waiting = o.waiting(reason.ContainerNotReady, "container "+c.Name+" runs, but is not ready").Or(waiting)
-	case stage == Arrived && o.entry(c).Restart.HasCrashed(status):
+	case progress != Pending && !status.Ready:
+		waiting = outcome.Worst(o.waiting(reason.ContainerNotReady, "container "+c.Name+" runs, but is not ready"), waiting)
+	case progress == Arrived && o.entry(c).Restart.HasCrashed(status):
 		// It has to stay up a little, or any moment of a crash loop would pass for done.
-		waiting = waiting.Or(o.lasted(c, status, 0))
+		waiting = outcome.Worst(waiting, o.lasted(c, status, 0))
 	}
 	if waiting.Phase == "" {
 		o.draft.Restarted(c, status)
@@ -64,18 +65,18 @@ func (o *observer) observeRestart(c podview.Container, status *corev1.ContainerS
 }
 
 // judgeRestart is the image rule. It returns no wait if the container runs what the spec now says.
-func (o *observer) judgeRestart(c podview.Container, status *corev1.ContainerStatus) (Stage, outcome.Status) {
+func (o *observer) judgeRestart(c podview.Container, status *corev1.ContainerStatus) (RestartProgress, api.Status) {
 	entry := o.entry(c)
 	r, ranAtWrite := entry.Restart, status.ContainerID == entry.Restart.ContainerID
 	switch {
 	case !podview.IsRunning(status):
 		return Pending, o.judgeDown(c, status)
 	case !ranAtWrite && o.options.Witness != nil && o.options.Witness(o.pod, c.Name):
-		return Arrived, outcome.Status{}
+		return Arrived, api.Status{}
 	case r.By == record.Agent:
 		return o.judgeAgent(c, status)
 	case isPlainlyNew(c, status, r) && (r.ChangesImage() || entry.Resize == nil):
-		return Arrived, outcome.Status{}
+		return Arrived, api.Status{}
 	case ranAtWrite && r.ChangesImage() && r.IsSingle() && (!o.draft.IsOverdue(o.now) || !imageref.Same(status.Image, c.Image)):
 		// Past the deadline, one that has the new name after all gets the chance to prove itself.
 		return Pending, o.waiting(reason.Restarting, "the old container "+c.Name+" is still running")
@@ -87,7 +88,7 @@ func (o *observer) judgeRestart(c podview.Container, status *corev1.ContainerSta
 }
 
 // judgeAgent goes by timers alone: the kubelet takes an agent's restart for a crash.
-func (o *observer) judgeAgent(c podview.Container, status *corev1.ContainerStatus) (Stage, outcome.Status) {
+func (o *observer) judgeAgent(c podview.Container, status *corev1.ContainerStatus) (RestartProgress, api.Status) {
 	entry, extra := o.entry(c), time.Duration(0)
 	// The note on the env has the container that ran at the last change, which may be a later one.
 	if status.ContainerID == entry.Restart.ContainerID || entry.Env != nil && status.ContainerID == entry.Env.ContainerID {
@@ -100,12 +101,12 @@ func (o *observer) judgeAgent(c podview.Container, status *corev1.ContainerStatu
 	if waiting := o.lasted(c, status, extra); waiting.Phase != "" {
 		return InDoubt, waiting
 	}
-	return Believed, outcome.Status{}
+	return Believed, api.Status{}
 }
 
 // isPlainlyNew is the fast path: a single write, a new ID and other content. No one field tells: a crash brings
 // a new ID, and another name for the same content keeps its imageID and status.image.
-func isPlainlyNew(c podview.Container, status *corev1.ContainerStatus, r *record.Restart) bool {
+func isPlainlyNew(c podview.Container, status *corev1.ContainerStatus, r *record.OpenRestart) bool {
 	switch {
 	case !r.IsSingle(), status.ContainerID == r.ContainerID:
 		return false

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/ack"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
@@ -215,7 +216,7 @@ func TestValuesThatHaveComeBackWaitForAnAcknowledgement(t *testing.T) {
 		observed int64
 		asked    ack.Question
 		after    time.Duration
-		want     outcome.Phase
+		want     api.Phase
 	}{
 		"answered":                        {observed: 1, asked: "1"},
 		"not asked yet":                   {observed: 1, after: oneTimer, want: outcome.Waiting},

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/record"
@@ -27,14 +27,14 @@ func (o *observer) mayInheritStart(c podview.Container) bool {
 }
 
 // awaitStartupProbe returns no wait once a container that has landed is known to have passed the probe.
-func (o *observer) awaitStartupProbe(c podview.Container, status *corev1.ContainerStatus, stage Stage) outcome.Status {
+func (o *observer) awaitStartupProbe(c podview.Container, status *corev1.ContainerStatus, progress RestartProgress) api.Status {
 	const defaultPeriodSeconds = 10
 	period := time.Duration(cmp.Or(c.StartupProbe.PeriodSeconds, defaultPeriodSeconds)) * time.Second
-	if o.see(c, status); stage == Arrived {
+	if o.see(c, status); progress == Arrived {
 		o.draft.Credit(c.Name, record.Proved)
 	}
 	if !ptr.Deref(status.Started, true) {
-		if stage == Arrived {
+		if progress == Arrived {
 			// Status no longer speaks of the container before.
 			o.draft.Credit(c.Name, acksToStart)
 		}

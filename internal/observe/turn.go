@@ -3,6 +3,7 @@ package observe
 import (
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
@@ -21,24 +22,24 @@ func (f *Facts) IsAcked(c podview.Container, status *corev1.ContainerStatus) boo
 		// If that image came back now, this old failure would pass for an answer.
 		return false
 	default:
-		return entry.IsAcked() || f.observer.kubelet.HasSeenSpec() || f.Parked && !entry.Restart.ChangesImage()
+		return entry.IsAcked() || f.observer.kubelet.HasSeenSpec() || f.ResizeStuck && !entry.Restart.ChangesImage()
 	}
 }
 
 // AwaitTurn is the rule "stop and wait", ahead of another write that restarts c. It waits for the last one to be
 // acknowledged and not carried out, and only for the settle period. If c reads values that change, it waits
 // as long as a sync can take, because to go on would leave those in doubt.
-func (f *Facts) AwaitTurn(c podview.Container, status *corev1.ContainerStatus, readsChanges bool) outcome.Status {
+func (f *Facts) AwaitTurn(c podview.Container, status *corev1.ContainerStatus, readsChanges bool) api.Status {
 	o := f.observer
 	if f.IsAcked(c, status) || o.options.Frozen {
-		return outcome.Status{}
+		return api.Status{}
 	}
 	waiting, seen := o.timer(c, o.draft.Since(), o.settlePeriod()), o.entry(c).Seen
 	if readsChanges {
 		waiting = o.timer(c, o.draft.Since(), o.longestSync())
 	}
 	if readsChanges && seen != nil && podview.IsRunning(status) {
-		waiting = o.timer(c, seen.Since, o.longestSync()).Or(waiting)
+		waiting = outcome.Worst(o.timer(c, seen.Since, o.longestSync()), waiting)
 	}
 	waiting.Message = "the kubelet has yet to show that it has seen the last change of container " + c.Name
 	return waiting
@@ -46,11 +47,11 @@ func (f *Facts) AwaitTurn(c podview.Container, status *corev1.ContainerStatus, r
 
 // AwaitEnv is for a container whose values have come back to those that it started with. It may have crashed
 // in between, so it has to be shown at an acknowledgement of that.
-func (f *Facts) AwaitEnv(c podview.Container, entry record.Container) outcome.Status {
+func (f *Facts) AwaitEnv(c podview.Container, entry record.Entry) api.Status {
 	o, message := f.observer, "what container "+c.Name+" reads has changed back, and it may have restarted in between"
 	switch {
 	case entry.IsAcked():
-		return outcome.Status{}
+		return api.Status{}
 	case o.expectsAnswer:
 		return o.waiting(reason.Settling, message)
 	}

@@ -1,45 +1,34 @@
-// Package outcome says where a pod stands in its update. Every stage of the engine speaks in these
-// terms; package inplace exports and documents them.
+// Package outcome has the phases, verdicts and effects in which every stage of the engine speaks. Package
+// inplace exports and documents them.
 package outcome
 
 import (
 	"slices"
-	"time"
 
-	"github.com/podupdate/podupdate/internal/reason"
+	"github.com/podupdate/podupdate/inplace/api"
 )
-
-// A Phase is where a pod stands. The empty one means that there is nothing to report.
-type Phase string
 
 // The phases.
 const (
-	Done            Phase = "Done"
-	Waiting         Phase = "Waiting"
-	Stalled         Phase = "Stalled"
-	NeedsRecreate   Phase = "NeedsRecreate"
-	BlockedByPolicy Phase = "BlockedByPolicy"
-	Ended           Phase = "Ended"
+	Done            api.Phase = "Done"
+	Waiting         api.Phase = "Waiting"
+	Stalled         api.Phase = "Stalled"
+	NeedsRecreate   api.Phase = "NeedsRecreate"
+	BlockedByPolicy api.Phase = "BlockedByPolicy"
+	Ended           api.Phase = "Ended"
 )
 
-// Status is a phase and its cause.
-type Status struct {
-	Phase        Phase
-	Reason       reason.Code
-	Message      string
-	Since        time.Time
-	RequeueAfter time.Duration
-}
-
-// Or returns the status that matters more, which is s in a tie, with the sooner of the two times
-// to look again.
-func (s Status) Or(other Status) Status {
-	ranks := []Phase{"", Done, Waiting, Stalled, NeedsRecreate, BlockedByPolicy}
-	if slices.Index(ranks, other.Phase) > slices.Index(ranks, s.Phase) {
-		s, other = other, s
-	}
-	if s.RequeueAfter == 0 || other.RequeueAfter != 0 && other.RequeueAfter < s.RequeueAfter {
-		s.RequeueAfter = other.RequeueAfter
+// Worst returns the status that matters most, which is the first in a tie, with the soonest of the times
+// to look again. One with no phase has nothing to report.
+func Worst(s api.Status, others ...api.Status) api.Status {
+	ranks := []api.Phase{"", Done, Waiting, Stalled, NeedsRecreate, BlockedByPolicy}
+	for _, other := range others {
+		if slices.Index(ranks, other.Phase) > slices.Index(ranks, s.Phase) {
+			s, other = other, s
+		}
+		if s.RequeueAfter == 0 || other.RequeueAfter != 0 && other.RequeueAfter < s.RequeueAfter {
+			s.RequeueAfter = other.RequeueAfter
+		}
 	}
 	return s
 }

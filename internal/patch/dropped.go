@@ -48,13 +48,13 @@ func dropped(s *sequence.State, r *Request, answer *corev1.Pod) (paths []string)
 	return paths
 }
 
-func dropsImage(work *plan.Container, sent string, answer *corev1.Pod, options *target.Options) bool {
+func dropsImage(work *plan.ContainerWork, sent string, answer *corev1.Pod, options *target.Options) bool {
 	got, found := podview.Find(&answer.Spec, work.Name)
 	// Admission may give the new name the old one's spelling. That is no loss, unless the point was a restart.
 	return !found || got.Image == work.Image && (work.ByDigest || !options.IsSameImage(got.Image, sent))
 }
 
-func droppedAmounts(work *plan.Container, answer *corev1.Pod) (paths []string) {
+func droppedAmounts(work *plan.ContainerWork, answer *corev1.Pod) (paths []string) {
 	got, found := podview.FindSized(answer, work.Name)
 	for _, s := range work.ResizedSlots() {
 		if !found || got.Amounts()[s] != work.To[s] {

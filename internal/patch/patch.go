@@ -29,7 +29,7 @@ type Request struct {
 
 	patch *podPatch
 	// sizes are those that were sent, which may be only a part of a container's work.
-	sizes []*plan.Container
+	sizes []*plan.ContainerWork
 }
 
 func (r *Request) resizes() bool { return len(r.sizes) > 0 }
@@ -121,7 +121,7 @@ func (p *podPatch) setCondition(c conditionPatch, now time.Time) {
 	p.Status.Conditions = append(p.Status.Conditions, c)
 }
 
-func (p *podPatch) resize(resizes []*plan.Container) {
+func (p *podPatch) resize(resizes []*plan.ContainerWork) {
 	for _, c := range resizes {
 		lists := amountsPatch{}
 		for _, s := range c.ResizedSlots() {
@@ -131,7 +131,7 @@ func (p *podPatch) resize(resizes []*plan.Container) {
 			lists[s.List()][s.Resource()] = c.To[s]
 		}
 		switch {
-		case c.IsWhole():
+		case c.IsPodLevel():
 			p.spec().Resources = lists
 		case len(lists) > 0:
 			p.addContainer(c.Container, containerPatch{Resources: lists})

@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/sequence"
@@ -44,7 +45,7 @@ func Refuses(s *sequence.State, r *Request, sendErr error) bool {
 }
 
 // classify returns no reason for an error that says nothing about the change.
-func classify(err error, r *Request, s *sequence.State) (reason.Code, string) {
+func classify(err error, r *Request, s *sequence.State) (api.Reason, string) {
 	var api apierrors.APIStatus
 	if !errors.As(err, &api) || podadapter.IsPodReplaced(err) || podadapter.IsPodMissing(err) {
 		return "", ""
@@ -60,7 +61,7 @@ func classify(err error, r *Request, s *sequence.State) (reason.Code, string) {
 	case r.resizes() && !overdue && serverForbids(status, `not yet ready to handle request|node "[^"]*" not found`):
 		// The server's cache of nodes is behind. That reopens the gate only if it goes on.
 		return "", ""
-	case apierrors.IsInvalid(err) && onlyInPlace(status, s.Work.WholeFitsNewPod()):
+	case apierrors.IsInvalid(err) && onlyInPlace(status, s.Work.PodLevelFitsNewPod()):
 		return reason.RefusedInPlace, status.Message
 	case apierrors.IsInvalid(err):
 		return reason.Invalid, status.Message
@@ -85,9 +86,9 @@ func serverForbids(status metav1.Status, words string) bool {
 
 // onlyInPlace reports whether every cause of a 422 is one that a new pod would not meet. The
 // server has no code for that, so this goes by its words; a cause that it does not know stalls
-// the update rather than costing the pod. wholeFits says that a new pod's containers would fit its
+// the update rather than costing the pod. podLevelFits says that a new pod's containers would fit its
 // spec.resources.
-func onlyInPlace(status metav1.Status, wholeFits bool) bool {
+func onlyInPlace(status metav1.Status, podLevelFits bool) bool {
 	// A webhook's words are its author's, and so are the values that the server quotes.
 	if status.Details == nil || len(status.Details.Causes) == 0 || strings.HasPrefix(status.Message, "admission webhook") {
 		return false
@@ -98,7 +99,7 @@ func onlyInPlace(status metav1.Status, wholeFits bool) bool {
 		"cannot be decreased", "cannot be added", "without support for resize", "not allowed for non-sidecar",
 		"existing toleration can not be modified", "previous value", "must not update from", "pod-level resources is forbidden",
 	}
-	if wholeFits {
+	if podLevelFits {
 		phrases = append(phrases, "aggregate container requests", "equal to pod limits")
 	}
 	return !slices.ContainsFunc(status.Details.Causes, func(cause metav1.StatusCause) bool {

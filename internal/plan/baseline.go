@@ -25,8 +25,8 @@ type Baseline struct {
 	FromPod bool
 	// immutable has the paths that differ from the target and cannot change in place.
 	immutable []string
-	// whole is the template's spec.resources.
-	whole record.Resources
+	// podLevel is the template's spec.resources.
+	podLevel record.Resources
 }
 
 // BaselineOf takes the pod's stamp, or else what the target has to stand in for one. stamp is the
@@ -54,9 +54,9 @@ func BaselineOf(pod *corev1.Pod, t *target.Target, stamp *record.Encoded) (b Bas
 	if err != nil {
 		return b, err
 	}
-	if b.whole = b.PodResources; b.Fingerprint.Algorithm == canon.Ordered {
+	if b.podLevel = b.PodResources; b.Fingerprint.Algorithm == canon.Ordered {
 		// That has a digest of spec.resources, so any difference is among the immutable ones.
-		b.whole = t.Values.PodResources
+		b.podLevel = t.Values.PodResources
 	}
 	if !sameFixed {
 		b.immutable, err = t.ImmutableChanges(b.Fingerprint, pod)
@@ -66,12 +66,12 @@ func BaselineOf(pod *corev1.Pod, t *target.Target, stamp *record.Encoded) (b Bas
 
 // WithOldSizes returns stamp with the CPU and memory of b.
 func (b Baseline) WithOldSizes(stamp record.Stamp) record.Stamp {
-	stamp.Resources, stamp.PodResources = b.Resources, b.whole
+	stamp.Resources, stamp.PodResources = b.Resources, b.podLevel
 	return stamp
 }
 
 func baselineOfTemplate(from, to *target.Target) (Baseline, error) {
-	b := Baseline{Stamp: &record.Stamp{Values: from.Values, Contents: from.Contents}, whole: from.Values.PodResources}
+	b := Baseline{Stamp: &record.Stamp{Values: from.Values, Contents: from.Contents}, podLevel: from.Values.PodResources}
 	if from.SameShape(to) {
 		return b, nil
 	}
@@ -88,7 +88,7 @@ func baselineOfTemplate(from, to *target.Target) (Baseline, error) {
 
 func baselineOfPod(pod *corev1.Pod, t *target.Target) Baseline {
 	stamp := stampFromPod(pod, t)
-	return Baseline{Stamp: stamp, FromPod: true, whole: stamp.PodResources}
+	return Baseline{Stamp: stamp, FromPod: true, podLevel: stamp.PodResources}
 }
 
 // stampFromPod makes up a stamp from the pod's own values for what the target has.
@@ -130,7 +130,7 @@ func stampFromPod(pod *corev1.Pod, t *target.Target) *record.Stamp {
 	}
 	// A pod that shows no spec.resources may have them hidden by the Go types, or dropped by its server.
 	if s.PodResources = t.Values.PodResources; newer.HasPodResources(&pod.Spec) {
-		s.PodResources = record.ResourcesOf(onlyThoseOf(t.Values.PodResources, podview.WholeAmounts(&pod.Spec)))
+		s.PodResources = record.ResourcesOf(onlyThoseOf(t.Values.PodResources, podview.PodLevelAmounts(&pod.Spec)))
 	}
 	return s
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/target"
 )
 
@@ -23,18 +24,18 @@ func (r Reader) followed() (rest Reader, ignored *read) {
 func (r Reader) hasSettings() bool { return len(r.reads) > 0 && r.reads[0].settings }
 
 // choice returns the caller's one choice for all that r reads.
-func (r Reader) choice() target.StaleEnv {
+func (r Reader) choice() api.StaleEnv {
 	if r.hasSettings() {
 		// That restart renews the other values too.
 		return target.StaleEnvRestart
 	}
-	for _, choice := range []target.StaleEnv{target.StaleEnvRecreate, target.StaleEnvRestart, target.StaleEnvAgent} {
+	for _, choice := range []api.StaleEnv{target.StaleEnvRecreate, target.StaleEnvRestart, target.StaleEnvAgent} {
 		if slices.ContainsFunc(r.reads, func(one read) bool { return one.choice == choice && one.changes() }) {
 			return choice
 		}
 	}
 	// The value has been written, and the record does not say which it was. That must not cost the pod.
-	for _, choice := range []target.StaleEnv{target.StaleEnvRestart, target.StaleEnvAgent, target.StaleEnvRecreate} {
+	for _, choice := range []api.StaleEnv{target.StaleEnvRestart, target.StaleEnvAgent, target.StaleEnvRecreate} {
 		if slices.ContainsFunc(r.reads, func(one read) bool { return one.choice == choice }) {
 			return choice
 		}

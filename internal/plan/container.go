@@ -7,9 +7,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/imageref"
 	"github.com/podupdate/podupdate/internal/kuberules"
 	"github.com/podupdate/podupdate/internal/newer"
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
 )
@@ -40,11 +42,11 @@ func (p *planner) compareContainer(want podview.Container) {
 
 	live, found := podview.Find(&p.pod.Spec, want.Name)
 	if !found {
-		p.add(want.Path(""), EffectRecreate, reason.ContainerMissing, "the pod has no such container")
+		p.add(want.Path(""), outcome.EffectRecreate, reason.ContainerMissing, "the pod has no such container")
 		return
 	}
 	if !samePolicy && pullPolicy(live) != pullPolicy(want) {
-		p.add(want.Path(".imagePullPolicy"), EffectRecreate, reason.ImmutableField,
+		p.add(want.Path(".imagePullPolicy"), outcome.EffectRecreate, reason.ImmutableField,
 			arrow(string(pullPolicy(live)), string(pullPolicy(want)))+"; cannot change on a running pod")
 	}
 	if applied != want.Image {
@@ -88,9 +90,9 @@ func (p *planner) planImage(live podview.Container, applied string, want podview
 	mirrored := p.Baseline.FromPod && path.Base(live.Image) == path.Base(want.Image)
 	switch {
 	case live.RunsOnce() && !p.target.Options.Accept.InitNotRun && !mirrored:
-		p.add(at, EffectRecreate, reason.InitImageChanged, message+"; only a new pod runs its init containers again")
+		p.add(at, outcome.EffectRecreate, reason.InitImageChanged, message+"; only a new pod runs its init containers again")
 	case live.RunsOnce():
-		p.add(at, EffectNextRun, reason.InitImageChanged, message+"; takes effect only when it next runs")
+		p.add(at, outcome.EffectNextRun, reason.InitImageChanged, message+"; takes effect only when it next runs")
 	default:
 		p.addRestart(live, at, reason.ImageChanged, message, true)
 	}
@@ -99,15 +101,15 @@ func (p *planner) planImage(live podview.Container, applied string, want podview
 }
 
 // addRestart adds a change that restarts c, unless it cannot be restarted that way.
-func (p *planner) addRestart(c podview.Container, path string, code reason.Code, message string, byImage bool) {
+func (p *planner) addRestart(c podview.Container, path string, code api.Reason, message string, byImage bool) {
 	if obstacle, why := p.restartObstacle(c, byImage); obstacle != "" {
-		p.add(path, EffectRecreate, obstacle, message+"; "+why)
+		p.add(path, outcome.EffectRecreate, obstacle, message+"; "+why)
 	} else {
-		p.add(path, EffectRestart, code, message)
+		p.add(path, outcome.EffectRestart, code, message)
 	}
 }
 
-func (p *planner) restartObstacle(c podview.Container, byImage bool) (reason.Code, string) {
+func (p *planner) restartObstacle(c podview.Container, byImage bool) (api.Reason, string) {
 	switch policy := c.RestartPolicyIn(p.pod); {
 	case policy != string(corev1.RestartPolicyAlways):
 		// If the pull failed, the pod would end for good.

@@ -8,7 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/imageref"
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/record"
@@ -21,16 +23,16 @@ import (
 // a crash.
 
 // planRestartByDigest restarts c on the content that it runs, unless it gets a new image anyway.
-func (p *planner) planRestartByDigest(c podview.Container, path string, code reason.Code, message string) {
+func (p *planner) planRestartByDigest(c podview.Container, path string, code api.Reason, message string) {
 	change := p.workFor(c)
 	if change.NewImage != "" || change.ByDigest {
-		p.add(path, EffectRestart, code, message)
+		p.add(path, outcome.EffectRestart, code, message)
 		return
 	}
 	change.ByDigest, change.Applied = true, p.target.Contents.Images[c.Name]
 	var possible bool
 	if change.NewImage, possible = p.imageByDigest(c); !possible {
-		p.add(path, EffectRecreate, reason.NoDigest, message+"; its status has no digest in the repository of "+c.Image)
+		p.add(path, outcome.EffectRecreate, reason.NoDigest, message+"; its status has no digest in the repository of "+c.Image)
 		return
 	}
 	p.addRestart(c, path, code, message, true)
@@ -45,7 +47,7 @@ func (p *planner) canRestartByDigest(c podview.Container) bool {
 // imageByDigest returns the image that restarts c, which is empty until its digest is known.
 func (p *planner) imageByDigest(c podview.Container) (image string, possible bool) {
 	// While a new image is on its way, be it ours or another's, the status has the digest of the old one. A container
-	// that crashes or is unready must not wait for more than that, since this restart may be what mends it.
+	// that crashes or is unready must not wait for more than that, since this restart may be what fixes it.
 	status, entry := podview.StatusOf(p.pod, c.Name), p.record.Container(c.Name)
 	onItsWay := (entry.Restart.ChangesImage() || entry.Restart.IsBy(record.Stranger)) && !entry.IsProved() && !p.restarts[c.Name].HasLanded()
 	if status.ImageID == "" || onItsWay || slices.ContainsFunc(p.UnshownImages, func(other podview.Container) bool { return other.Name == c.Name }) {

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/digest"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
@@ -33,9 +34,9 @@ func (r Reader) MountsChangedMetadata() bool {
 
 // ReadsSizeOf reports whether r reads a changing value of one of the resized containers. It goes by
 // their names, as a resize may be only a part of a container's work.
-func (r Reader) ReadsSizeOf(resizes []*Container) bool {
+func (r Reader) ReadsSizeOf(resizes []*ContainerWork) bool {
 	return slices.ContainsFunc(r.reads, func(one read) bool {
-		return one.changes() && one.resized != nil && slices.ContainsFunc(resizes, func(c *Container) bool { return c.Name == one.resized.Name })
+		return one.changes() && one.resized != nil && slices.ContainsFunc(resizes, func(c *ContainerWork) bool { return c.Name == one.resized.Name })
 	})
 }
 
@@ -68,7 +69,7 @@ func (r Reader) wantedValues(noted *record.Env) string {
 
 // compareEnv finds the containers that would be left with an old value.
 func (p *planner) compareEnv() {
-	changing := len(p.Labels)+len(p.Annotations) > 0 || p.settingsKey != "" || p.record.Open() || slices.ContainsFunc(p.Containers, (*Container).Resizes)
+	changing := len(p.Labels)+len(p.Annotations) > 0 || p.settingsKey != "" || p.record.Open() || slices.ContainsFunc(p.Containers, (*ContainerWork).Resizes)
 	if !changing || !p.scheduled() {
 		return
 	}
@@ -111,7 +112,7 @@ func (p *planner) judgeEnv(reader Reader) record.Freshness {
 	return p.record.JudgeEnv(look)
 }
 
-func (p *planner) planStaleEnv(c podview.Container, example read, mode target.StaleEnv, freshness record.Freshness) {
+func (p *planner) planStaleEnv(c podview.Container, example read, mode api.StaleEnv, freshness record.Freshness) {
 	path, code, message := c.Path(example.field), reason.StaleEnv, "reads "+example.source
 	if example.settings {
 		code = reason.SettingsChanged
@@ -130,18 +131,18 @@ func (p *planner) planStaleEnv(c podview.Container, example read, mode target.St
 	switch {
 	case work != nil && work.Restarts():
 		if !example.changes() {
-			p.add(path, EffectRestart, code, message+", which has changed")
+			p.add(path, outcome.EffectRestart, code, message+", which has changed")
 		}
 	case mode == target.StaleEnvIgnore:
-		p.add(path, EffectNextRun, reason.StaleEnv, message+", and keeps the old value until the container restarts")
+		p.add(path, outcome.EffectNextRun, reason.StaleEnv, message+", and keeps the old value until the container restarts")
 	case freshness == record.InDoubt && !mayRestart():
 		// Doubt may cost a restart that the caller allows, but never the pod.
-		p.EnvDoubt = outcome.Status{
+		p.EnvDoubt = api.Status{
 			Phase: outcome.Stalled, Reason: reason.StaleEnv, Since: p.record.Since(),
 			Message: "container " + c.Name + " " + message + ", and may have started before that changed",
 		}
 	case c.RunsOnce():
-		p.add(path, EffectRecreate, reason.StaleEnv, message+", and an init container does not run again")
+		p.add(path, outcome.EffectRecreate, reason.StaleEnv, message+", and an init container does not run again")
 	case mode == target.StaleEnvAgent:
 		p.addRestart(c, path, reason.StaleEnv, message+"; the restart is left to an agent", false)
 		work = p.workFor(c)
@@ -149,6 +150,6 @@ func (p *planner) planStaleEnv(c podview.Container, example read, mode target.St
 	case mode == target.StaleEnvRestart:
 		p.planRestartByDigest(c, path, code, message)
 	default:
-		p.add(path, EffectRecreate, reason.StaleEnv, message+", and would keep the old value")
+		p.add(path, outcome.EffectRecreate, reason.StaleEnv, message+", and would keep the old value")
 	}
 }

@@ -6,7 +6,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/kuberules"
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/record"
@@ -62,15 +64,15 @@ func (p *planner) isCallersLabel(key string) bool {
 
 func (p *planner) planLabel(key string, want map[string]string) {
 	path, message := podview.Labels.Path(key), arrow(quoted(p.pod.Labels, key), quoted(want, key))
-	keys, alreadySet := &p.target.Options.Keys, podview.SameEntry(p.pod.Labels, want, key)
-	class := p.unlessAdmitted(keys.OfLabel(key), key, p.pod.Labels)
-	if p.isCallersLabel(key) && keys.Of(key) != kuberules.RecreateKey {
-		class = kuberules.LiveKey
+	options, alreadySet := &p.target.Options, podview.SameEntry(p.pod.Labels, want, key)
+	class := p.unlessAdmitted(options.EffectOfLabel(key), key, p.pod.Labels)
+	if p.isCallersLabel(key) && kuberules.ListedEffect(options.Keys, key) != outcome.EffectRecreate {
+		class = outcome.EffectLive
 	}
 	switch use := selectorUseOf(&p.pod.Spec, key, want[key]); {
-	case use == inNoSelector, class == kuberules.RecreateKey, alreadySet:
+	case use == inNoSelector, class == outcome.EffectRecreate, alreadySet:
 	case use == inRequiredSelector && !p.isCallersLabel(key):
-		p.add(path, EffectRecreate, reason.AffinityLabel, message+"; required pod affinity or anti-affinity would keep the old value")
+		p.add(path, outcome.EffectRecreate, reason.AffinityLabel, message+"; required pod affinity or anti-affinity would keep the old value")
 		return
 	default:
 		p.note(path, reason.SelectorKeepsValue, "a scheduling rule keeps the value that this label had when the pod was created")
@@ -89,9 +91,9 @@ func (p *planner) planAnnotation(key string) {
 	} else if _, ok := p.pod.Annotations[key]; !ok {
 		message = "added"
 	}
-	class := p.unlessAdmitted(p.target.Options.Keys.OfAnnotation(key), key, p.pod.Annotations)
+	class := p.unlessAdmitted(p.target.Options.EffectOfAnnotation(key), key, p.pod.Annotations)
 	if kuberules.AnnotationNeedsNewPod(key) {
-		class = kuberules.RecreateKey
+		class = outcome.EffectRecreate
 	}
 	if p.planKey(key, podview.Annotations.Path(key), message, class, podview.SameEntry(p.pod.Annotations, want, key)) {
 		p.Annotations = withEntry(p.Annotations, want, key)
@@ -100,26 +102,26 @@ func (p *planner) planAnnotation(key string) {
 
 // unlessAdmitted is for a pod that is compared with the template itself. Another value there may be an injector's,
 // which each new pod would get again, so only a key that the caller has listed costs the pod.
-func (p *planner) unlessAdmitted(class kuberules.KeyClass, key string, live map[string]string) kuberules.KeyClass {
-	if _, has := live[key]; has && p.Baseline.FromPod && class == kuberules.RecreateKey {
-		return cmp.Or(p.target.Options.Keys.Of(key), kuberules.LiveKey)
+func (p *planner) unlessAdmitted(class api.Effect, key string, live map[string]string) api.Effect {
+	if _, has := live[key]; has && p.Baseline.FromPod && class == outcome.EffectRecreate {
+		return cmp.Or(kuberules.ListedEffect(p.target.Options.Keys, key), outcome.EffectLive)
 	}
 	return class
 }
 
 // planKey reports whether the key is to be written.
-func (p *planner) planKey(key, path, message string, class kuberules.KeyClass, alreadySet bool) bool {
-	if class == kuberules.RestartKey {
+func (p *planner) planKey(key, path, message string, class api.Effect, alreadySet bool) bool {
+	if class == outcome.EffectRestart {
 		// Whoever has set it already has restarted nothing. The least key keeps the plan's words steady.
 		p.settingsKey, message = min(cmp.Or(p.settingsKey, key), key), message+"; a change to this key asks for a restart"
 	}
 	switch {
-	case class == kuberules.RecreateKey:
-		p.add(path, EffectRecreate, reason.RecreateKey, message+"; a change to this key asks for a new pod")
+	case class == outcome.EffectRecreate:
+		p.add(path, outcome.EffectRecreate, reason.RecreateKey, message+"; a change to this key asks for a new pod")
 	case alreadySet:
 		p.addAlreadySet(path)
 	default:
-		p.add(path, EffectLive, reason.MetadataChanged, message)
+		p.add(path, outcome.EffectLive, reason.MetadataChanged, message)
 		return true
 	}
 	return false

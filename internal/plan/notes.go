@@ -5,18 +5,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/reason"
 )
 
-// A Note is something to know about an update in place. It changes no verdict.
-type Note struct {
-	Path    string
-	Code    reason.Note
-	Message string
-}
-
-func (p *planner) note(path string, code reason.Note, message string) {
-	p.notes = append(p.notes, Note{Path: path, Code: code, Message: message})
+func (p *planner) note(path string, code api.Reason, message string) {
+	p.notes = append(p.notes, api.Note{Path: path, Code: code, Message: message})
 }
 
 // noteContainers adds the notes that follow from all of the containers' work together.
@@ -50,18 +44,18 @@ func (p *planner) noteContainers() {
 // AsksRegistryForDigest reports whether c restarts on the same content and is pulled all the same.
 // The digest in a status is the node's word: the registry may have dropped it, and CRI-O can pair
 // it with a repository that never had it.
-func (c *Container) AsksRegistryForDigest() bool {
+func (c *ContainerWork) AsksRegistryForDigest() bool {
 	return c.ByDigest && pullPolicy(c.Container) == corev1.PullAlways
 }
 
-func (p *planner) hasRun(c *Container) bool {
+func (p *planner) hasRun(c *ContainerWork) bool {
 	ended := c.Status.State.Terminated
 	return p.imagined || ended != nil && ended.ExitCode == 0
 }
 
 // noteSharedImage is for an init container that, like a migration, belongs with another's version.
-func (p *planner) noteSharedImage(init *Container) {
-	i := slices.IndexFunc(p.Containers, func(c *Container) bool {
+func (p *planner) noteSharedImage(init *ContainerWork) {
+	i := slices.IndexFunc(p.Containers, func(c *ContainerWork) bool {
 		return !c.RunsOnce() && c.GetsNewContent() && c.NewImage == init.NewImage
 	})
 	if i >= 0 {

@@ -7,81 +7,47 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/podupdate/podupdate/inplace/api"
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/target"
 )
 
-// A Verdict says how a pod gets to its target.
-type Verdict string
-
-// The verdicts.
-const (
-	UpToDate Verdict = "UpToDate"
-	InPlace  Verdict = "InPlace"
-	Recreate Verdict = "Recreate"
-	Blocked  Verdict = "Blocked"
-)
-
-// An Effect is what one change does to a pod.
-type Effect string
-
-// The effects.
-const (
-	EffectLive     Effect = "Live"
-	EffectRestart  Effect = "Restart"
-	EffectNextRun  Effect = "NextRun"
-	EffectIgnored  Effect = "Ignored"
-	EffectRecreate Effect = "Recreate"
-)
-
-// A Change is one field that differs.
-type Change struct {
-	Path    string
-	Effect  Effect
-	Reason  reason.Code
-	Message string
+// UpToDate returns the plan with nothing to do. Its lists are empty and not nil, for the sake of JSON.
+func UpToDate() api.Plan {
+	return api.Plan{Verdict: outcome.UpToDate, Restarts: []string{}, Changes: []api.Change{}}
 }
-
-// A Plan sums up [Work] for the caller.
-type Plan struct {
-	Verdict  Verdict
-	Restarts []string
-	Changes  []Change
-	Notes    []Note
-}
-
-// NeedsNewPod reports whether the target cannot be reached in place.
-func (p Plan) NeedsNewPod() bool { return p.Verdict == Recreate || p.Verdict == Blocked }
 
 // Conclude gives the verdict on the work, and on the obstacles that the cluster has raised to it.
 // It fails if an unknown capability would decide the verdict.
-func (w *Work) Conclude(obstacles []Change) (Plan, error) {
-	plan, policy := Plan{Verdict: UpToDate, Changes: slices.Concat(w.Changes, obstacles)}, w.target.Options.Policy
-	slices.SortStableFunc(plan.Changes, func(a, b Change) int { return cmp.Compare(a.Path, b.Path) })
+func (w *Work) Conclude(obstacles []api.Change) (api.Plan, error) {
+	plan, policy := UpToDate(), w.target.Options.Policy
+	plan.Changes = append(append(plan.Changes, w.Changes...), obstacles...)
+	slices.SortStableFunc(plan.Changes, func(a, b api.Change) int { return cmp.Compare(a.Path, b.Path) })
 	byPolicy := policy == target.AlwaysRecreate && (w.templateChanged || len(obstacles) > 0)
 	for i := range plan.Changes {
 		change := &plan.Changes[i]
-		if change.Effect == EffectIgnored {
+		if change.Effect == outcome.EffectIgnored {
 			continue
 		}
-		if byPolicy && change.Effect != EffectRecreate {
-			change.Effect, change.Reason = EffectRecreate, reason.Policy
+		if byPolicy && change.Effect != outcome.EffectRecreate {
+			change.Effect, change.Reason = outcome.EffectRecreate, reason.Policy
 		}
-		if change.Effect == EffectRecreate {
-			plan.Verdict = Recreate
-		} else if plan.Verdict == UpToDate {
-			plan.Verdict = InPlace
+		if change.Effect == outcome.EffectRecreate {
+			plan.Verdict = outcome.Recreate
+		} else if plan.Verdict == outcome.UpToDate {
+			plan.Verdict = outcome.InPlace
 		}
 	}
 	switch {
-	case plan.Verdict == Recreate && policy == target.InPlaceOnly:
-		plan.Verdict = Blocked
-	case plan.Verdict == Recreate:
+	case plan.Verdict == outcome.Recreate && policy == target.InPlaceOnly:
+		plan.Verdict = outcome.Blocked
+	case plan.Verdict == outcome.Recreate:
 	case w.unknown != nil:
-		return Plan{}, w.unknown
+		return api.Plan{}, w.unknown
 	default:
-		plan.Notes = slices.Clone(w.notes)
-		slices.SortStableFunc(plan.Notes, func(a, b Note) int { return cmp.Compare(a.Path, b.Path) })
+		plan.Notes = append(plan.Notes, w.notes...)
+		slices.SortStableFunc(plan.Notes, func(a, b api.Note) int { return cmp.Compare(a.Path, b.Path) })
 		for _, c := range w.Containers {
 			if c.Restarts() {
 				plan.Restarts = append(plan.Restarts, c.Name)

@@ -8,8 +8,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/kuberules"
 	"github.com/podupdate/podupdate/internal/observe"
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/record"
@@ -25,7 +27,7 @@ type planner struct {
 	now      time.Time
 	readable readable
 	// restarts has how far each unfinished restart has got.
-	restarts map[string]observe.Restart
+	restarts map[string]observe.RestartFacts
 	// settingsKey is a label or an annotation that changes and asks for a restart.
 	settingsKey string
 }
@@ -40,13 +42,13 @@ func ForPod(pod *corev1.Pod, t *target.Target, from Baseline, r record.Record, f
 }
 
 // ForTemplates plans for a pod that runs exactly as from says.
-func ForTemplates(from, to *target.Target, cluster kuberules.Cluster) (Plan, error) {
+func ForTemplates(from, to *target.Target, cluster kuberules.Cluster) (api.Plan, error) {
 	if !from.IsPrepared() || !to.IsPrepared() {
-		return Plan{}, errors.New("a target is nil or was not made by NewTarget")
+		return api.Plan{}, errors.New("a target is nil or was not made by NewTarget")
 	}
 	baseline, err := baselineOfTemplate(from, to)
 	if err != nil {
-		return Plan{}, err
+		return api.Plan{}, err
 	}
 	p := planner{
 		Work:     &Work{pod: from.ImaginedPod(), target: to, Baseline: baseline},
@@ -58,7 +60,7 @@ func ForTemplates(from, to *target.Target, cluster kuberules.Cluster) (Plan, err
 
 func (p *planner) compare() {
 	for _, path := range p.Baseline.immutable {
-		p.add(path, EffectRecreate, reason.ImmutableField, "cannot change on a running pod")
+		p.add(path, outcome.EffectRecreate, reason.ImmutableField, "cannot change on a running pod")
 	}
 	p.compareMetadata()
 	p.compareTolerations()
@@ -71,9 +73,9 @@ func (p *planner) compare() {
 
 // finish plans what follows from the containers' changes together.
 func (p *planner) finish() {
-	p.compareWhole()
+	p.comparePodLevel()
 	p.checkQoS()
-	p.checkRaises()
+	p.checkIncreases()
 	p.checkSettings()
 	p.checkMemoryVolumes()
 	p.compareEnv()
@@ -83,26 +85,26 @@ func (p *planner) finish() {
 		for c := range podview.Containers(&p.pod.Spec) {
 			order[c.Name] = len(order)
 		}
-		slices.SortFunc(p.Containers, func(a, b *Container) int { return cmp.Compare(order[a.Name], order[b.Name]) })
+		slices.SortFunc(p.Containers, func(a, b *ContainerWork) int { return cmp.Compare(order[a.Name], order[b.Name]) })
 	}
 	p.noteContainers()
 }
 
-func (p *planner) add(path string, effect Effect, why reason.Code, message string) {
-	p.Changes = append(p.Changes, Change{Path: path, Effect: effect, Reason: why, Message: message})
-	p.templateChanged = p.templateChanged || effect != EffectIgnored
+func (p *planner) add(path string, effect api.Effect, why api.Reason, message string) {
+	p.Changes = append(p.Changes, api.Change{Path: path, Effect: effect, Reason: why, Message: message})
+	p.templateChanged = p.templateChanged || effect != outcome.EffectIgnored
 }
 
 func (p *planner) addAlreadySet(path string) {
-	p.add(path, EffectLive, reason.AlreadySet, "the pod's spec has this already")
+	p.add(path, outcome.EffectLive, reason.AlreadySet, "the pod's spec has this already")
 }
 
 // workFor returns the entry for c, which it adds if need be.
-func (p *planner) workFor(c podview.Container) *Container {
+func (p *planner) workFor(c podview.Container) *ContainerWork {
 	if work := p.Container(c.Name); work != nil {
 		return work
 	}
-	work := &Container{Container: c, Status: podview.StatusOf(p.pod, c.Name), Priority: p.target.Options.Priorities[c.Name]}
+	work := &ContainerWork{Container: c, Status: podview.StatusOf(p.pod, c.Name), Priority: p.target.Options.Priorities[c.Name]}
 	p.Containers = append(p.Containers, work)
 	return work
 }
@@ -145,9 +147,9 @@ func (p *planner) nodeLacks(feature kuberules.Feature) bool {
 	if !p.scheduled() {
 		return false
 	}
-	p.Wants.Features = !p.cluster.Features.Known() && p.cluster.FeaturesErr == nil
+	p.Wants.Features = p.cluster.NodeFeatures == nil && p.cluster.FeaturesErr == nil
 	p.unknown = cmp.Or(p.unknown, p.cluster.FeaturesErr)
-	return p.cluster.Features.Lacks(feature)
+	return p.cluster.NodeLacks(feature)
 }
 
 func arrow(from, to string) string { return cmp.Or(from, "none") + " → " + cmp.Or(to, "none") }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/digest"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/quantity"
@@ -28,9 +29,9 @@ type read struct {
 	field, source     string
 	mounted, settings bool
 	// choice is what the caller wants done if the value goes stale.
-	choice target.StaleEnv
+	choice api.StaleEnv
 	// resized is the container whose resources it reads, if those are to change.
-	resized *Container
+	resized *ContainerWork
 	// live is what a container started now would read, and want what it should.
 	live, want string
 	// unrounded is want before a divisor has rounded it.
@@ -275,11 +276,11 @@ func (p *planner) readResource(reader podview.Container, ref *corev1.ResourceFie
 		want := one.unrounded
 		if s.IsLimit() && !source.Amounts().Has(s) {
 			// A container with no limit reads the pod's.
-			live = p.wholeBefore[s]
-			one.resizing = one.resizing || p.record.Container(podview.WholeName).Resize != nil
+			live = p.podLevelBefore[s]
+			one.resizing = one.resizing || p.record.Container(podview.PodLevelName).Resize != nil
 			if one.resized == nil {
-				if want = p.wholeAfter()[s]; want != live {
-					one.unrounded, one.resized = want, p.Container(podview.WholeName)
+				if want = p.podLevelAfter()[s]; want != live {
+					one.unrounded, one.resized = want, p.Container(podview.PodLevelName)
 				}
 			}
 		}

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/kuberules"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
@@ -39,9 +40,9 @@ func (p *planner) planExtraResources(want podview.Container, planned []podview.S
 		if wanted[s] != "" || !live.Has(s) || slices.Contains(planned, s) || c.HasFromLimitRange(p.pod, s) {
 			continue
 		}
-		effect, why := EffectIgnored, "; the template has none, and only a new pod would lose it"
+		effect, why := outcome.EffectIgnored, "; the template has none, and only a new pod would lose it"
 		if p.target.Options.RecreateOnExtraResources && !p.target.Options.IgnoresResourcesOf(c) {
-			effect, why = EffectRecreate, "; a request or limit cannot be removed"
+			effect, why = outcome.EffectRecreate, "; a request or limit cannot be removed"
 		}
 		p.add(c.SlotPath(s), effect, reason.ResourceRemoved, arrow(live[s], "")+why)
 	}
@@ -58,7 +59,7 @@ func (p *planner) planResize(c podview.Container, changed []podview.Slot) {
 		switch {
 		case !podview.Below(to[s.Limit()], to[s.Request()]):
 		case want[s.Partner()] == "" && !p.target.Options.IgnoreResources:
-			p.Invalid = outcome.Status{Phase: outcome.Stalled, Reason: reason.Invalid, Message: c.SlotPath(s) + ": " + to[s] +
+			p.Invalid = api.Status{Phase: outcome.Stalled, Reason: reason.Invalid, Message: c.SlotPath(s) + ": " + to[s] +
 				" is above the limit " + to[s.Limit()] + ", which is not the template's. If a LimitRange set it, a new pod would be refused too"}
 		default:
 			to[s.Partner()], changed = want[s.Partner()], append(changed, s.Partner())
@@ -77,7 +78,7 @@ func (p *planner) addResize(c podview.Container, from, to podview.Amounts, chang
 	for _, s := range changed {
 		path, message := c.SlotPath(s), arrow(from[s], to[s])
 		if ignored {
-			p.add(path, EffectIgnored, reason.ResourcesChanged, message+"; resources are ignored")
+			p.add(path, outcome.EffectIgnored, reason.ResourcesChanged, message+"; resources are ignored")
 			continue
 		}
 		if from[s] == to[s] {
@@ -90,12 +91,12 @@ func (p *planner) addResize(c podview.Container, from, to podview.Amounts, chang
 		}
 		switch code, why := p.resizeObstacle(c, s, from, to); {
 		case code != "":
-			p.add(path, EffectRecreate, code, message+"; "+why)
+			p.add(path, outcome.EffectRecreate, code, message+"; "+why)
 		case !undoes && p.scheduled() && p.restartsFor(c, s):
 			p.addRestart(c, path, reason.ResourcesChanged, message, false)
 			restarts = true
 		default:
-			p.add(path, EffectLive, reason.ResourcesChanged, message)
+			p.add(path, outcome.EffectLive, reason.ResourcesChanged, message)
 		}
 	}
 	if c.TellsSize(status) && !c.Shows(alreadySet, status) {
@@ -118,7 +119,7 @@ func (p *planner) restartsFor(c podview.Container, s podview.Slot) bool {
 }
 
 // resizeObstacle returns why the server would refuse the change, or the kubelet not make it.
-func (p *planner) resizeObstacle(c podview.Container, s podview.Slot, from, to podview.Amounts) (reason.Code, string) {
+func (p *planner) resizeObstacle(c podview.Container, s podview.Slot, from, to podview.Amounts) (api.Reason, string) {
 	_, static := p.pod.Annotations[corev1.MirrorPodAnnotationKey]
 	switch {
 	case p.cluster.Resize == kuberules.ResizeNone:
@@ -140,14 +141,14 @@ func (p *planner) resizeObstacle(c podview.Container, s podview.Slot, from, to p
 	server := p.cluster.Version
 	tightensMemory := s == podview.MemoryLimit && (from[s] == "" || podview.Below(to[s], from[s]))
 	// Only kubelets that check the usage resize the whole pod, or an init container.
-	tightensLive := tightensMemory && !c.RestartsToResize(corev1.ResourceMemory) && !c.IsWhole() && !c.RunsOnce()
+	tightensLive := tightensMemory && !c.RestartsToResize(corev1.ResourceMemory) && !c.IsPodLevel() && !c.RunsOnce()
 	switch {
 	case slices.ContainsFunc(p.pod.Status.ContainerStatuses, runsWithoutResources):
 		return reason.ResizeUnsupported, "the pod's node does not report resources, so it cannot resize"
 	case !kuberules.ResizeWithPodResources.In(server) && p.hasPodResources():
 		return reason.ResizeUnsupported, "a pod with spec.resources cannot be resized"
-	case c.IsWhole() && p.nodeLacks(kuberules.ResizesWholePod):
-		return reason.ResizeUnsupported, "the node does not declare " + string(kuberules.ResizesWholePod)
+	case c.IsPodLevel() && p.nodeLacks(kuberules.ResizesPodLevel):
+		return reason.ResizeUnsupported, "the node does not declare " + string(kuberules.ResizesPodLevel)
 	case c.RunsOnce() && p.nodeLacks(kuberules.ResizesInitContainers):
 		return reason.ResizeUnsupported, "the node does not declare " + string(kuberules.ResizesInitContainers)
 	case kuberules.ClaimsForbidResize.In(server) && !kuberules.ResizeWithClaims.In(server) && hasClaims(p.pod):
@@ -181,19 +182,19 @@ func runsWithoutResources(status corev1.ContainerStatus) bool {
 
 // CanGoAhead reports whether these resizes can be sent without the others. The pod has to keep its
 // QoS class in between, and its containers have to fit spec.resources.
-func (w *Work) CanGoAhead(resizes []*Container) bool {
+func (w *Work) CanGoAhead(resizes []*ContainerWork) bool {
 	return w.keepsQoS(resizes) && (!w.hasPodResources() || len(resizes) == len(w.Resizes()))
 }
 
 // keepsQoS counts injected containers too.
-func (w *Work) keepsQoS(resizes []*Container) bool {
+func (w *Work) keepsQoS(resizes []*ContainerWork) bool {
 	// Where spec.resources is set, it decides the class.
-	return w.hasPodResources() && w.wholeAfter() == w.wholeBefore || w.qosAfter(resizes) == w.qosAfter(nil)
+	return w.hasPodResources() && w.podLevelAfter() == w.podLevelBefore || w.qosAfter(resizes) == w.qosAfter(nil)
 }
 
-func (w *Work) qosAfter(resizes []*Container) corev1.PodQOSClass {
+func (w *Work) qosAfter(resizes []*ContainerWork) corev1.PodQOSClass {
 	resized := make(map[string]podview.Amounts, len(resizes))
-	resized[podview.WholeName] = w.wholeBefore
+	resized[podview.PodLevelName] = w.podLevelBefore
 	for _, c := range resizes {
 		resized[c.Name] = c.To
 	}
@@ -201,13 +202,13 @@ func (w *Work) qosAfter(resizes []*Container) corev1.PodQOSClass {
 }
 
 func (p *planner) checkQoS() {
-	if !slices.ContainsFunc(p.Containers, (*Container).Resizes) || p.keepsQoS(p.Resizes()) {
+	if !slices.ContainsFunc(p.Containers, (*ContainerWork).Resizes) || p.keepsQoS(p.Resizes()) {
 		return
 	}
 	move := "; the QoS class would go from " + string(p.qosAfter(nil)) + " to " + string(p.qosAfter(p.Resizes()))
 	for i := range p.Changes {
-		if c := &p.Changes[i]; c.Reason == reason.ResourcesChanged && c.Effect != EffectIgnored {
-			c.Effect, c.Reason, c.Message = EffectRecreate, reason.QoSChanged, c.Message+move
+		if c := &p.Changes[i]; c.Reason == reason.ResourcesChanged && c.Effect != outcome.EffectIgnored {
+			c.Effect, c.Reason, c.Message = outcome.EffectRecreate, reason.QoSChanged, c.Message+move
 		}
 	}
 }

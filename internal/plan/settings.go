@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/target"
@@ -41,14 +42,14 @@ func (p *planner) checkSettings() {
 		case c.RunsOnce() && options.Accept.InitNotRun:
 			p.note(c.Path(""), reason.InitDoesNotRun, message+"does not run again")
 		case c.RunsOnce():
-			p.add(c.Path(""), EffectRecreate, reason.SettingsReadOnce, message+"only a new pod runs it again")
+			p.add(c.Path(""), outcome.EffectRecreate, reason.SettingsReadOnce, message+"only a new pod runs it again")
 		case p.preparesFiles(c) && !p.restartsFirst(c):
-			p.add(c.Path(""), EffectRecreate, reason.SettingsReadOnce, message+"only in a new pod do the others wait for its files")
+			p.add(c.Path(""), outcome.EffectRecreate, reason.SettingsReadOnce, message+"only in a new pod do the others wait for its files")
 		}
 	}
 	for _, volume := range spec.Volumes {
 		if volume.CSI != nil && strings.HasPrefix(volume.CSI.Driver, "secrets-store.") {
-			p.add(volumePath(volume.Name), EffectRecreate, reason.SettingsReadOnce, message+"is filled when the pod starts")
+			p.add(volumePath(volume.Name), outcome.EffectRecreate, reason.SettingsReadOnce, message+"is filled when the pod starts")
 		}
 	}
 }

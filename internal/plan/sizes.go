@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/internal/kuberules"
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/record"
@@ -15,17 +16,17 @@ import (
 )
 
 // ForSizes plans a resize of a live pod, with no template. wanted is by container name, or
-// [podview.WholeName]. A value that it leaves out stays as it is.
+// [podview.PodLevelName]. A value that it leaves out stays as it is.
 func ForSizes(pod *corev1.Pod, wanted map[string]podview.Amounts, options target.Options, r record.Record, cluster kuberules.Cluster) (*Work, error) {
-	values, whole := record.Values{Resources: map[string]record.Resources{}}, podview.WholeAmounts(&pod.Spec)
+	values, podLevel := record.Values{Resources: map[string]record.Resources{}}, podview.PodLevelAmounts(&pod.Spec)
 	for name, amounts := range wanted {
 		values.Resources[name] = record.ResourcesOf(amounts)
 	}
-	baseline := Baseline{Stamp: &record.Stamp{}, whole: record.ResourcesOf(whole)}
-	for s, amount := range wanted[podview.WholeName] {
-		whole[s] = cmp.Or(amount, whole[s])
+	baseline := Baseline{Stamp: &record.Stamp{}, podLevel: record.ResourcesOf(podLevel)}
+	for s, amount := range wanted[podview.PodLevelName] {
+		podLevel[s] = cmp.Or(amount, podLevel[s])
 	}
-	values.PodResources = record.ResourcesOf(whole)
+	values.PodResources = record.ResourcesOf(podLevel)
 	t, err := target.OfValues(values, options)
 	if err != nil {
 		return nil, err
@@ -35,8 +36,8 @@ func ForSizes(pod *corev1.Pod, wanted map[string]podview.Amounts, options target
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		switch c, found := podview.FindSized(pod, name); {
 		case !found:
-			p.add("spec.containers["+name+"]", EffectRecreate, reason.ContainerMissing, "the pod has no such container")
-		case !c.IsWhole():
+			p.add("spec.containers["+name+"]", outcome.EffectRecreate, reason.ContainerMissing, "the pod has no such container")
+		case !c.IsPodLevel():
 			p.planResize(c, differing(c.Amounts(), wanted[name]))
 		}
 	}

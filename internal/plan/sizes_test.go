@@ -8,7 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/yaml"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/kuberules"
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/record"
 	"github.com/podupdate/podupdate/internal/target"
@@ -26,25 +28,25 @@ spec:
 	for name, c := range map[string]struct {
 		container string
 		wanted    podview.Amounts
-		verdict   Verdict
+		verdict   api.Verdict
 		restarts  []string
 		to        podview.Amounts
 	}{
-		"what it has":       {container: "a", wanted: podview.Amounts{podview.CPURequest: "1"}, verdict: UpToDate},
-		"CPU":               {"a", podview.Amounts{podview.CPURequest: "2"}, InPlace, nil, podview.Amounts{"2", "", "1Gi", ""}},
-		"memory":            {"a", podview.Amounts{podview.MemoryRequest: "2Gi"}, InPlace, []string{"a"}, podview.Amounts{"1", "", "2Gi", ""}},
-		"an env var's":      {container: "b", wanted: podview.Amounts{podview.CPURequest: "2"}, verdict: Recreate},
-		"no such container": {container: "c", wanted: podview.Amounts{podview.CPURequest: "2"}, verdict: Recreate},
+		"what it has":       {container: "a", wanted: podview.Amounts{podview.CPURequest: "1"}, verdict: outcome.UpToDate},
+		"CPU":               {"a", podview.Amounts{podview.CPURequest: "2"}, outcome.InPlace, nil, podview.Amounts{"2", "", "1Gi", ""}},
+		"memory":            {"a", podview.Amounts{podview.MemoryRequest: "2Gi"}, outcome.InPlace, []string{"a"}, podview.Amounts{"1", "", "2Gi", ""}},
+		"an env var's":      {container: "b", wanted: podview.Amounts{podview.CPURequest: "2"}, verdict: outcome.Recreate},
+		"no such container": {container: "c", wanted: podview.Amounts{podview.CPURequest: "2"}, verdict: outcome.Recreate},
 	} {
 		t.Run(name, func(t *testing.T) {
 			work, err := ForSizes(pod, map[string]podview.Amounts{c.container: c.wanted}, target.Options{}, record.Record{},
-				kuberules.Cluster{Version: v, Kubelet: v, Resize: kuberules.ResizeSubresource})
+				kuberules.Cluster{Cluster: api.Cluster{Version: v, Kubelet: v, Resize: kuberules.ResizeSubresource}})
 			require.NoError(t, err)
 			plan, err := work.Conclude(nil)
 			require.NoError(t, err)
 			require.Equal(t, c.verdict, plan.Verdict, plan)
-			require.Equal(t, c.restarts, plan.Restarts)
-			if c.verdict == InPlace {
+			require.ElementsMatch(t, c.restarts, plan.Restarts)
+			if c.verdict == outcome.InPlace {
 				require.Equal(t, c.to, work.Container(c.container).To)
 			}
 		})

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/record"
@@ -29,12 +30,12 @@ func (p *planner) compareDeadline() {
 	case live == want, lowered && live != 0 && live < want:
 		p.addAlreadySet(podview.DeadlinePath)
 	case want == 0, live != 0 && want > live:
-		p.add(podview.DeadlinePath, EffectRecreate, reason.DeadlineRaised, message+"; it can only be set or lowered")
+		p.add(podview.DeadlinePath, outcome.EffectRecreate, reason.DeadlineRaised, message+"; it can only be set or lowered")
 	case started != nil && p.now.Sub(started.Time).Seconds() >= float64(want):
-		// The pod's age is known only by the node's clock, so skew can blur this one test.
-		p.add(podview.DeadlinePath, EffectRecreate, reason.DeadlinePassed, message+"; the pod is older, and would fail at once")
+		// The pod's age is known only by the node's clock, so clock skew can tip this one test.
+		p.add(podview.DeadlinePath, outcome.EffectRecreate, reason.DeadlinePassed, message+"; the pod is older, and would fail at once")
 	default:
-		p.add(podview.DeadlinePath, EffectLive, reason.DeadlineLowered, message)
+		p.add(podview.DeadlinePath, outcome.EffectLive, reason.DeadlineLowered, message)
 		p.Deadline = want
 	}
 }
@@ -50,7 +51,7 @@ func (p *planner) compareTolerations() {
 		case t.IndexIn(p.pod.Spec.Tolerations) < 0:
 			p.addAlreadySet(tolerationPath(t))
 		default:
-			p.add(tolerationPath(t), EffectRecreate, reason.TolerationRemoved, "removed; a pod cannot lose a toleration")
+			p.add(tolerationPath(t), outcome.EffectRecreate, reason.TolerationRemoved, "removed; a pod cannot lose a toleration")
 		}
 	}
 	for _, t := range want {
@@ -71,11 +72,11 @@ func (p *planner) planToleration(t record.Toleration) {
 		p.Tolerations = slices.Clone(p.pod.Spec.Tolerations)
 	}
 	if i = t.IndexIn(p.Tolerations); i >= 0 {
-		p.add(tolerationPath(t), EffectLive, reason.TolerationChanged, arrow(lasting(p.Tolerations[i].TolerationSeconds), lasting(t.Seconds)))
+		p.add(tolerationPath(t), outcome.EffectLive, reason.TolerationChanged, arrow(lasting(p.Tolerations[i].TolerationSeconds), lasting(t.Seconds)))
 		p.Tolerations[i].TolerationSeconds = t.Seconds
 		return
 	}
-	p.add(tolerationPath(t), EffectLive, reason.TolerationChanged, "added")
+	p.add(tolerationPath(t), outcome.EffectLive, reason.TolerationChanged, "added")
 	// Of the tolerations that match a taint, the first one decides when the pod is evicted. So ours
 	// goes ahead of such as admission's 300 seconds, which a new pod would have after it or not at all.
 	i = slices.IndexFunc(p.Tolerations, func(live corev1.Toleration) bool {

@@ -14,14 +14,14 @@ import (
 // CPUAhead returns the part of these resizes that raises CPU limits, if they also restart a container
 // and lower memory. Where the kubelet finds the usage too high or unknown for the lower limit, it leaves
 // the pod's cgroup as it is, CPU included, restarts the container all the same and never tries again.
-func (w *Work) CPUAhead(resizes []*Container) (ahead []*Container) {
-	restarts := slices.ContainsFunc(resizes, (*Container).ResizesByRestart)
+func (w *Work) CPUAhead(resizes []*ContainerWork) (ahead []*ContainerWork) {
+	restarts := slices.ContainsFunc(resizes, (*ContainerWork).ResizesByRestart)
 	if !restarts || !w.LowersPodMemory(resizes) {
 		return nil
 	}
 	for _, c := range resizes {
 		switch {
-		case !w.raisesCPU(c):
+		case !w.increasesCPU(c):
 		case c.RestartsForResize && !c.restartsToLessMemory() && c.mayReadSizes():
 			// Its only restart has to find every new value in place.
 			return nil
@@ -40,10 +40,10 @@ func (w *Work) CPUAhead(resizes []*Container) (ahead []*Container) {
 // liveParts returns the resizes that restart nothing, in the pod's order, which the server insists on.
 // A higher CPU limit is among them even beside more memory, as that costs nothing: after a lower limit
 // that missed, more memory for a container can still be less for the pod's cgroup.
-func (w *Work) liveParts() (parts []*Container) {
+func (w *Work) liveParts() (parts []*ContainerWork) {
 	for _, c := range w.Containers {
-		if c.RestartsForResize && w.raisesCPU(c) && w.canSplit() {
-			if part := c.withoutMemory(); w.keepsQoS([]*Container{part}) {
+		if c.RestartsForResize && w.increasesCPU(c) && w.canSplit() {
+			if part := c.withoutMemory(); w.keepsQoS([]*ContainerWork{part}) {
 				c = part
 			}
 		}
@@ -61,58 +61,58 @@ func (w *Work) canSplit() bool {
 
 // LowersPodMemory reports whether these resizes may lower the memory limit that the pod's cgroup takes
 // from its containers, in a write that CPU can go ahead of.
-func (w *Work) LowersPodMemory(resizes []*Container) bool {
-	return slices.ContainsFunc(resizes, (*Container).lowersMemory) && w.canSplit()
+func (w *Work) LowersPodMemory(resizes []*ContainerWork) bool {
+	return slices.ContainsFunc(resizes, (*ContainerWork).lowersMemory) && w.canSplit()
 }
 
-// CPUMends returns the CPU resizes that let a container start, so that it can be given more memory.
-func (w *Work) CPUMends() (resizes []*Container) {
+// CPUFixes returns the CPU resizes that let a container start, so that it can be given more memory.
+func (w *Work) CPUFixes() (resizes []*ContainerWork) {
 	for _, c := range w.Containers {
-		if mend := w.cpuMend(c); mend != nil && mend.Resizes() && len(w.RaisedLimits(c)) > 0 {
-			resizes = append(resizes, mend)
+		if fix := w.cpuFix(c); fix != nil && fix.Resizes() && len(w.LimitsAwaitingRun(c)) > 0 {
+			resizes = append(resizes, fix)
 		}
 	}
 	return resizes
 }
 
-// mendsCPU reports whether a lower CPU limit, sent or still to be sent, may let c start.
-func (w *Work) mendsCPU(c *Container, entry record.Container) bool {
-	mend := w.cpuMend(c)
-	return mend != nil && (mend.Resizes() || entry.Resize != nil || entry.Updated)
+// fixesCPU reports whether a lower CPU limit, sent or still to be sent, may let c start.
+func (w *Work) fixesCPU(c *ContainerWork, entry record.Entry) bool {
+	fix := w.cpuFix(c)
+	return fix != nil && (fix.Resizes() || entry.Resize != nil || entry.Updated)
 }
 
-// cpuMend returns c's resize without its memory, if c is down for its CPU limit and the target asks
+// cpuFix returns c's resize without its memory, if c is down for its CPU limit and the target asks
 // for no higher one. For any other container it returns nil.
-func (w *Work) cpuMend(c *Container) *Container {
-	if !podview.ExceedsPodCPU(c.Status) || w.raisesCPU(c) {
+func (w *Work) cpuFix(c *ContainerWork) *ContainerWork {
+	if !podview.ExceedsPodCPU(c.Status) || w.increasesCPU(c) {
 		return nil
 	}
-	if mend := c.withoutMemory(); w.keepsQoS([]*Container{mend}) {
-		return mend
+	if fix := c.withoutMemory(); w.keepsQoS([]*ContainerWork{fix}) {
+		return fix
 	}
 	return nil
 }
 
-func (w *Work) raisesCPU(c *Container) bool {
-	return slices.Contains(w.PodLimitsRaisedBy(c), podview.CPULimit)
+func (w *Work) increasesCPU(c *ContainerWork) bool {
+	return slices.Contains(w.PodLimitsIncreasedBy(c), podview.CPULimit)
 }
 
 // mayReadSizes goes by the spec, so that values which the caller lets go stale count too.
-func (c *Container) mayReadSizes() bool {
+func (c *ContainerWork) mayReadSizes() bool {
 	return slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.ValueFrom != nil && v.ValueFrom.ResourceFieldRef != nil }) ||
 		slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.SubPath+m.SubPathExpr != "" })
 }
 
-func (c *Container) restartsToLessMemory() bool {
+func (c *ContainerWork) restartsToLessMemory() bool {
 	return c.lowersMemory() && c.RestartsToResize(corev1.ResourceMemory)
 }
 
-func (c *Container) lowersMemory() bool {
+func (c *ContainerWork) lowersMemory() bool {
 	return podview.Below(c.To[podview.MemoryLimit], c.From[podview.MemoryLimit])
 }
 
-func (c *Container) withoutMemory() *Container {
-	part := &Container{Container: c.Container, Status: c.Status, From: c.From, To: c.From}
+func (c *ContainerWork) withoutMemory() *ContainerWork {
+	part := &ContainerWork{Container: c.Container, Status: c.Status, From: c.From, To: c.From}
 	part.To[podview.CPURequest], part.To[podview.CPULimit] = c.To[podview.CPURequest], c.To[podview.CPULimit]
 	part.RestartsForResize = c.RestartsForResize && c.RestartsToResize(corev1.ResourceCPU)
 	return part

@@ -10,6 +10,7 @@ import (
 
 	"github.com/podupdate/podupdate/internal/imageref"
 	"github.com/podupdate/podupdate/internal/newer"
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/quantity"
 	"github.com/podupdate/podupdate/internal/reason"
@@ -33,25 +34,25 @@ func (w *Work) PulledVolumes() (pulled []PulledVolume) {
 		if image.Reference == "" || cmp.Or(image.PullPolicy, imageref.DefaultPullPolicy(image.Reference)) != corev1.PullAlways {
 			continue
 		}
-		if slices.ContainsFunc(w.Containers, func(c *Container) bool { return c.Restarts() && c.mounts(volume.Name) }) {
+		if slices.ContainsFunc(w.Containers, func(c *ContainerWork) bool { return c.Restarts() && c.mounts(volume.Name) }) {
 			pulled = append(pulled, PulledVolume{volume.Name, image.Reference})
 		}
 	}
 	return pulled
 }
 
-func (c *Container) mounts(volume string) bool {
+func (c *ContainerWork) mounts(volume string) bool {
 	return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == volume })
 }
 
 // checkMemoryVolumes is for the emptyDirs in memory that a new pod would have in another size. The
 // kubelet mounts each once, with the smaller of its sizeLimit and the pod's memory limit.
 func (p *planner) checkMemoryVolumes() {
-	changesLimit := func(c *Container) bool { return c.From[podview.MemoryLimit] != c.To[podview.MemoryLimit] }
+	changesLimit := func(c *ContainerWork) bool { return c.From[podview.MemoryLimit] != c.To[podview.MemoryLimit] }
 	if !slices.ContainsFunc(p.Containers, changesLimit) || !p.scheduled() {
 		return
 	}
-	before, after := p.podMemoryLimit(p.wholeBefore, podview.Container.Amounts), p.podMemoryLimit(p.wholeAfter(), p.amountsAfter)
+	before, after := p.podMemoryLimit(p.podLevelBefore, podview.Container.Amounts), p.podMemoryLimit(p.podLevelAfter(), p.amountsAfter)
 	for _, volume := range p.pod.Spec.Volumes {
 		dir := volume.EmptyDir
 		if dir == nil || dir.Medium != corev1.StorageMediumMemory {
@@ -68,18 +69,18 @@ func (p *planner) checkMemoryVolumes() {
 			// Meshes inject such a volume for a few small files, and the template can give it no size.
 			p.note(volumePath(volume.Name), reason.VolumeKeepsSize, message)
 		default:
-			p.add(volumePath(volume.Name), EffectRecreate, reason.MemoryVolume, message)
+			p.add(volumePath(volume.Name), outcome.EffectRecreate, reason.MemoryVolume, message)
 		}
 	}
 }
 
 // podMemoryLimit returns the most bytes that the containers may use at any one time. It is infinite
 // if the pod has no limit, and one of them has none either.
-func (p *planner) podMemoryLimit(whole podview.Amounts, amountsOf func(podview.Container) podview.Amounts) float64 {
-	if !whole.Has(podview.MemoryLimit) {
-		whole = podview.TotalsOf(&p.pod.Spec, amountsOf).Peak
+func (p *planner) podMemoryLimit(podLevel podview.Amounts, amountsOf func(podview.Container) podview.Amounts) float64 {
+	if !podLevel.Has(podview.MemoryLimit) {
+		podLevel = podview.TotalsOf(&p.pod.Spec, amountsOf).Peak
 	}
-	limit, err := resource.ParseQuantity(whole[podview.MemoryLimit])
+	limit, err := resource.ParseQuantity(podLevel[podview.MemoryLimit])
 	if err != nil {
 		return math.Inf(1)
 	}

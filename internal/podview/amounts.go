@@ -157,7 +157,7 @@ func (a Amounts) areIn(status *corev1.ContainerStatus) bool {
 		}
 		want, err := resource.ParseQuantity(a[s])
 		shown, _ := s.In(*status.Resources)
-		if rounded := status.Name == WholeName && s.showsRounded(shown, want); err != nil || !s.Shows(shown, want) && !rounded {
+		if rounded := status.Name == PodLevelName && s.showsRounded(shown, want); err != nil || !s.Shows(shown, want) && !rounded {
 			return false
 		}
 	}

@@ -77,7 +77,7 @@ func (c Container) MayRestartToResize() bool {
 	return c.RestartsToResize(corev1.ResourceCPU) || c.RestartsToResize(corev1.ResourceMemory)
 }
 
-// StatusOf returns an empty status for a container that has none yet. It knows [WholeName].
+// StatusOf returns an empty status for a container that has none yet. It knows [PodLevelName].
 func StatusOf(pod *corev1.Pod, name string) *corev1.ContainerStatus {
 	for _, list := range [...][]corev1.ContainerStatus{pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses} {
 		for i := range list {
@@ -86,8 +86,8 @@ func StatusOf(pod *corev1.Pod, name string) *corev1.ContainerStatus {
 			}
 		}
 	}
-	if name == WholeName {
-		return statusOfWhole(pod)
+	if name == PodLevelName {
+		return podLevelStatus(pod)
 	}
 	return &corev1.ContainerStatus{Name: name}
 }

@@ -7,13 +7,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/reason"
 )
 
 // Ended reports whether nothing on the pod will ever start again, and why.
-func Ended(pod *corev1.Pod) (outcome.Status, bool) {
-	ended := outcome.Status{Phase: outcome.Ended}
+func Ended(pod *corev1.Pod) (api.Status, bool) {
+	ended := api.Status{Phase: outcome.Ended}
 	switch {
 	case pod.DeletionTimestamp != nil:
 		ended.Reason, ended.Message = reason.PodTerminating, "the pod is being deleted"
@@ -22,7 +23,7 @@ func Ended(pod *corev1.Pod) (outcome.Status, bool) {
 	case pod.Status.Phase == corev1.PodFailed:
 		ended.Reason, ended.Message = reason.PodFailed, outcome.Sentence("the pod has failed", pod.Status.Message)
 	default:
-		return outcome.Status{}, false
+		return api.Status{}, false
 	}
 	return ended, true
 }
@@ -76,7 +77,7 @@ func CannotStart(status *corev1.ContainerStatus) bool {
 
 // WhyDown returns the kubelet's words on a container that is not running, and a reason if they
 // tell of a failure.
-func WhyDown(status *corev1.ContainerStatus) (reason.Code, string) {
+func WhyDown(status *corev1.ContainerStatus) (api.Reason, string) {
 	if exited := status.State.Terminated; exited != nil {
 		return reason.ContainerCrashed, describeExit(exited)
 	}

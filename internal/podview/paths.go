@@ -28,7 +28,7 @@ func (k Keys) KeyAt(path string) (string, bool) {
 
 // Path returns the path of the field of c that suffix names, such as ".env".
 func (c Container) Path(suffix string) string {
-	if c.IsWhole() {
+	if c.IsPodLevel() {
 		return "spec" + suffix
 	}
 	if c.Init {
@@ -46,10 +46,10 @@ func IsImagePath(path string) bool { return strings.HasSuffix(path, ".image") }
 // SlotPath returns the path of one of c's requests or limits.
 func (c Container) SlotPath(s Slot) string { return c.Path(".resources." + s.String()) }
 
-// ContainerAt returns the name of the container that path leads into, if any. It knows [WholeName].
+// ContainerAt returns the name of the container that path leads into, if any. It knows [PodLevelName].
 func ContainerAt(path string) string {
-	if strings.HasPrefix(path, WholePath) {
-		return WholeName
+	if strings.HasPrefix(path, PodLevelPath) {
+		return PodLevelName
 	}
 	list, name, _ := strings.Cut(path, "[")
 	if list != "spec.containers" && list != "spec.initContainers" {

@@ -68,13 +68,13 @@ func ResizeReportOf(pod *corev1.Pod) ResizeReport {
 }
 
 // QoSClass returns the class that the pod has once the named containers have the given amounts.
-// Any amounts for [WholeName] decide it alone.
+// Any amounts for [PodLevelName] decide it alone.
 func QoSClass(pod *corev1.Pod, resized map[string]Amounts) corev1.PodQOSClass {
 	guaranteed, bestEffort := true, true
 	for c := range Containers(&pod.Spec) {
 		amounts, ok := resized[c.Name]
-		if whole := resized[WholeName]; whole != (Amounts{}) {
-			amounts = whole
+		if podLevel := resized[PodLevelName]; podLevel != (Amounts{}) {
+			amounts = podLevel
 		} else if !ok {
 			amounts = c.Amounts()
 		}

@@ -3,8 +3,11 @@
 package quantity
 
 import (
+	"bytes"
 	"fmt"
 	"math"
+	"slices"
+	"unicode"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 )
@@ -56,6 +59,17 @@ func Parse(text string) (string, error) {
 		return "", fmt.Errorf("%.40q is not a quantity: %w", text, err)
 	}
 	return Canonical(q)
+}
+
+// HasRisky reports whether a JSON document has a word that could be a quantity and is [Risky]. Most digests
+// of images would be, but for their other letters.
+func HasRisky(document []byte) bool {
+	words := bytes.FieldsFunc(document, func(r rune) bool {
+		return r != '+' && r != '-' && r != '.' && !unicode.IsLetter(r) && !unicode.IsDigit(r)
+	})
+	return slices.ContainsFunc(words, func(word []byte) bool {
+		return Risky(word) && len(bytes.Trim(word, "0123456789+-.eEinumkKMGTP")) == 0
+	})
 }
 
 // Risky reports whether text has a number in it that would be slow to parse as a quantity.

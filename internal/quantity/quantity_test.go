@@ -39,3 +39,16 @@ func TestAQuantityThatWouldBeSlowToCompareIsRefused(t *testing.T) {
 		assert.NoError(t, quantity.Check(resource.MustParse(text)), text)
 	}
 }
+
+func TestOnlyWordsThatCouldBeQuantitiesMakeADocumentRisky(t *testing.T) {
+	for document, want := range map[string]bool{
+		`{"cpu":"500m","memory":1e3}`:                                false,
+		`{"image":"a@sha256:` + strings.Repeat("1e23456f", 8) + `"}`: false,
+		`{"cpu":"1e-999999999"}`:                                     true,
+		`{"cpu":1E+999999999}`:                                       true,
+		"{\"cpu\":\"\u00a01e-999999999 \"}":                          true,
+		`{"memory":"` + strings.Repeat("9", 65) + `Ki"}`:             true,
+	} {
+		assert.Equal(t, want, quantity.HasRisky([]byte(document)), document)
+	}
+}

@@ -1,15 +1,13 @@
 package reason
 
-// A Note is the code of something that a person should know about a plan, and that changes no
-// verdict.
-type Note string
+import "github.com/podupdate/podupdate/inplace/api"
 
-// The notes.
+// The codes of notes: what a person should know about a plan, and that changes no verdict.
 const (
-	SelectorKeepsValue     Note = "SelectorKeepsValue"
-	VolumeKeepsSize        Note = "VolumeKeepsSize"
-	InitDoesNotRun         Note = "InitDoesNotRun"
-	RestartsTwice          Note = "RestartsTwice"
-	RestartNeedsRegistry   Note = "RestartNeedsRegistry"
-	ImageVolumePulledAgain Note = "ImageVolumePulledAgain"
+	SelectorKeepsValue     api.Reason = "SelectorKeepsValue"
+	VolumeKeepsSize        api.Reason = "VolumeKeepsSize"
+	InitDoesNotRun         api.Reason = "InitDoesNotRun"
+	RestartsTwice          api.Reason = "RestartsTwice"
+	RestartNeedsRegistry   api.Reason = "RestartNeedsRegistry"
+	ImageVolumePulledAgain api.Reason = "ImageVolumePulledAgain"
 )

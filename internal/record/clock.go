@@ -18,7 +18,7 @@ func (d *Draft) PullBackClock(now time.Time) {
 		p.Since, p.Deadline = shifted(p.Since, back), shifted(p.Deadline, back)
 		for _, c := range p.Containers {
 			// Even now would be too late for these.
-			c.dateRaises(nil)
+			c.dateIncreases(nil)
 		}
 		if p.Drain != nil {
 			p.Drain.Until = shifted(p.Drain.Until, back)

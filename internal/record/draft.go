@@ -12,17 +12,17 @@ import (
 
 // A Draft is a record on its way to being written. Its methods are all the ways in which a record
 // changes: those for the whole pod are in this file, and those for a container in restart.go,
-// resize.go, raise.go, env.go and seen.go. Those for pauses are in pause.go.
+// resize.go, increase.go, env.go and seen.go. Those for pauses are in pause.go.
 type Draft struct{ Record }
 
 // container returns the part for name, which it adds if need be.
-func (d *Draft) container(name string) *Container {
+func (d *Draft) container(name string) *Entry {
 	p := &d.progress
 	if p.Containers[name] == nil {
 		if p.Containers == nil {
-			p.Containers = map[string]*Container{}
+			p.Containers = map[string]*Entry{}
 		}
-		p.Containers[name] = &Container{}
+		p.Containers[name] = &Entry{}
 	}
 	return p.Containers[name]
 }
@@ -38,7 +38,7 @@ func (d *Draft) BeginWait(now time.Time, limit, settlePeriod time.Duration) {
 
 // ForgetAbsent drops the parts of containers that the pod does not have.
 func (d *Draft) ForgetAbsent(pod *corev1.Pod) {
-	maps.DeleteFunc(d.progress.Containers, func(name string, _ *Container) bool {
+	maps.DeleteFunc(d.progress.Containers, func(name string, _ *Entry) bool {
 		_, found := podview.FindSized(pod, name)
 		return !found
 	})

@@ -158,7 +158,7 @@ func (e *Env) markRestarted(restarted bool) {
 
 // afterRestart is the env rule. It returns what is still to be remembered of the container that a
 // restart has ended with.
-func (e *Env) afterRestart(containerID string, finished *Restart) *Env {
+func (e *Env) afterRestart(containerID string, finished *OpenRestart) *Env {
 	switch {
 	case e == nil || !e.Restarted:
 		return e

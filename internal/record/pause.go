@@ -6,20 +6,19 @@ import (
 	"time"
 
 	"k8s.io/utils/ptr"
+
+	"github.com/podupdate/podupdate/inplace/api"
 )
 
-// A Point is a place in an update where it can wait for the caller.
-type Point string
-
-// The points, in the order in which an update meets them.
+// The places where an update can wait for the caller, in the order in which it meets them.
 const (
-	BeforeDrain   Point = "BeforeDrain"
-	BeforeRestart Point = "BeforeRestart"
-	BeforeOpen    Point = "BeforeOpen"
+	BeforeDrain   api.PausePoint = "BeforeDrain"
+	BeforeRestart api.PausePoint = "BeforeRestart"
+	BeforeOpen    api.PausePoint = "BeforeOpen"
 )
 
-// Validate fails for a point that does not exist.
-func (p Point) Validate() error {
+// ValidatePoint fails for a point that does not exist.
+func ValidatePoint(p api.PausePoint) error {
 	if p != BeforeDrain && p != BeforeRestart && p != BeforeOpen {
 		return fmt.Errorf("pause %.80q is none of BeforeDrain, BeforeRestart and BeforeOpen", p)
 	}
@@ -29,9 +28,9 @@ func (p Point) Validate() error {
 // Pauses says how far the caller has let an update go. Drafts share it, so it is replaced and never changed.
 type Pauses struct {
 	// Target is a digest of the target that Waiting and Passed hold for.
-	Target  string  `json:"target,omitempty"`
-	Waiting *Pause  `json:"waiting,omitempty"`
-	Passed  []Point `json:"passed,omitempty"`
+	Target  string           `json:"target,omitempty"`
+	Waiting *Pause           `json:"waiting,omitempty"`
+	Passed  []api.PausePoint `json:"passed,omitempty"`
 	// Restarted has the containers that were replaced behind the closed gate, in order of name. They
 	// are what a pause at BeforeOpen is owed for, whatever the target.
 	Restarted []string `json:"restarted,omitempty"`
@@ -39,9 +38,9 @@ type Pauses struct {
 
 // A Pause is a wait for the caller. It has a clock of its own, as the kubelet may be awaited too.
 type Pause struct {
-	Point    Point     `json:"point"`
-	Since    time.Time `json:"since"`
-	Deadline time.Time `json:"deadline"`
+	Point    api.PausePoint `json:"point"`
+	Since    time.Time      `json:"since"`
+	Deadline time.Time      `json:"deadline"`
 }
 
 // Pauses is empty unless the update has met a pause, or owes one.
@@ -51,10 +50,12 @@ func (r *Record) Pauses() Pauses { return ptr.Deref(r.progress.Pauses, Pauses{})
 func (r *Record) HasPauses() bool { return r.progress.Pauses != nil }
 
 // WaitsAt reports whether the update is paused at point.
-func (p Pauses) WaitsAt(point Point) bool { return p.Waiting != nil && p.Waiting.Point == point }
+func (p Pauses) WaitsAt(point api.PausePoint) bool {
+	return p.Waiting != nil && p.Waiting.Point == point
+}
 
 // HasPassed reports whether the caller has resumed the update at point.
-func (p Pauses) HasPassed(point Point) bool { return slices.Contains(p.Passed, point) }
+func (p Pauses) HasPassed(point api.PausePoint) bool { return slices.Contains(p.Passed, point) }
 
 func (d *Draft) editPauses(edit func(*Pauses)) {
 	p := d.Pauses()
@@ -87,12 +88,12 @@ func (d *Draft) Resume() {
 }
 
 // Unpass has the update meet these points again.
-func (d *Draft) Unpass(points ...Point) {
+func (d *Draft) Unpass(points ...api.PausePoint) {
 	if !d.HasPauses() {
 		return
 	}
 	d.editPauses(func(p *Pauses) {
-		var kept []Point
+		var kept []api.PausePoint
 		for _, point := range p.Passed {
 			if !slices.Contains(points, point) {
 				kept = append(kept, point)

@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/ack"
 	"github.com/podupdate/podupdate/internal/outcome"
-	"github.com/podupdate/podupdate/internal/reason"
 )
 
 // State sums up a [Progress].
@@ -37,11 +37,11 @@ type Progress struct {
 	// value before the change, or is empty if those are not known. For the stamp's own path, see [Draft.Announce].
 	Unconfirmed map[string]string `json:"unconfirmed,omitempty"`
 	// Containers is by name. The name "(pod)" has the resize of spec.resources.
-	Containers map[string]*Container `json:"containers,omitempty"`
-	Drain      *Drain                `json:"drain,omitempty"`
-	Pull       *Pull                 `json:"pull,omitempty"`
-	Refusal    *Refusal              `json:"refusal,omitempty"`
-	Pauses     *Pauses               `json:"pauses,omitempty"`
+	Containers map[string]*Entry `json:"containers,omitempty"`
+	Drain      *Drain            `json:"drain,omitempty"`
+	Pull       *Pull             `json:"pull,omitempty"`
+	Refusal    *Refusal          `json:"refusal,omitempty"`
+	Pauses     *Pauses           `json:"pauses,omitempty"`
 	// Question is the one that the kubelet has been asked since the last write that concerns a container or the drain.
 	Question ack.Question `json:"question,omitempty"`
 	// Verdicts is for readers that have no target.
@@ -49,10 +49,10 @@ type Progress struct {
 }
 
 // Verdicts has the phase that the target gives to a stuck resize or a refusal, where that is not the default.
-type Verdicts map[reason.Code]outcome.Phase
+type Verdicts map[api.Reason]api.Phase
 
-// Container is one container's part of a [Progress].
-type Container struct {
+// An Entry is one container's part of a [Progress].
+type Entry struct {
 	// Planned counts the finished restarts that updates caused.
 	Planned int32 `json:"planned,omitempty"`
 	// Updated says that the latest update restarted it.
@@ -62,13 +62,13 @@ type Container struct {
 	// RestartOwed says that the stamp's request to restart has not been carried out.
 	RestartOwed bool `json:"restartOwed,omitempty"`
 
-	Env     *Env     `json:"env,omitempty"`
-	Resize  *Resize  `json:"resize,omitempty"`
-	Restart *Restart `json:"restart,omitempty"`
-	Seen    *Seen    `json:"seen,omitempty"`
+	Env     *Env         `json:"env,omitempty"`
+	Resize  *Resize      `json:"resize,omitempty"`
+	Restart *OpenRestart `json:"restart,omitempty"`
+	Seen    *Seen        `json:"seen,omitempty"`
 
-	CPURaise    *Raise `json:"cpuRaise,omitempty"`
-	MemoryRaise *Raise `json:"memoryRaise,omitempty"`
+	CPUIncrease    *LimitIncrease `json:"cpuRaise,omitempty"`
+	MemoryIncrease *LimitIncrease `json:"memoryRaise,omitempty"`
 }
 
 // Resize is written ahead of a resize, which can carry no annotation itself.
@@ -133,7 +133,7 @@ func (p *Progress) validate() error {
 		}
 	}
 	if p.Pauses != nil && p.Pauses.Waiting != nil {
-		if err := p.Pauses.Waiting.Point.Validate(); err != nil {
+		if err := ValidatePoint(p.Pauses.Waiting.Point); err != nil {
 			return corrupt("%w", err)
 		}
 	}
@@ -151,7 +151,7 @@ func (p *Progress) validate() error {
 // listsWork reports whether the record holds more than history.
 func (p *Progress) listsWork() bool {
 	for _, c := range p.Containers {
-		if *c != (Container{Planned: c.Planned, Updated: c.Updated}) {
+		if *c != (Entry{Planned: c.Planned, Updated: c.Updated}) {
 			return true
 		}
 	}
@@ -176,7 +176,7 @@ func (p *Progress) sumUp() State {
 // Encode returns the annotation's text, which is empty if nothing is worth keeping.
 func (p Progress) Encode() string {
 	p.Version, p.State, p.Containers = progressVersion, p.sumUp(), maps.Clone(p.Containers)
-	maps.DeleteFunc(p.Containers, func(_ string, c *Container) bool { return *c == Container{} })
+	maps.DeleteFunc(p.Containers, func(_ string, c *Entry) bool { return *c == Entry{} })
 	switch {
 	case p.State != Done:
 		return encode(p)

@@ -77,13 +77,13 @@ func (r *Record) State() State { return cmp.Or(r.progress.State, Done) }
 func (r *Record) Open() bool { return r.progress.listsWork() }
 
 // Container returns the part for name, which is empty if there is none.
-func (r *Record) Container(name string) Container {
-	return ptr.Deref(r.progress.Containers[name], Container{})
+func (r *Record) Container(name string) Entry {
+	return ptr.Deref(r.progress.Containers[name], Entry{})
 }
 
 // Containers yields each container's part, in no order.
-func (r *Record) Containers() iter.Seq2[string, Container] {
-	return func(yield func(string, Container) bool) {
+func (r *Record) Containers() iter.Seq2[string, Entry] {
+	return func(yield func(string, Entry) bool) {
 		for name, c := range r.progress.Containers {
 			if !yield(name, *c) {
 				return
@@ -158,7 +158,7 @@ func (r *Record) Edit() Draft {
 	return Draft{Record{p, r.unsent}}
 }
 
-func clone[T Container | Drain | Pull | Env | Raise | Resize | Restart | Seen | Refusal](p *T) *T {
+func clone[T Entry | Drain | Pull | Env | LimitIncrease | Resize | OpenRestart | Seen | Refusal](p *T) *T {
 	if p == nil {
 		return nil
 	}

@@ -44,7 +44,7 @@ func (d *Draft) ResizeUnsent(name string) {
 	} else {
 		c.Resize, d.unsent = nil, true
 		for _, limit := range podview.Limits() {
-			d.AimRaise(name, limit, "")
+			d.AimIncrease(name, limit, "")
 		}
 	}
 }
@@ -52,7 +52,7 @@ func (d *Draft) ResizeUnsent(name string) {
 // Resized says that the container has the amounts in its spec. One that has no node has yet to start
 // with them, so it is watched as if it had been restarted, if it is one that stays up.
 func (d *Draft) Resized(resized podview.Container, status *corev1.ContainerStatus) {
-	c, staysUp := d.container(status.Name), !resized.RunsOnce() && !resized.IsWhole()
+	c, staysUp := d.container(status.Name), !resized.RunsOnce() && !resized.IsPodLevel()
 	c.Resize, c.Updated = nil, c.Updated || staysUp && !podview.IsRunning(status)
 	if c.Restart == nil {
 		c.Seen = nil

@@ -10,9 +10,9 @@ import (
 	"github.com/podupdate/podupdate/internal/podview"
 )
 
-// Restart describes a container as it was at the write that restarts it: the last write of an image, or
+// An OpenRestart is a restart that has not ended. It describes a container as it was at the write that restarts it: the last write of an image, or
 // with none the first write.
-type Restart struct {
+type OpenRestart struct {
 	ContainerID string `json:"containerID,omitempty"`
 	ImageID     string `json:"imageID,omitempty"`
 	Count       int32  `json:"count,omitempty"`
@@ -44,26 +44,26 @@ const (
 const UnknownImage = " unknown"
 
 // RestartOf describes a container as it is now, with one restart to come.
-func RestartOf(status *corev1.ContainerStatus) Restart {
-	return Restart{ContainerID: status.ContainerID, ImageID: status.ImageID, Count: status.RestartCount, Writes: 1}
+func RestartOf(status *corev1.ContainerStatus) OpenRestart {
+	return OpenRestart{ContainerID: status.ContainerID, ImageID: status.ImageID, Count: status.RestartCount, Writes: 1}
 }
 
 // ChangesImage tells a restart for an image from one for a resize or by an agent.
-func (r *Restart) ChangesImage() bool { return r != nil && r.Before != "" }
+func (r *OpenRestart) ChangesImage() bool { return r != nil && r.Before != "" }
 
 // IsBy reports whether there is a restart, and it is that author's.
-func (r *Restart) IsBy(author Author) bool { return r != nil && r.By == author }
+func (r *OpenRestart) IsBy(author Author) bool { return r != nil && r.By == author }
 
 // IsSingle reports whether one write is all that the kubelet has to carry out.
-func (r *Restart) IsSingle() bool { return r.Writes <= 1 && !r.Overtaken }
+func (r *OpenRestart) IsSingle() bool { return r.Writes <= 1 && !r.Overtaken }
 
 // HasCrashed reports whether there were more restarts than the writes can have caused.
-func (r *Restart) HasCrashed(status *corev1.ContainerStatus) bool {
+func (r *OpenRestart) HasCrashed(status *corev1.ContainerStatus) bool {
 	return status.RestartCount-r.Count > r.Writes
 }
 
 // SoFar counts the restarts that the writes have caused.
-func (r *Restart) SoFar(status *corev1.ContainerStatus) int32 {
+func (r *OpenRestart) SoFar(status *corev1.ContainerStatus) int32 {
 	if r == nil {
 		return 0
 	}
@@ -72,7 +72,7 @@ func (r *Restart) SoFar(status *corev1.ContainerStatus) int32 {
 
 // CrashMayBeOld reports whether a crash in the status may be that of an image which has been replaced.
 // Status can give the new image any of its names, so enough further starts will do as well.
-func (c Container) CrashMayBeOld(image string, status *corev1.ContainerStatus) bool {
+func (c Entry) CrashMayBeOld(image string, status *corev1.ContainerStatus) bool {
 	r := c.Restart
 	// When the image was written, one start may have been unpublished and another under way.
 	const startsOfOldImage = 2
@@ -119,7 +119,7 @@ func (d *Draft) ImageUnpulled(name, message string) {
 }
 
 // AwaitRestart waits for a restart that someone else has set off.
-func (d *Draft) AwaitRestart(name string, restart Restart) { d.container(name).Restart = &restart }
+func (d *Draft) AwaitRestart(name string, restart OpenRestart) { d.container(name).Restart = &restart }
 
 // AwaitForeignImage waits, with no drain, for an image that someone else has written.
 func (d *Draft) AwaitForeignImage(status *corev1.ContainerStatus) {
@@ -130,7 +130,7 @@ func (d *Draft) AwaitForeignImage(status *corev1.ContainerStatus) {
 }
 
 // takeBackWrite is for a restarting write that never took effect.
-func (c *Container) takeBackWrite() {
+func (c *Entry) takeBackWrite() {
 	c.Env.markRestarted(false)
 	if c.Restart == nil {
 		return

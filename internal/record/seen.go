@@ -23,17 +23,17 @@ type Seen struct {
 }
 
 // IsAcked reports whether the last write that concerns the container is known to be acknowledged.
-func (c Container) IsAcked() bool { return c.Seen != nil && c.Seen.Acks > 0 }
+func (c Entry) IsAcked() bool { return c.Seen != nil && c.Seen.Acks > 0 }
 
 // IsProved reports whether the container is known to have started from the present spec.
-func (c Container) IsProved() bool { return c.Seen != nil && c.Seen.Acks >= Proved }
+func (c Entry) IsProved() bool { return c.Seen != nil && c.Seen.Acks >= Proved }
 
 // Ask goes with the write that puts a question to the kubelet. The empty one says that none is out.
 func (d *Draft) Ask(q ack.Question) { d.progress.Question = q }
 
 // unsee is for a write that concerns c. No earlier question can acknowledge it.
 // One to the gate is still on its way, so the drain starts over.
-func (d *Draft) unsee(c *Container) {
+func (d *Draft) unsee(c *Entry) {
 	if d.Drain() != nil && d.Question().IsEcho() {
 		d.BeginDrain()
 	}

@@ -6,7 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podupdate/podupdate/hashing"
+	"github.com/podupdate/podupdate/internal/canon"
 	"github.com/podupdate/podupdate/internal/digest"
 )
 
@@ -20,8 +20,8 @@ type Stamp struct {
 
 // Fixed is the part of a stamp that no update in place changes.
 type Fixed struct {
-	Version     int                 `json:"version"`
-	Fingerprint hashing.Fingerprint `json:"fingerprint"`
+	Version     int               `json:"version"`
+	Fingerprint canon.Fingerprint `json:"fingerprint"`
 }
 
 // Values is the part of a stamp that usually changes without a restart.
@@ -117,7 +117,7 @@ func (s *Stamp) validate() error {
 	if _, err := f.Diff(f); err != nil {
 		return err
 	}
-	parts := slices.Concat(f.InitContainers, f.Containers, []hashing.ContainerFingerprint{{Fields: f.Fields}})
+	parts := slices.Concat(f.InitContainers, f.Containers, []canon.ContainerDigests{{Fields: f.Fields}})
 	for _, part := range parts {
 		for name, sum := range part.Fields {
 			if len(sum) != digest.Size {
@@ -129,7 +129,7 @@ func (s *Stamp) validate() error {
 }
 
 func (s *Stamp) validateImages() error {
-	for _, list := range [...][]hashing.ContainerFingerprint{s.Fingerprint.InitContainers, s.Fingerprint.Containers} {
+	for _, list := range [...][]canon.ContainerDigests{s.Fingerprint.InitContainers, s.Fingerprint.Containers} {
 		for _, c := range list {
 			if s.Images[c.Name] == "" {
 				return corrupt("container %.80q has no image", c.Name)

@@ -31,9 +31,9 @@ func (r Resources) Amounts() podview.Amounts {
 	return podview.Amounts{cpu[0], cpu[1], memory[0], memory[1]}
 }
 
-// AmountsOf returns those of the named container, or of [podview.WholeName].
+// AmountsOf returns those of the named container, or of [podview.PodLevelName].
 func (v *Values) AmountsOf(name string) podview.Amounts {
-	if name == podview.WholeName {
+	if name == podview.PodLevelName {
 		return v.PodResources.Amounts()
 	}
 	return v.Resources[name].Amounts()

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/plan"
 	"github.com/podupdate/podupdate/internal/record"
@@ -38,8 +39,8 @@ const (
 type Action struct {
 	Kind Kind
 	// Status and Plan are where the pod stands before the action.
-	Status outcome.Status
-	Plan   plan.Plan
+	Status api.Status
+	Plan   api.Plan
 	// Record is the progress record as it is to be afterwards.
 	Record record.Record
 	// DryRun, for a Resize or a Commit, only asks whether the server would take it.
@@ -57,10 +58,10 @@ type Action struct {
 	Gates      []corev1.PodConditionType
 	// Images is by container name.
 	Images  map[string]string
-	Resizes []*plan.Container
+	Resizes []*plan.ContainerWork
 	Values  Values
 	// Batch has the containers that a commit replaces.
-	Batch []*plan.Container
+	Batch []*plan.ContainerWork
 }
 
 // Values is what a commit writes to the pod itself.
@@ -71,7 +72,7 @@ type Values struct {
 	Tolerations         []corev1.Toleration
 	Deadline            int64
 	// Images has the containers that get their NewImage.
-	Images []*plan.Container
+	Images []*plan.ContainerWork
 }
 
 func (a Action) last(err error) Action {
@@ -97,7 +98,7 @@ func (s *State) chooser(from *record.Record) *chooser {
 	return &chooser{State: s, options: &s.Target.Options, draft: draft, inDoubt: s.Facts.InDoubt, asks: s.Facts.Asks}
 }
 
-func (c *chooser) action(kind Kind, status outcome.Status) Action {
+func (c *chooser) action(kind Kind, status api.Status) Action {
 	return Action{
 		Kind: kind, Status: status, Plan: c.Plan, Record: c.draft.Record, InDoubt: c.inDoubt,
 		EndsPull: kind != Wait && !c.KeepPull && c.draft.EndsPull(&c.Stored),
@@ -105,15 +106,15 @@ func (c *chooser) action(kind Kind, status outcome.Status) Action {
 }
 
 // saveOrWait writes the record first if it differs from the stored one. History is not written again for its version.
-func (c *chooser) saveOrWait(status outcome.Status) Action {
+func (c *chooser) saveOrWait(status api.Status) Action {
 	if !c.recordIsStored() && (c.Stored.State() != record.Done || c.draft.Encode() != c.Stored.Encode()) {
-		return c.action(Save, status.Or(c.pending("the record is about to be written")))
+		return c.action(Save, outcome.Worst(status, c.pending("the record is about to be written")))
 	}
 	return c.action(Wait, status)
 }
 
-func (c *chooser) openGates(status outcome.Status, gates []corev1.PodConditionType) Action {
-	action := c.action(OpenGates, status.Or(c.pending("the gate is about to be opened")))
+func (c *chooser) openGates(status api.Status, gates []corev1.PodConditionType) Action {
+	action := c.action(OpenGates, outcome.Worst(status, c.pending("the gate is about to be opened")))
 	action.Gates = gates
 	return action
 }

@@ -10,12 +10,12 @@ import (
 
 // commit writes the stamp, all that needs no restart, and the images of batch. The record in the
 // same write lists whatever the stamp now runs ahead of, so that no later target can lose it.
-func (c *chooser) commit(batch []*plan.Container) Action {
+func (c *chooser) commit(batch []*plan.ContainerWork) Action {
 	goesAhead := func(r plan.Reader) bool {
 		work := c.Work.Container(r.Name)
 		return r.ReadsChangedMetadata() && (!slices.Contains(batch, work) || work.NewImage == "")
 	}
-	if c.wouldBlurEnv(goesAhead) {
+	if c.wouldLeaveEnvUnknown(goesAhead) {
 		return c.rest(c.kubelet())
 	}
 	c.beginUpdate()
@@ -29,7 +29,7 @@ func (c *chooser) commit(batch []*plan.Container) Action {
 	unsent := plan.ResizedPaths(c.Work.Containers)
 	c.unconfirm(unsent...)
 	c.draft.Commit(func(path string) bool { return slices.Contains(unsent, path) })
-	for _, work := range c.Work.Where((*plan.Container).IsReplaced) {
+	for _, work := range c.Work.Where((*plan.ContainerWork).IsReplaced) {
 		if slices.Contains(batch, work) {
 			c.noteRestart(work)
 			continue
@@ -44,7 +44,7 @@ func (c *chooser) commit(batch []*plan.Container) Action {
 	return action
 }
 
-func (c *chooser) values(batch []*plan.Container) Values {
+func (c *chooser) values(batch []*plan.ContainerWork) Values {
 	stamp := c.Stamp
 	if c.Target.Enforced {
 		// Nothing has checked the fields that cannot change, and an old stamp would be out of date.
@@ -55,13 +55,13 @@ func (c *chooser) values(batch []*plan.Container) Values {
 	}
 	return Values{
 		Stamp: stamp.Text, Labels: c.Work.Labels, Annotations: c.Work.Annotations, Tolerations: c.Work.Tolerations, Deadline: c.Work.Deadline,
-		Images: c.Work.Where(func(work *plan.Container) bool {
+		Images: c.Work.Where(func(work *plan.ContainerWork) bool {
 			return work.NewImage != "" && (work.RunsOnce() || slices.Contains(batch, work))
 		}),
 	}
 }
 
-func (c *chooser) noteRestart(work *plan.Container) {
+func (c *chooser) noteRestart(work *plan.ContainerWork) {
 	if acked := c.endLastRestart(work); work.NewImage == "" {
 		c.draft.AskRestart(work.Status, record.Agent, acked)
 	} else {
@@ -72,7 +72,7 @@ func (c *chooser) noteRestart(work *plan.Container) {
 
 // endLastRestart goes ahead of a write that restarts a container. If the last restart has brought the right
 // container, be it ready or not, this write is a single one again. It reports whether the last is acknowledged.
-func (c *chooser) endLastRestart(work *plan.Container) (acked bool) {
+func (c *chooser) endLastRestart(work *plan.ContainerWork) (acked bool) {
 	entry, restart := c.draft.Container(work.Name), c.Facts.Restarts[work.Name]
 	if landed := restart.HasLanded() || entry.IsProved() && entry.Restart.ChangesImage(); entry.Restart == nil || !landed {
 		return c.Facts.IsAcked(work.Container, work.Status)
@@ -103,9 +103,9 @@ func (c *chooser) noteEnv(affected func(plan.Reader) bool) {
 	}
 }
 
-// wouldBlurEnv reports whether a container is just being replaced that reads a value which is to change
+// wouldLeaveEnvUnknown reports whether a container is just being replaced that reads a value which is to change
 // with no new image. Nothing would tell which value the next one has, so the write waits for that one.
-func (c *chooser) wouldBlurEnv(affected func(plan.Reader) bool) bool {
+func (c *chooser) wouldLeaveEnvUnknown(affected func(plan.Reader) bool) bool {
 	return !c.statusIsFrozen() && slices.ContainsFunc(c.Work.Readers, func(r plan.Reader) bool {
 		return affected(r) && c.Record.Container(r.Name).Restart.ChangesImage() &&
 			podview.IsRunning(podview.StatusOf(c.Pod, r.Name)) && !c.Facts.Restarts[r.Name].HasLanded()
@@ -156,7 +156,7 @@ func (c *chooser) noteAllIfUnstamped() {
 		c.unconfirm(podview.DeadlinePath)
 	}
 	c.unconfirm(plan.ResizedPaths(c.Work.Containers)...)
-	for _, work := range c.Work.Where((*plan.Container).GetsNewContent) {
+	for _, work := range c.Work.Where((*plan.ContainerWork).GetsNewContent) {
 		c.draft.OweImage(work.Name, work.Applied)
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/ack"
 	"github.com/podupdate/podupdate/internal/observe"
 	"github.com/podupdate/podupdate/internal/outcome"
@@ -20,8 +21,8 @@ func (c *chooser) hasGate() bool { return podview.HasGate(c.Pod, c.options.Gate)
 func (c *chooser) gateIsClosed() bool { return podview.IsClosed(c.Pod, c.options.Gate) }
 
 // mustClose reports whether the gate is open or, for an agent, which restarts containers only under False, Unknown.
-func (c *chooser) mustClose(batch []*plan.Container) bool {
-	forAgent := slices.ContainsFunc(batch, func(work *plan.Container) bool { return work.ByAgent })
+func (c *chooser) mustClose(batch []*plan.ContainerWork) bool {
+	forAgent := slices.ContainsFunc(batch, func(work *plan.ContainerWork) bool { return work.ByAgent })
 	for _, entry := range c.draft.Containers() {
 		forAgent = forAgent || entry.Restart.IsBy(record.Agent)
 	}
@@ -29,7 +30,7 @@ func (c *chooser) mustClose(batch []*plan.Container) bool {
 	return c.hasGate() && (!c.gateIsClosed() || forAgent && unknown && c.Facts.Draining.Phase == "")
 }
 
-func (c *chooser) closeGate(status outcome.Status) Action {
+func (c *chooser) closeGate(status api.Status) Action {
 	closed, question := ack.Close(c.Pod, c.options.Gate)
 	c.draft.BeginDrain()
 	c.draft.Ask(question)
@@ -39,7 +40,7 @@ func (c *chooser) closeGate(status outcome.Status) Action {
 }
 
 // askOrWait puts a question to the kubelet if its answer would end a wait, and one can be put.
-func (c *chooser) askOrWait(status outcome.Status) Action {
+func (c *chooser) askOrWait(status api.Status) Action {
 	question := c.Facts.Question
 	if question == "" || !c.asks {
 		return c.saveOrWait(status)
@@ -54,11 +55,11 @@ func (c *chooser) askOrWait(status outcome.Status) Action {
 }
 
 // awaitTurn returns the wait for the last restarting write to a container of batch to be acknowledged.
-func (c *chooser) awaitTurn(batch []*plan.Container) (waiting outcome.Status) {
+func (c *chooser) awaitTurn(batch []*plan.ContainerWork) (waiting api.Status) {
 	for _, work := range batch {
 		if work.Restarts() && !c.hasResizeToSend() {
 			reads := c.Record.Container(work.Name).Env != nil || slices.ContainsFunc(c.Work.Readers, func(r plan.Reader) bool { return r.Name == work.Name })
-			waiting = waiting.Or(c.Facts.AwaitTurn(work.Container, work.Status, reads))
+			waiting = outcome.Worst(waiting, c.Facts.AwaitTurn(work.Container, work.Status, reads))
 			c.inDoubt = c.inDoubt || !c.Facts.IsAcked(work.Container, work.Status)
 		}
 	}
@@ -67,10 +68,10 @@ func (c *chooser) awaitTurn(batch []*plan.Container) (waiting outcome.Status) {
 }
 
 // graceLeft returns how much longer a drained pod has to wait before batch restarts, and the whole of that wait.
-func (c *chooser) graceLeft(batch []*plan.Container) (left, length time.Duration) {
+func (c *chooser) graceLeft(batch []*plan.ContainerWork) (left, length time.Duration) {
 	until, length := *c.draft.Drain().Until, c.options.GracePeriod
 	// A container that is down has no clients to wait for.
-	if !slices.ContainsFunc(batch, func(work *plan.Container) bool { return podview.IsRunning(work.Status) }) {
+	if !slices.ContainsFunc(batch, func(work *plan.ContainerWork) bool { return podview.IsRunning(work.Status) }) {
 		until, length = until.Add(-length), 0
 	}
 	if c.waitsForMounts() && length < mountRefresh {
@@ -90,7 +91,7 @@ func (c *chooser) awaitMounts() (action Action, waiting bool) {
 		c.draft.BeginGrace(c.Now)
 	}
 	if left := c.draft.Drain().Until.Add(length).Sub(c.Now); left > 0 {
-		return c.askOrWait(outcome.Status{
+		return c.askOrWait(api.Status{
 			Phase: outcome.Waiting, Reason: reason.Settling, Message: "the kubelet has time to refresh the pod's files",
 			Since: c.Now.Add(left - length), RequeueAfter: left,
 		}), true
@@ -110,9 +111,9 @@ func (c *chooser) refreshesMountsFirst() bool {
 }
 
 // restarts returns those that we asked for and that are under way.
-func (c *chooser) restarts() (restarts []observe.Restart) {
+func (c *chooser) restarts() (restarts []observe.RestartFacts) {
 	for name, entry := range c.draft.Containers() {
-		if entry.Restart != nil && entry.Restart.By != record.Stranger && !c.isParked(name, entry) {
+		if entry.Restart != nil && entry.Restart.By != record.Stranger && !c.isRestartStuck(name, entry) {
 			restarts = append(restarts, c.Facts.Restarts[name])
 		}
 	}
@@ -121,22 +122,22 @@ func (c *chooser) restarts() (restarts []observe.Restart) {
 
 func (c *chooser) isRestarting() bool { return len(c.restarts()) > 0 }
 
-// isParked reports whether a container's restart waits behind an infeasible resize, or for an agent that has
+// isRestartStuck reports whether a container's restart waits behind an infeasible resize, or for an agent that has
 // not come by the deadline. The pod may serve meanwhile. Any other resize can go through at any moment.
-func (c *chooser) isParked(name string, entry record.Container) bool {
-	infeasible := c.Facts.Parked && podview.ResizeReportOf(c.Pod).State == podview.Infeasible
+func (c *chooser) isRestartStuck(name string, entry record.Entry) bool {
+	infeasible := c.Facts.ResizeStuck && podview.ResizeReportOf(c.Pod).State == podview.Infeasible
 	behindResize := infeasible && entry.Resize != nil && !entry.Restart.ChangesImage()
-	noAgent := entry.Restart.By == record.Agent && c.Facts.Restarts[name].Stage == observe.Pending && c.draft.IsOverdue(c.Now)
+	noAgent := entry.Restart.By == record.Agent && c.Facts.Restarts[name].Progress == observe.Pending && c.draft.IsOverdue(c.Now)
 	return (behindResize || noAgent) && podview.IsRunning(podview.StatusOf(c.Pod, name))
 }
 
 // mayOpen reports whether the gate can be open although these restarts are unfinished: each container
 // is the right one, and has only to turn ready.
-func (c *chooser) mayOpen(restarts []observe.Restart) bool {
+func (c *chooser) mayOpen(restarts []observe.RestartFacts) bool {
 	if moreToRestart := len(c.Plan.Restarts) > 0; len(restarts) > 0 && (!c.hasGate() || moreToRestart && c.gateIsClosed()) {
 		return false
 	}
 	// Were it opened before the kubelet has seen it close, that late answer could pass for the next drain's.
 	unanswered := c.Facts.Draining.Phase == outcome.Waiting && !c.statusIsFrozen()
-	return !unanswered && !slices.ContainsFunc(restarts, func(r observe.Restart) bool { return r.Starting || r.Stage != observe.Arrived })
+	return !unanswered && !slices.ContainsFunc(restarts, func(r observe.RestartFacts) bool { return r.Starting || r.Progress != observe.Arrived })
 }

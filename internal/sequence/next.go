@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/condition"
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/observe"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/plan"
@@ -41,7 +42,7 @@ func next(s *State) Action {
 			return action
 		}
 		return action.last(s.PlanErr)
-	case s.Plan.NeedsNewPod():
+	case outcome.NeedsNewPod(s.Plan):
 		// The template says so, or the server or the kubelet has refused for good.
 		return c.rest(c.impossible())
 	case s.Work.Invalid.Phase != "":
@@ -49,7 +50,7 @@ func next(s *State) Action {
 	case s.Record.Refusal() != nil:
 		// The server has refused, and may yet change its mind.
 		return c.retry()
-	case s.Plan.Verdict == plan.UpToDate && !s.Record.LagsStamp():
+	case s.Plan.Verdict == outcome.UpToDate && !s.Record.LagsStamp():
 		// Everything is written. This is Done once the kubelet has finished and the gate is open.
 		return c.rest(c.done())
 	case s.Hold:
@@ -71,7 +72,7 @@ func (c *chooser) advance() Action {
 		// Until a resize is sent, a note whose values have come back would pass for one that it has made.
 		return c.rest(c.envWait)
 	}
-	if early := c.raisesTooEarly(); len(early) > 0 {
+	if early := c.increasesTooEarly(); len(early) > 0 {
 		return c.getRunning(early)
 	}
 
@@ -91,7 +92,7 @@ func (c *chooser) advance() Action {
 	}
 
 	if waiting, heldUp := c.holdsUp(batch); heldUp {
-		if c.mendsInitContainer() {
+		if c.fixesInitContainer() {
 			// The pod is stuck on an init container. No other can start until that has its new image.
 			return c.commit(nil)
 		}
@@ -115,23 +116,23 @@ func (c *chooser) advance() Action {
 
 // getRunning is for containers that need a higher limit, which reaches only one that runs. So what
 // may get them to run goes first: a CPU limit that they can start with, and their images.
-func (c *chooser) getRunning(early []*plan.Container) Action {
-	switch resizes, mends := c.Work.CPUMends(), c.mends(early); {
+func (c *chooser) getRunning(early []*plan.ContainerWork) Action {
+	switch resizes, fixes := c.Work.CPUFixes(), c.fixes(early); {
 	case len(resizes) > 0:
 		return c.resize(resizes)
-	case len(mends) > 0:
-		if action, draining := c.drain(mends); draining {
+	case len(fixes) > 0:
+		if action, draining := c.drain(fixes); draining {
 			return action
 		}
-		return c.commit(mends)
-	case c.mendsInitContainer():
+		return c.commit(fixes)
+	case c.fixesInitContainer():
 		return c.commit(nil)
 	}
 	return c.rest(c.awaitingRun(early[0]))
 }
 
 // drain does all that comes ahead of a restart. Once batch may restart, there is no action.
-func (c *chooser) drain(batch []*plan.Container) (action Action, draining bool) {
+func (c *chooser) drain(batch []*plan.ContainerWork) (action Action, draining bool) {
 	c.beginUpdate()
 	if c.pausesAt(record.BeforeDrain) {
 		return c.pauseInService(), true
@@ -151,7 +152,7 @@ func (c *chooser) drain(batch []*plan.Container) (action Action, draining bool) 
 }
 
 // leaveService takes the pod out of service. Once it is out, there is no action.
-func (c *chooser) leaveService(batch []*plan.Container) (action Action, leaving bool) {
+func (c *chooser) leaveService(batch []*plan.ContainerWork) (action Action, leaving bool) {
 	if c.refreshesMountsFirst() {
 		// The kubelet starts a container without waiting for the new files, and a subPath keeps the one
 		// that it finds. So the labels and annotations go ahead.
@@ -181,15 +182,15 @@ func (c *chooser) leaveService(batch []*plan.Container) (action Action, leaving 
 }
 
 // rest writes none of the target's values. It reports status, or the kubelet's if that is worse.
-func (c *chooser) rest(status outcome.Status) Action {
+func (c *chooser) rest(status api.Status) Action {
 	c.endPull()
 	return c.keepGateRight(status)
 }
 
 // keepGateRight has the gate closed exactly while a container may still be stopped for a restart, or
 // the caller has yet to pass the new ones. Otherwise it opens the gate, also that of a new pod.
-func (c *chooser) keepGateRight(status outcome.Status) Action {
-	status = status.Or(c.kubelet())
+func (c *chooser) keepGateRight(status api.Status) Action {
+	status = outcome.Worst(status, c.kubelet())
 	restarts, gates := c.restarts(), podview.GatesToOpen(c.Pod, c.options.Gate)
 	mayOpen := c.mayOpen(restarts)
 	if c.guardsGate(restarts, status) {
@@ -204,7 +205,7 @@ func (c *chooser) keepGateRight(status outcome.Status) Action {
 		case err != nil:
 			return Action{Kind: Wait, Err: err}
 		case other.Phase != "":
-			return c.askOrWait(status.Or(other))
+			return c.askOrWait(outcome.Worst(status, other))
 		}
 		return c.openGates(status, gates)
 	}
@@ -215,9 +216,9 @@ func (c *chooser) keepGateRight(status outcome.Status) Action {
 		c.draft.BeginDrain()
 	}
 	if draining := c.Facts.Draining; len(restarts) == 0 {
-		status = status.Or(draining)
+		status = outcome.Worst(status, draining)
 	} else {
-		status = status.Or(outcome.Status{RequeueAfter: draining.RequeueAfter})
+		status = outcome.Worst(status, api.Status{RequeueAfter: draining.RequeueAfter})
 	}
 	return c.askOrWait(status)
 }
@@ -245,8 +246,8 @@ func (c *chooser) pull(images map[string]string) Action {
 
 // resize takes two actions, because pods/resize drops annotations: it saves the intent, and on the
 // next pass sends the resize.
-func (c *chooser) resize(resizes []*plan.Container) Action {
-	if !c.hasResizeToSend() && c.wouldBlurEnv(func(r plan.Reader) bool { return r.ReadsSizeOf(resizes) }) {
+func (c *chooser) resize(resizes []*plan.ContainerWork) Action {
+	if !c.hasResizeToSend() && c.wouldLeaveEnvUnknown(func(r plan.Reader) bool { return r.ReadsSizeOf(resizes) }) {
 		return c.rest(c.kubelet())
 	}
 	c.noteResizes(resizes)
@@ -254,6 +255,6 @@ func (c *chooser) resize(resizes []*plan.Container) Action {
 		return c.sendResize(c.pending("a resize is about to be sent"), resizes)
 	}
 	c.beginWait(c.timeForResize())
-	c.dateRaises(resizes)
+	c.dateIncreases(resizes)
 	return c.action(Save, c.pending("a resize is about to be recorded"))
 }

@@ -3,6 +3,7 @@ package sequence
 import (
 	"slices"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/observe"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
@@ -33,18 +34,18 @@ func (s *State) reviewPauses(draft *record.Draft) {
 }
 
 // stopsAt reports whether the caller wants a pause at point, and has not passed it.
-func (s *State) stopsAt(r *record.Record, point record.Point) bool {
+func (s *State) stopsAt(r *record.Record, point api.PausePoint) bool {
 	return slices.Contains(s.Target.Options.Pauses, point) && !r.Pauses().HasPassed(point)
 }
 
-func (c *chooser) pausesAt(point record.Point) bool { return c.stopsAt(&c.draft.Record, point) }
+func (c *chooser) pausesAt(point api.PausePoint) bool { return c.stopsAt(&c.draft.Record, point) }
 
 // isPaused is asked before an error is returned. A caller that gets one may never look at the pause,
 // and the gate would stay closed. The error comes once it has resumed.
 func (c *chooser) isPaused() bool { return c.draft.Pauses().Waiting != nil }
 
 // pause has the update wait at point. The caller hears of it once it is on the pod.
-func (c *chooser) pause(point record.Point) outcome.Status {
+func (c *chooser) pause(point api.PausePoint) api.Status {
 	if pauses := c.Record.Pauses(); pauses.WaitsAt(point) {
 		c.draft.Pause(pauses.Target, *pauses.Waiting)
 		return observe.Paused(*pauses.Waiting, c.Now)
@@ -54,17 +55,17 @@ func (c *chooser) pause(point record.Point) outcome.Status {
 }
 
 // pauseInService waits ahead of the drain. It leaves out the kubelet's trouble with an earlier
-// target, which this one may be about to mend.
+// target, which this one may be about to fix.
 func (c *chooser) pauseInService() Action {
 	status := c.pause(record.BeforeDrain)
 	action := c.rest(status)
-	action.Status = status.Or(outcome.Status{RequeueAfter: action.Status.RequeueAfter})
+	action.Status = outcome.Worst(status, api.Status{RequeueAfter: action.Status.RequeueAfter})
 	return action
 }
 
 // guardsGate reports whether the gate has to stay closed for a pause at BeforeOpen. It then cannot
 // open early, nor as the last question to the kubelet: any unfinished restart may yet replace a container.
-func (c *chooser) guardsGate(restarts []observe.Restart, status outcome.Status) bool {
+func (c *chooser) guardsGate(restarts []observe.RestartFacts, status api.Status) bool {
 	// With no room to record the pause, nobody could resume it.
 	return c.pausesAt(record.BeforeOpen) && c.draft.Drain() != nil && status.Reason != reason.AnnotationsFull &&
 		(len(restarts) > 0 || len(c.draft.Pauses().Restarted) > 0)
@@ -72,28 +73,28 @@ func (c *chooser) guardsGate(restarts []observe.Restart, status outcome.Status) 
 
 // pauseBeforeOpen pauses once the right containers run. They need not be ready: that may be what the
 // caller's work brings about.
-func (c *chooser) pauseBeforeOpen(restarts []observe.Restart, status outcome.Status) outcome.Status {
+func (c *chooser) pauseBeforeOpen(restarts []observe.RestartFacts, status api.Status) api.Status {
 	pauses := c.draft.Pauses()
 	switch more := len(c.Plan.Restarts) > 0; {
 	case pauses.Waiting != nil, len(pauses.Restarted) == 0, more && len(restarts) > 0,
-		slices.ContainsFunc(restarts, func(r observe.Restart) bool { return !r.HasLanded() }):
+		slices.ContainsFunc(restarts, func(r observe.RestartFacts) bool { return !r.HasLanded() }):
 		return status
-	case more && status.Phase == outcome.Waiting && !c.isCalledOff() && !c.Facts.Parked:
+	case more && status.Phase == outcome.Waiting && !c.isCalledOff() && !c.Facts.ResizeStuck:
 		// One pause after the last restart serves for all.
 		status.Message += "; the pod stays out of service for the restarts to come"
 		return status
 	}
-	return c.pause(record.BeforeOpen).Or(status)
+	return outcome.Worst(c.pause(record.BeforeOpen), status)
 }
 
 // isCalledOff reports whether nothing more of the target is to be written for now.
 func (c *chooser) isCalledOff() bool {
-	return c.Hold || c.PlanErr != nil || c.Plan.NeedsNewPod() || c.Work.Invalid.Phase != "" || c.draft.Refusal() != nil
+	return c.Hold || c.PlanErr != nil || outcome.NeedsNewPod(c.Plan) || c.Work.Invalid.Phase != "" || c.draft.Refusal() != nil
 }
 
 // endDrain lets the pod serve. If its update is called off, it may serve for long and become a primary
 // again, so what the caller did at a pause no longer holds.
-func (c *chooser) endDrain(restarts []observe.Restart) {
+func (c *chooser) endDrain(restarts []observe.RestartFacts) {
 	if c.draft.EndDrain(); !c.draft.HasPauses() {
 		return
 	}
@@ -121,8 +122,8 @@ func PauseOf(s *State, action *Action) (*record.Pause, []string) {
 
 // Resume returns the action that passes a pause, and that pause. Both are nil unless the pod's
 // update to the target waits at point.
-func Resume(in Input, point record.Point) (*Action, *record.Pause, error) {
-	if err := point.Validate(); err != nil {
+func Resume(in Input, point api.PausePoint) (*Action, *record.Pause, error) {
+	if err := record.ValidatePoint(point); err != nil {
 		return nil, nil, err
 	}
 	stamp, err := in.Target.StampFor(in.Pod)

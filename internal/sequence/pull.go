@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/digest"
 	"github.com/podupdate/podupdate/internal/observe"
 	"github.com/podupdate/podupdate/internal/outcome"
@@ -16,7 +17,7 @@ import (
 const pullPollPeriod = time.Second
 
 // AfterPull takes the Puller's answer to a [Pull] action.
-func AfterPull(s *State, asked Action, answer outcome.Status) Action {
+func AfterPull(s *State, asked Action, answer api.Status) Action {
 	c, message := s.chooser(&asked.Record), ""
 	switch answer.Phase {
 	case outcome.Done:
@@ -87,7 +88,7 @@ func (c *chooser) endPull() {
 	if pull == nil || c.KeepPull {
 		return
 	}
-	imagesDue := c.Plan.Verdict == plan.InPlace && c.options.PrePull && slices.ContainsFunc(c.Work.Containers, (*plan.Container).Restarts)
+	imagesDue := c.Plan.Verdict == outcome.InPlace && c.options.PrePull && slices.ContainsFunc(c.Work.Containers, (*plan.ContainerWork).Restarts)
 	successMatters := pull.Done && (imagesDue || c.isRestarting())
 	failureMatters := pull.Failure != nil && imagesDue && c.Hold
 	if !successMatters && !failureMatters {
@@ -99,7 +100,7 @@ func (c *chooser) untilPullRetry() time.Duration {
 	return c.draft.Pull().Failure.Since.Add(retryPeriod).Sub(c.Now)
 }
 
-func (c *chooser) pulling(message string) outcome.Status {
+func (c *chooser) pulling(message string) api.Status {
 	if failure := c.draft.Pull().Failure; failure != nil {
 		status := observe.Failed(*failure)
 		status.RequeueAfter = c.untilPullRetry()

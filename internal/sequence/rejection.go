@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/reason"
@@ -12,7 +13,7 @@ import (
 
 // A Rejection says that the server did not take a [Resize] or a [Commit].
 type Rejection struct {
-	Reason  reason.Code
+	Reason  api.Reason
 	Message string
 	// Resize says which of the two it was.
 	Resize bool
@@ -56,7 +57,7 @@ func AfterRejection(sent, s *State, rejection Rejection) Action {
 	c.draft.Refuse(s.refusal(rejection))
 
 	c.State = s.with(c.draft.Record)
-	if c.Plan.NeedsNewPod() {
+	if outcome.NeedsNewPod(c.Plan) {
 		return s.withinRoom(c.rest(c.impossible()).last(rejection.Err))
 	}
 	return s.withinRoom(c.rest(c.refused()).last(errors.Join(rejection.Err, c.PlanErr)))
@@ -87,7 +88,7 @@ func AfterDryRun(s *State) Action {
 }
 
 // dryRun offers all of the write that was refused.
-func (c *chooser) dryRun(status outcome.Status) Action {
+func (c *chooser) dryRun(status api.Status) Action {
 	action := c.sendResize(status, c.Work.Resizes())
 	if !c.draft.Refusal().Resize {
 		action = c.action(Commit, status)

@@ -4,36 +4,36 @@ import (
 	"slices"
 	"time"
 
-	"github.com/podupdate/podupdate/internal/outcome"
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/plan"
 	"github.com/podupdate/podupdate/internal/podview"
 )
 
-func (c *chooser) noteResizes(resizes []*plan.Container) {
+func (c *chooser) noteResizes(resizes []*plan.ContainerWork) {
 	c.beginUpdate()
 	c.noteEnv(func(reader plan.Reader) bool { return reader.ReadsSizeOf(resizes) })
 	for _, work := range resizes {
 		acked := !work.RestartsForResize || c.isRecorded(work) || c.endLastRestart(work)
 		c.draft.AskResize(work.Status, podview.SizeOf(c.Pod, work.Container), work.To, work.RestartsForResize, acked)
-		for _, limit := range c.Work.PodLimitsRaisedBy(work) {
-			if c.draft.AskRaise(work.Status, c.Pod.Status.PodIP, limit, work.From[limit]); c.Work.RaisesIn != "" {
-				c.draft.AimRaise(work.Name, limit, c.Work.RaisesIn)
+		for _, limit := range c.Work.PodLimitsIncreasedBy(work) {
+			if c.draft.AskIncrease(work.Status, c.Pod.Status.PodIP, limit, work.From[limit]); c.Work.IncreasesKeptIn != "" {
+				c.draft.AimIncrease(work.Name, limit, c.Work.IncreasesKeptIn)
 			}
 		}
 	}
-	c.dateRaises(resizes)
+	c.dateIncreases(resizes)
 	c.unconfirm(plan.ResizedPaths(resizes)...)
 }
 
-func (c *chooser) dateRaises(resizes []*plan.Container) {
+func (c *chooser) dateIncreases(resizes []*plan.ContainerWork) {
 	for _, work := range resizes {
-		c.draft.DateRaises(work.Name)
+		c.draft.DateIncreases(work.Name)
 	}
 }
 
 // isRecorded reports whether a container's resize is in the stored record, and only has to be sent.
 // Whatever it had to wait for was over then, although recording it starts those waits anew.
-func (c *chooser) isRecorded(work *plan.Container) bool {
+func (c *chooser) isRecorded(work *plan.ContainerWork) bool {
 	recorded := c.Stored.Container(work.Name).Resize
 	return work.Resizes() && recorded != nil && recorded.From == podview.SizeOf(c.Pod, work.Container).Digest()
 }
@@ -45,7 +45,7 @@ func (c *chooser) awaitsResize() bool {
 
 func (c *chooser) hasResizeToSend() bool { return slices.ContainsFunc(c.Work.Containers, c.isRecorded) }
 
-func (c *chooser) sendResize(status outcome.Status, resizes []*plan.Container) Action {
+func (c *chooser) sendResize(status api.Status, resizes []*plan.ContainerWork) Action {
 	action := c.action(Resize, status)
 	action.Resizes = resizes
 	return action

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/record"
@@ -66,8 +67,8 @@ func (s *State) withinRoom(a Action) Action {
 	return instead
 }
 
-func (c *chooser) full() outcome.Status {
-	return outcome.Status{Phase: outcome.Stalled, Reason: reason.AnnotationsFull, Message: fmt.Sprintf(
+func (c *chooser) full() api.Status {
+	return api.Status{Phase: outcome.Stalled, Reason: reason.AnnotationsFull, Message: fmt.Sprintf(
 		"the pod's annotations have no room for this update: %d bytes are left of the server's limit, and its record may have %d at most",
 		record.Room(c.Pod.Annotations), record.MaxBytes)}
 }

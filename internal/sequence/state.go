@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/ack"
 	"github.com/podupdate/podupdate/internal/kuberules"
 	"github.com/podupdate/podupdate/internal/observe"
@@ -48,11 +49,11 @@ type State struct {
 	Facts          observe.Facts
 	Work           *plan.Work
 	// Plan is zero if PlanErr says why there is none.
-	Plan    plan.Plan
+	Plan    api.Plan
 	PlanErr error
 
 	// envWait is for the containers whose values have come back.
-	envWait outcome.Status
+	envWait api.Status
 }
 
 // IsSettled is the quick test that nearly every reconcile ends with. Where it says no, [Assess] has
@@ -113,7 +114,7 @@ func assess(in Input, stored record.Record) (*State, error) {
 	for _, look := range s.Work.EnvLooks {
 		if c, _ := podview.Find(&in.Pod.Spec, look.Name); draft.ReviewEnv(look) {
 			waiting := s.Facts.AwaitEnv(c, draft.Container(c.Name))
-			s.envWait, s.Facts.InDoubt, s.Facts.Asks = s.envWait.Or(waiting), true, s.Facts.Asks || waiting.Phase != ""
+			s.envWait, s.Facts.InDoubt, s.Facts.Asks = outcome.Worst(s.envWait, waiting), true, s.Facts.Asks || waiting.Phase != ""
 			if waiting.Phase == "" {
 				draft.ForgetEnv(c.Name)
 			}
@@ -124,10 +125,10 @@ func assess(in Input, stored record.Record) (*State, error) {
 	}
 	s.reviewPauses(&draft)
 	state := s.with(draft.Record)
-	if state.PlanErr == nil && state.Plan.Verdict != plan.UpToDate {
+	if state.PlanErr == nil && state.Plan.Verdict != outcome.UpToDate {
 		// Without every owner's record, a gate that we closed could never be opened again.
 		if _, err := observe.OthersDrain(in.Pod, in.Target.Keys.Progress, in.Now); err != nil {
-			state.Plan, state.PlanErr = plan.Plan{}, err
+			state.Plan, state.PlanErr = api.Plan{}, err
 		}
 	}
 	return state, nil

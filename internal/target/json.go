@@ -12,29 +12,24 @@ import (
 
 	"github.com/podupdate/podupdate/internal/canon"
 	"github.com/podupdate/podupdate/internal/newer"
+	"github.com/podupdate/podupdate/internal/quantity"
 )
 
-type (
-	// patchedTemplate is a template with the directive that revisions put into it.
-	patchedTemplate struct {
-		Patch string `json:"$patch"`
-		corev1.PodTemplateSpec
-	}
-	revisionData[T patchedTemplate | json.RawMessage] struct {
-		Spec struct {
-			Template *T `json:"template"`
-		} `json:"spec"`
-	}
-)
+// patchedTemplate is a template with the directive that revisions put into it.
+type patchedTemplate struct {
+	Patch string `json:"$patch"`
+	corev1.PodTemplateSpec
+}
 
 // FromJSON prepares a template in JSON, and keeps the fields that the Go types lack.
 func FromJSON(template []byte, options Options) (*Target, error) {
 	var typed patchedTemplate
-	if decodeWhole(template, &typed) {
-		template = bytes.Clone(template)
-		return prepare(&typed.PodTemplateSpec, true, options, func() (*canon.Template, error) {
-			return canon.OfJSON(template)
-		})
+	if canon.CheckJSON(template) == nil && !quantity.HasRisky(template) {
+		// Where the Go types hold all of it, the fingerprint can wait until it is needed.
+		if lost, err := kjson.UnmarshalStrict(template, &typed); err == nil && len(lost) == 0 {
+			template = bytes.Clone(template)
+			return prepare(&typed.PodTemplateSpec, true, options, func() (*canon.Template, error) { return canon.OfJSON(template) })
+		}
 	}
 	// This comes first, because it enforces the limits that make decoding safe.
 	fixed, err := canon.OfJSON(template)
@@ -75,22 +70,18 @@ func fromRevision(revision *appsv1.ControllerRevision, options Options) (*Target
 	if err := canon.CheckJSON(data); err != nil {
 		return nil, fmt.Errorf("its data %w", err)
 	}
-	var typed revisionData[patchedTemplate]
-	if decodeWhole(data, &typed) && typed.Spec.Template != nil {
-		data = bytes.Clone(data)
-		return prepare(&typed.Spec.Template.PodTemplateSpec, true, options, func() (*canon.Template, error) {
-			template, err := templateIn(data)
-			if err != nil {
-				return nil, err
-			}
-			return canon.OfJSON(template)
-		})
+	var outer struct {
+		Spec struct {
+			Template *json.RawMessage `json:"template"`
+		} `json:"spec"`
 	}
-	template, err := templateIn(data)
-	if err != nil {
-		return nil, err
+	if err := kjson.UnmarshalCaseSensitivePreserveInts(data, &outer); err != nil {
+		return nil, fmt.Errorf("its data is not valid: %w", err)
 	}
-	return FromJSON(template, options)
+	if outer.Spec.Template == nil {
+		return nil, errors.New("its data has no spec.template")
+	}
+	return FromJSON(*outer.Spec.Template, options)
 }
 
 // dataOf returns the revision's JSON. Newer versions of apimachinery would scan Raw to marshal it.
@@ -99,15 +90,4 @@ func dataOf(revision *appsv1.ControllerRevision) ([]byte, error) {
 		return raw, nil
 	}
 	return revision.Data.MarshalJSON()
-}
-
-func templateIn(data []byte) ([]byte, error) {
-	var raw revisionData[json.RawMessage]
-	if err := kjson.UnmarshalCaseSensitivePreserveInts(data, &raw); err != nil {
-		return nil, fmt.Errorf("its data is not valid: %w", err)
-	}
-	if raw.Spec.Template == nil {
-		return nil, errors.New("its data has no spec.template")
-	}
-	return *raw.Spec.Template, nil
 }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/record"
 )
@@ -27,62 +28,23 @@ const (
 // absentGate is the gate of a target that does not drain. No pod is given it.
 const absentGate corev1.PodConditionType = record.Prefix + "absent"
 
-// A Policy says whether pods may be updated in place, and recreated.
-type Policy string
-
 // The policies.
 const (
-	InPlaceIfPossible Policy = "InPlaceIfPossible"
-	InPlaceOnly       Policy = "InPlaceOnly"
-	AlwaysRecreate    Policy = "AlwaysRecreate"
+	InPlaceIfPossible api.Policy = "InPlaceIfPossible"
+	InPlaceOnly       api.Policy = "InPlaceOnly"
+	AlwaysRecreate    api.Policy = "AlwaysRecreate"
 )
 
-// StaleEnv says what to do for a container that would keep an env var's old value.
-type StaleEnv string
-
-// The choices.
+// The choices for a container that would keep an env var's old value.
 const (
-	StaleEnvRecreate StaleEnv = "Recreate"
-	StaleEnvRestart  StaleEnv = "Restart"
-	StaleEnvAgent    StaleEnv = "Agent"
-	StaleEnvIgnore   StaleEnv = "Ignore"
+	StaleEnvRecreate api.StaleEnv = "Recreate"
+	StaleEnvRestart  api.StaleEnv = "Restart"
+	StaleEnvAgent    api.StaleEnv = "Agent"
+	StaleEnvIgnore   api.StaleEnv = "Ignore"
 )
 
-// Restart asks for containers to be restarted, once for each ID.
-type Restart struct {
-	ID         string
-	Containers []string
-}
-
-// Options is the engine's form of inplace.TargetOptions, which documents each field.
-type Options struct {
-	Policy              Policy
-	IgnoreResources     bool
-	IgnoreInitResources bool
-	Keys                Keys
-	Accept              Accept
-	StaleEnv            StaleEnv
-	StaleEnvRules       []StaleEnvRule
-	StuckResize         StuckResize
-
-	RecreateOnExtraResources bool
-
-	Labels     map[string]string
-	Restart    Restart
-	Priorities map[string]int
-	PrePull    bool
-	NoDrain    bool
-
-	Pauses        []record.Point
-	PauseDeadline time.Duration
-
-	Gate                                                corev1.PodConditionType
-	GracePeriod, Deadline, ResizeDeadline, SettlePeriod time.Duration
-
-	Owner     string
-	SameImage func(pod, template string) bool
-	Witness   func(pod *corev1.Pod, container string) bool
-}
+// Options gives a caller's options the methods that the engine needs.
+type Options api.TargetOptions
 
 // completed returns a validated copy, with defaults, that shares nothing with the caller.
 func (o Options) completed() (Options, error) {
@@ -95,12 +57,13 @@ func (o Options) completed() (Options, error) {
 	o.Deadline = cmp.Or(o.Deadline, DefaultDeadline)
 	o.ResizeDeadline = cmp.Or(o.ResizeDeadline, DefaultResizeDeadline)
 	o.SettlePeriod = cmp.Or(o.SettlePeriod, DefaultSettlePeriod)
-	o.Keys, o.Restart.Containers = o.Keys.clone(), slices.Clone(o.Restart.Containers)
+	o.Keys.Live, o.Keys.Restart, o.Keys.Recreate = slices.Clone(o.Keys.Live), slices.Clone(o.Keys.Restart), slices.Clone(o.Keys.Recreate)
+	o.Restart.Containers = slices.Clone(o.Restart.Containers)
 	o.Pauses, o.PauseDeadline = slices.Clone(o.Pauses), cmp.Or(o.PauseDeadline, DefaultDeadline)
 	o.Labels, o.Priorities = maps.Clone(o.Labels), maps.Clone(o.Priorities)
 
 	switch {
-	case !slices.Contains([]Policy{InPlaceIfPossible, InPlaceOnly, AlwaysRecreate}, o.Policy):
+	case !slices.Contains([]api.Policy{InPlaceIfPossible, InPlaceOnly, AlwaysRecreate}, o.Policy):
 		return o, fmt.Errorf("policy %q is none of InPlaceIfPossible, InPlaceOnly and AlwaysRecreate", o.Policy)
 	case min(o.GracePeriod, o.Deadline, o.ResizeDeadline, o.SettlePeriod, o.PauseDeadline) < 0:
 		return o, errors.New("a period or deadline is negative")
@@ -115,11 +78,11 @@ func (o Options) completed() (Options, error) {
 		}
 	}
 	for _, point := range o.Pauses {
-		if err := point.Validate(); err != nil {
+		if err := record.ValidatePoint(point); err != nil {
 			return o, err
 		}
 	}
-	if err := cmp.Or(o.validateStaleEnv(), o.StuckResize.validate(), o.Keys.validate()); err != nil {
+	if err := cmp.Or(o.validateStaleEnv(), validateRemedies(o.StuckResize), validateKeys(o.Keys)); err != nil {
 		return o, err
 	}
 	return o, validateGate(o.Gate)

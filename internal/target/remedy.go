@@ -3,25 +3,21 @@ package target
 import (
 	"fmt"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/record"
 )
 
-// A Remedy says what to do about a resize that the kubelet does not make. The empty one is the default.
-type Remedy string
-
-// The remedies.
+// The remedies for a resize that the kubelet does not make.
 const (
-	RemedyRecreate Remedy = "Recreate"
-	RemedyStall    Remedy = "Stall"
+	RemedyRecreate api.Remedy = "Recreate"
+	RemedyStall    api.Remedy = "Stall"
 )
 
-// StuckResize has a remedy for each way in which a resize can get stuck.
-type StuckResize struct{ Infeasible, Deferred, Failing Remedy }
-
-// Recreates reports whether a resize that is stuck for this reason asks for a new pod.
-func (s StuckResize) Recreates(why reason.Code) bool {
+// RecreatesFor reports whether a resize that is stuck for this reason asks for a new pod.
+func (o *Options) RecreatesFor(why api.Reason) bool {
+	s := o.StuckResize
 	switch why {
 	case reason.ResizeInfeasible:
 		return s.Infeasible != RemedyStall
@@ -33,7 +29,7 @@ func (s StuckResize) Recreates(why reason.Code) bool {
 
 // Verdicts returns the phase for each obstacle to which the options give another than its default.
 func (o *Options) Verdicts() (verdicts record.Verdicts) {
-	for _, why := range [...]reason.Code{reason.ResizeInfeasible, reason.ResizeDeferred, reason.Resizing, reason.RefusedInPlace} {
+	for _, why := range [...]api.Reason{reason.ResizeInfeasible, reason.ResizeDeferred, reason.Resizing, reason.RefusedInPlace} {
 		if phase := o.phaseFor(why); phase != (&Options{}).phaseFor(why) {
 			if verdicts == nil {
 				verdicts = record.Verdicts{}
@@ -44,9 +40,9 @@ func (o *Options) Verdicts() (verdicts record.Verdicts) {
 	return verdicts
 }
 
-func (o *Options) phaseFor(why reason.Code) outcome.Phase {
+func (o *Options) phaseFor(why api.Reason) api.Phase {
 	switch {
-	case why != reason.RefusedInPlace && !o.StuckResize.Recreates(why):
+	case why != reason.RefusedInPlace && !o.RecreatesFor(why):
 		return outcome.Stalled
 	case o.Policy == InPlaceOnly:
 		return outcome.BlockedByPolicy
@@ -54,8 +50,8 @@ func (o *Options) phaseFor(why reason.Code) outcome.Phase {
 	return outcome.NeedsRecreate
 }
 
-func (s StuckResize) validate() error {
-	for _, remedy := range [...]Remedy{s.Infeasible, s.Deferred, s.Failing} {
+func validateRemedies(s api.StuckResize) error {
+	for _, remedy := range [...]api.Remedy{s.Infeasible, s.Deferred, s.Failing} {
 		if remedy != "" && remedy != RemedyRecreate && remedy != RemedyStall {
 			return fmt.Errorf("the remedy %q in StuckResize is neither Recreate nor Stall", remedy)
 		}

@@ -4,48 +4,36 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/podview"
 )
 
-// A Source is what a container reads when it starts, and by which route.
-type Source string
-
-// The sources.
+// What a container reads when it starts, and by which route.
 const (
-	EnvFromMetadata  Source = "EnvFromMetadata"
-	EnvFromResources Source = "EnvFromResources"
-	SubPathMount     Source = "SubPathMount"
+	EnvFromMetadata  api.Source = "EnvFromMetadata"
+	EnvFromResources api.Source = "EnvFromResources"
+	SubPathMount     api.Source = "SubPathMount"
 )
 
-// A ContainerKind tells a pod's three kinds of container apart.
-type ContainerKind string
-
-// The kinds.
+// A pod's three kinds of container.
 const (
-	RegularContainer ContainerKind = "Regular"
-	SidecarContainer ContainerKind = "Sidecar"
-	InitContainer    ContainerKind = "Init"
+	RegularContainer api.ContainerKind = "Regular"
+	SidecarContainer api.ContainerKind = "Sidecar"
+	InitContainer    api.ContainerKind = "Init"
 )
 
-// A StaleEnvRule makes an exception to [Options.StaleEnv]. An empty Source or Kind matches any.
-type StaleEnvRule struct {
-	Source Source
-	Kind   ContainerKind
-	Then   StaleEnv
-}
-
-func (r StaleEnvRule) validate() error {
+func validateRule(r api.StaleEnvRule) error {
 	switch {
-	case !slices.Contains([]Source{"", EnvFromMetadata, EnvFromResources, SubPathMount}, r.Source):
+	case !slices.Contains([]api.Source{"", EnvFromMetadata, EnvFromResources, SubPathMount}, r.Source):
 		return fmt.Errorf("source %q is none of EnvFromMetadata, EnvFromResources and SubPathMount", r.Source)
-	case !slices.Contains([]ContainerKind{"", RegularContainer, SidecarContainer, InitContainer}, r.Kind):
+	case !slices.Contains([]api.ContainerKind{"", RegularContainer, SidecarContainer, InitContainer}, r.Kind):
 		return fmt.Errorf("kind %q is none of Regular, Sidecar and Init", r.Kind)
 	}
-	return r.Then.validate()
+	return validateChoice(r.Then)
 }
 
-func (s StaleEnv) validate() error {
-	if !slices.Contains([]StaleEnv{StaleEnvRecreate, StaleEnvRestart, StaleEnvAgent, StaleEnvIgnore}, s) {
+func validateChoice(s api.StaleEnv) error {
+	if !slices.Contains([]api.StaleEnv{StaleEnvRecreate, StaleEnvRestart, StaleEnvAgent, StaleEnvIgnore}, s) {
 		return fmt.Errorf("StaleEnv %q is none of Recreate, Restart, Agent and Ignore", s)
 	}
 	return nil
@@ -53,15 +41,15 @@ func (s StaleEnv) validate() error {
 
 func (o *Options) validateStaleEnv() error {
 	for i, rule := range o.StaleEnvRules {
-		if err := rule.validate(); err != nil {
+		if err := validateRule(rule); err != nil {
 			return fmt.Errorf("StaleEnvRules[%d]: %w", i, err)
 		}
 	}
-	return o.StaleEnv.validate()
+	return validateChoice(o.StaleEnv)
 }
 
 // StaleEnvFor returns the choice for what c reads from source.
-func (o *Options) StaleEnvFor(c podview.Container, source Source) StaleEnv {
+func (o *Options) StaleEnvFor(c podview.Container, source api.Source) api.StaleEnv {
 	kind := RegularContainer
 	if c.IsSidecar() {
 		kind = SidecarContainer

@@ -9,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/podupdate/podupdate/hashing"
 	"github.com/podupdate/podupdate/internal/canon"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/record"
@@ -27,7 +26,7 @@ func (t *Target) stampBy(algorithm int) func() (*record.Encoded, error) {
 			values.PodResources = nil
 		}
 		stamp := record.Stamp{
-			Fixed:  record.Fixed{Version: record.Version, Fingerprint: fingerprintOf(fixed, algorithm)},
+			Fixed:  record.Fixed{Version: record.Version, Fingerprint: fixed.Fingerprint(algorithm)},
 			Values: values, Contents: t.Contents,
 		}.Encode()
 		if len(stamp.Text) > record.MaxBytes {
@@ -35,20 +34,6 @@ func (t *Target) stampBy(algorithm int) func() (*record.Encoded, error) {
 		}
 		return stamp, nil
 	})
-}
-
-func fingerprintOf(template *canon.Template, algorithm int) hashing.Fingerprint {
-	template = template.By(algorithm)
-	digests := func(containers []canon.Container) (list []hashing.ContainerFingerprint) {
-		for _, c := range containers {
-			list = append(list, hashing.ContainerFingerprint{Name: c.Name, Fields: c.Fields.Digests()})
-		}
-		return list
-	}
-	return hashing.Fingerprint{
-		Algorithm: algorithm, Fields: template.Fields.Digests(),
-		InitContainers: digests(template.InitContainers), Containers: digests(template.Containers),
-	}
 }
 
 // StampLike returns t's stamp by the fingerprint algorithm of the stamp in text. It is for
@@ -70,7 +55,7 @@ func (t *Target) IsStampOf(pod *corev1.Pod, stamp *record.Encoded) bool {
 
 // ImmutableChanges returns the paths of the fields that cannot change in place, and in which t
 // differs from the template that pod was made from. applied is that template's fingerprint.
-func (t *Target) ImmutableChanges(applied hashing.Fingerprint, pod *corev1.Pod) ([]string, error) {
+func (t *Target) ImmutableChanges(applied canon.Fingerprint, pod *corev1.Pod) ([]string, error) {
 	own := t.Stamp
 	if applied.Algorithm == canon.Ordered {
 		own = t.firstStamp
@@ -85,7 +70,7 @@ func (t *Target) ImmutableChanges(applied hashing.Fingerprint, pod *corev1.Pod) 
 	}
 	// A digest cannot be read back, so we try the other ways to write t that give the same pod.
 	for _, spelling := range t.otherSpellings(applied.Algorithm, pod, slices.Contains(paths, canon.GatesPath)) {
-		left, err := applied.Diff(fingerprintOf(spelling, applied.Algorithm))
+		left, err := applied.Diff(spelling.Fingerprint(applied.Algorithm))
 		if err != nil {
 			return nil, err
 		}

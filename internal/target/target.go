@@ -84,7 +84,7 @@ func prepare(template *corev1.PodTemplateSpec, complete bool, options Options,
 			return nil, fmt.Errorf("invalid options: the template has no container or sidecar %q to restart", name)
 		}
 	}
-	t.readWhole()
+	t.readPodLevel()
 	if complete {
 		// Protobuf is many times faster than comparing by reflection. With no shape, the
 		// fingerprints are compared.
@@ -184,18 +184,18 @@ func (t *Target) readSpec() error {
 	return nil
 }
 
-// readWhole takes spec.resources from the JSON where the Go types may have dropped it.
-func (t *Target) readWhole() {
-	whole := podview.WholeAmounts(&t.Template.Spec)
+// readPodLevel takes spec.resources from the JSON where the Go types may have dropped it.
+func (t *Target) readPodLevel() {
+	podLevel := podview.PodLevelAmounts(&t.Template.Spec)
 	if !t.complete {
 		// For such a template this has been made already, and cannot fail.
 		fixed, _ := t.fixed()
 		for s := range podview.Slots {
-			whole[s] = fixed.WholeAmount(s.List(), s.Resource())
+			podLevel[s] = fixed.PodLevelAmount(s.List(), s.Resource())
 		}
 	}
-	if whole != (podview.Amounts{}) {
-		t.Values.PodResources = record.ResourcesOf(whole)
+	if podLevel != (podview.Amounts{}) {
+		t.Values.PodResources = record.ResourcesOf(podLevel)
 	}
 }
 

@@ -20,7 +20,7 @@ import (
 
 	"github.com/podupdate/podupdate/fake"
 	"github.com/podupdate/podupdate/inplace"
-	"github.com/podupdate/podupdate/internal/stepped"
+	"github.com/podupdate/podupdate/internal/testing/stepped"
 	"github.com/podupdate/podupdate/test/internal/cluster"
 	"github.com/podupdate/podupdate/test/internal/rig"
 )

@@ -107,7 +107,7 @@ func (d *driver) next() oracle.Spec {
 	return next
 }
 
-// mended replaces the images that cannot run, and may resize their containers while they are down.
+// fixed replaces the images that cannot run, and may resize their containers while they are down.
 func (d *driver) mended() oracle.Spec {
 	next := d.Spec
 	for i, c := range next.Containers {

@@ -37,7 +37,7 @@ func (a *actor) awaitLimit(name corev1.ResourceName, want string) *actor {
 	})
 }
 
-// raiseWhileDown takes the container down with a bad image name, raises limits, and mends the image.
+// raiseWhileDown takes the container down with a bad image name, raises limits, and fixes the image.
 func raiseWhileDown(s *stage, limits string, others ...string) *actor {
 	pod := s.start("", s.image("v1", fake.Image{}), limited, others...).await(`Ready restarts=0`)
 	pod.setImage(s.image("missing", fake.Image{Unpullable: true})).prod(cannotPull)

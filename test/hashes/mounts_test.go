@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podupdate/podupdate/hashing"
 	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/canon"
 	"github.com/podupdate/podupdate/internal/record"
 	"github.com/podupdate/podupdate/test/internal/cluster"
 	"github.com/podupdate/podupdate/test/internal/rig"
@@ -39,8 +39,9 @@ func TestAContainerSeesTheSameMountsInEitherOrder(t *testing.T) {
 		// As the first release stamped it, with what this server's admission has added since.
 		stamp, err := record.ReadStamp("", pod.Annotations[record.KeysOf("").Stamp])
 		require.NoError(t, err)
-		stamp.Fingerprint, err = hashing.Template(templates[0])
+		fixed, err := canon.Of(templates[0])
 		require.NoError(t, err)
+		stamp.Fingerprint = fixed.Fingerprint(canon.Ordered)
 		pod.Annotations[record.KeysOf("").Stamp] = stamp.Encode().Text
 		plan, err := r.Updater.Plan(r.Ctx, pod, other)
 		require.NoError(t, err)

@@ -57,7 +57,7 @@ type judge struct {
 }
 
 func newJudge(t *testing.T, clients kubernetes.Interface, namespace string) judge {
-	capabilities, err := inplace.Discover(clients.Discovery())
+	capabilities, err := inplace.Discover(context.Background(), clients.Discovery())
 	require.NoError(t, err)
 	return judge{t, cluster.Context(t), clients.CoreV1(), clients.CoreV1().Pods(namespace), capabilities}
 }

@@ -131,7 +131,7 @@ func ask(container string, values corev1.ResourceRequirements) resize.Request {
 
 // create makes a workload's pod with the containers app and other. Each asks for 20m, and may use 400m.
 func (s *stage) create(editApp func(*corev1.Container)) {
-	capabilities, err := inplace.Discover(s.clients.Discovery())
+	capabilities, err := inplace.Discover(context.Background(), s.clients.Discovery())
 	require.NoError(s.t, err)
 	s.config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return roundTripper(func(req *http.Request) (*http.Response, error) {

@@ -12,7 +12,7 @@ import (
 func TestDiscoveryWithAContextFindsTheSame(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	found, err := inplace.DiscoverContext(r.Ctx, r.Clientset.Discovery())
+	found, err := inplace.Discover(r.Ctx, r.Clientset.Discovery())
 	require.NoError(t, err)
 	t.Log("the server behaves as", found.Version, "and is", r.Version)
 	require.Equal(t, r.Capabilities, found)

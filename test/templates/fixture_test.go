@@ -88,7 +88,7 @@ func (s *stage) refuses(reason inplace.Reason, patches ...string) {
 }
 
 // update makes the change in place, and returns the codes of its plan's notes.
-func (s *stage) update(patches ...string) (notes []inplace.NoteCode) {
+func (s *stage) update(patches ...string) (notes []inplace.Reason) {
 	s.Helper()
 	for _, note := range s.plan(patches...).Notes {
 		notes = append(notes, note.Code)

@@ -18,7 +18,7 @@ const (
 	labelVolume = `spec: {volumes: [{name: info, downwardAPI: {items: [{path: tier, ` + tierField + `}, {path: dir/name, fieldRef: {fieldPath: metadata.name}}]}}]}`
 )
 
-type codes = []inplace.NoteCode
+type codes = []inplace.Reason
 
 func initial(fields string) string {
 	return "spec: {initContainers: [{name: init, " + fields + "}]}"

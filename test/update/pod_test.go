@@ -157,7 +157,7 @@ func (s *stage) update(code int, flags []string, edits ...edit) string {
 
 // updater and target are for the scenarios that need more than the program offers.
 func (s *stage) updater() *inplace.Updater {
-	capabilities, err := inplace.Discover(s.clients.Discovery())
+	capabilities, err := inplace.Discover(context.Background(), s.clients.Discovery())
 	require.NoError(s.t, err)
 	return inplace.NewUpdater(podadapter.NewTyped(s.clients.CoreV1()), inplace.Options{Cluster: capabilities})
 }

@@ -78,8 +78,8 @@ func (f ClusterFlags) connect() (kubernetes.Interface, string, error) {
 }
 
 // Discover returns options that say what the cluster and its kubelets can do.
-func (f ClusterFlags) Discover(clients kubernetes.Interface) (inplace.Options, error) {
-	cluster, err := inplace.Discover(clients.Discovery())
+func (f ClusterFlags) Discover(ctx context.Context, clients kubernetes.Interface) (inplace.Options, error) {
+	cluster, err := inplace.Discover(ctx, clients.Discovery())
 	if err != nil {
 		return inplace.Options{}, err
 	}

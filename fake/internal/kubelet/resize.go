@@ -90,7 +90,7 @@ func (k *Kubelet) allocateResize(p *podState, _ *containerState) progress {
 }
 
 // isDerailed reports whether a kubelet up to 1.31 has met an infeasible resize. Until the spec is
-// mended it keeps publishing the status that it had, and starts containers at the impossible size.
+// fixed it keeps publishing the status that it had, and starts containers at the impossible size.
 func (k *Kubelet) isDerailed(p *podState) bool {
 	return k.release.ResizesThroughPod() && p.ending == nil && p.resize.pending != nil && p.resize.pending.reason == reasonInfeasible
 }

@@ -41,7 +41,7 @@ func New(t testing.TB) *Rig {
 	r := &Rig{Cluster: c, t: t, Ctx: cluster.Context(t), Namespace: c.Namespace(t), Adapter: podadapter.NewRuntime(c.Client)}
 	r.Pods = c.Clientset.CoreV1().Pods(r.Namespace)
 	var err error
-	r.Capabilities, err = inplace.Discover(c.Clientset.Discovery())
+	r.Capabilities, err = inplace.Discover(r.Ctx, c.Clientset.Discovery())
 	require.NoError(t, err)
 	r.Options = inplace.Options{Cluster: r.Capabilities, KubeletVersion: func(ctx context.Context, name string) (string, error) {
 		node, err := c.Clientset.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})

@@ -134,8 +134,8 @@ func (s setup) readBy(run fake.Container) map[string]string {
 
 func (s setup) resizesNewer() bool { return s.version >= "1.36" }
 
-// wholeFor returns the spec.resources of a new pod.
-func (s setup) wholeFor(v revision) corev1.ResourceRequirements {
+// podLevelFor returns the spec.resources of a new pod.
+func (s setup) podLevelFor(v revision) corev1.ResourceRequirements {
 	memory, cpu := v.variant.wholeMemory(), resource.MustParse(v.cpu[0])
 	cpu.Add(resource.MustParse(v.cpu[1]))
 	r := corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceMemory: memory}}
@@ -162,7 +162,7 @@ func (w *world) cannotResize(pod *corev1.Pod, v revision) bool {
 	if !w.resizesNewer() {
 		return w.initial && v.variant&biggerInit != 0 || w.whole != "" && (differs("a") || differs("b"))
 	}
-	return w.whole != "" && !newer.ShowsPodResize() && !sameResources(w.wholeFor(v), w.wholeFor(w.revisions[0]))
+	return w.whole != "" && !newer.ShowsPodResize() && !sameResources(w.podLevelFor(v), w.podLevelFor(w.revisions[0]))
 }
 
 // checkSizesDone is check 2 for the init container and the pod's own size.
@@ -176,10 +176,10 @@ func (w *world) checkSizesDone(pod *corev1.Pod, v revision, current bool) {
 	if w.whole == "" {
 		return
 	}
-	want, has := w.wholeFor(v), newer.PodResources(&pod.Spec)
+	want, has := w.podLevelFor(v), newer.PodResources(&pod.Spec)
 	if has == nil {
 		// Where the types hide it, nothing may have written it.
-		first := w.wholeFor(w.revisions[0])
+		first := w.podLevelFor(w.revisions[0])
 		has = &first
 	}
 	if !sameResources(*has, want) {

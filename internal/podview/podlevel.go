@@ -10,41 +10,41 @@ import (
 )
 
 // A pod can have requests and limits of its own, in spec.resources. They are resized, recorded and
-// awaited as a container's are, so this file lets the whole pod pass for a container that never restarts.
+// awaited as a container's are, so this file lets the pod pass for a container that never restarts.
 
-// WholeName is the name of that container. No real one can have it. Records store it.
-const WholeName = "(pod)"
+// PodLevelName is the name of that container. No real one can have it. Records store it.
+const PodLevelName = "(pod)"
 
-// WholePath is the path of spec.resources.
-const WholePath = "spec.resources"
+// PodLevelPath is the path of spec.resources.
+const PodLevelPath = "spec.resources"
 
-// Whole returns the pod as a container. It has no amounts if the Go types hide them.
-func Whole(pod *corev1.Pod) Container {
-	return Container{Container: &corev1.Container{Name: WholeName, Resources: ptr.Deref(newer.PodResources(&pod.Spec), corev1.ResourceRequirements{})}}
+// PodLevel returns the pod as a container. It has no amounts if the Go types hide them.
+func PodLevel(pod *corev1.Pod) Container {
+	return Container{Container: &corev1.Container{Name: PodLevelName, Resources: ptr.Deref(newer.PodResources(&pod.Spec), corev1.ResourceRequirements{})}}
 }
 
-// IsWhole reports whether c stands for the pod.
-func (c Container) IsWhole() bool { return c.Name == WholeName }
+// IsPodLevel reports whether c stands for the pod.
+func (c Container) IsPodLevel() bool { return c.Name == PodLevelName }
 
 // Noun names c in a sentence.
 func (c Container) Noun() string {
-	if c.IsWhole() {
+	if c.IsPodLevel() {
 		return "the pod"
 	}
 	return "container " + c.Name
 }
 
-// FindSized is [Find], and finds [Whole] too.
+// FindSized is [Find], and finds [PodLevel] too.
 func FindSized(pod *corev1.Pod, name string) (Container, bool) {
-	if name == WholeName {
-		return Whole(pod), true
+	if name == PodLevelName {
+		return PodLevel(pod), true
 	}
 	return Find(&pod.Spec, name)
 }
 
-// WholeAmounts returns spec.resources as it is written. There a missing request does not simply
+// PodLevelAmounts returns spec.resources as it is written. There a missing request does not simply
 // follow its limit: see [FillIn].
-func WholeAmounts(spec *corev1.PodSpec) (amounts Amounts) {
+func PodLevelAmounts(spec *corev1.PodSpec) (amounts Amounts) {
 	if r := newer.PodResources(spec); r != nil {
 		for s := range Slots {
 			if q, ok := s.In(*r); ok {
@@ -55,11 +55,11 @@ func WholeAmounts(spec *corev1.PodSpec) (amounts Amounts) {
 	return amounts
 }
 
-// statusOfWhole gives the pod's size in the terms of spec.resources, which leaves out the overhead of
+// podLevelStatus gives the pod's size in the terms of spec.resources, which leaves out the overhead of
 // its RuntimeClass.
-func statusOfWhole(pod *corev1.Pod) *corev1.ContainerStatus {
+func podLevelStatus(pod *corev1.Pod) *corev1.ContainerStatus {
 	inForce, allocated := newer.ShownResources(&pod.Status)
-	status := &corev1.ContainerStatus{Name: WholeName, Resources: inForce.DeepCopy()}
+	status := &corev1.ContainerStatus{Name: PodLevelName, Resources: inForce.DeepCopy()}
 	if pod.Spec.NodeName != "" {
 		status.State.Running = &corev1.ContainerStateRunning{}
 	}
@@ -104,7 +104,7 @@ func SizeOf(pod *corev1.Pod, c Container) Amounts {
 	size := c.Amounts()
 	for _, limit := range Limits() {
 		if c.RestartsForPodLimit(size, limit) && newer.HasPodResources(&pod.Spec) {
-			size[limit] = WholeAmounts(&pod.Spec)[limit]
+			size[limit] = PodLevelAmounts(&pod.Spec)[limit]
 		}
 	}
 	return size
@@ -172,14 +172,14 @@ func FillIn(written Amounts, containers Totals, withLimits bool) Amounts {
 
 // Misfit returns a value of spec.resources that the server refuses as too low, and the least that
 // it would take. That is empty if there is none.
-func Misfit(whole Amounts, containers Totals) (s Slot, least string) {
+func Misfit(podLevel Amounts, containers Totals) (s Slot, least string) {
 	for _, limit := range Limits() {
 		switch request := limit.Request(); {
-		case Below(whole[request], containers.Peak[request]):
+		case Below(podLevel[request], containers.Peak[request]):
 			return request, containers.Peak[request]
-		case Below(whole[limit], whole[request]):
-			return limit, whole[request]
-		case Below(whole[limit], containers.Largest[limit]):
+		case Below(podLevel[limit], podLevel[request]):
+			return limit, podLevel[request]
+		case Below(podLevel[limit], containers.Largest[limit]):
 			return limit, containers.Largest[limit]
 		}
 	}

@@ -29,6 +29,6 @@
 // the limits that the engine states: the kubelet restarts at most once, and a pod with no gate has
 // a termination grace period that covers a pause and the stops and pulls of its containers.
 //
-//	go test ./internal/simulation -sequences 100000 -timeout 0
-//	go test ./internal/simulation -seed 1234 -sequences 1 -traces DIRECTORY
+//	go test ./internal/testing/simulation -sequences 100000 -timeout 0
+//	go test ./internal/testing/simulation -seed 1234 -sequences 1 -traces DIRECTORY
 package simulation

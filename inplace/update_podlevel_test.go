@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/podupdate/podupdate/fake"
-	"github.com/podupdate/podupdate/hashing"
 	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/canon"
 	"github.com/podupdate/podupdate/internal/newer"
 	"github.com/podupdate/podupdate/internal/record"
 )
@@ -239,8 +239,9 @@ func TestAReleasedStampWithADigestOfTheSize(t *testing.T) {
 	asReleased := func(pod *corev1.Pod) {
 		stamp, err := record.ReadStamp(stampKey, pod.Annotations[stampKey])
 		require.NoError(t, err)
-		stamp.Fingerprint, err = hashing.TemplateJSON(templateJSON(t, whole(small)))
+		fixed, err := canon.OfJSON(templateJSON(t, whole(small)))
 		require.NoError(t, err)
+		stamp.Fingerprint = fixed.Fingerprint(canon.Ordered)
 		require.Contains(t, stamp.Fingerprint.Fields, "spec.resources")
 		stamp.PodResources = nil
 		pod.Annotations[stampKey] = stamp.Encode().Text

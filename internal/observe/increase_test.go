@@ -21,9 +21,9 @@ func stoppedAfterARaise(asked time.Time) (*corev1.Pod, *record.Record) {
 	running := &corev1.ContainerStatus{Name: "a", ContainerID: "aimed", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}
 	var draft record.Draft
 	draft.AskResize(running, podview.AmountsOf(before), podview.AmountsOf(after), true, true)
-	draft.AskRaise(running, "10.0.0.1", podview.MemoryLimit, "1Gi")
+	draft.AskIncrease(running, "10.0.0.1", podview.MemoryLimit, "1Gi")
 	draft.BeginWait(asked, time.Minute, time.Second)
-	draft.DateRaises("a")
+	draft.DateIncreases("a")
 
 	return &corev1.Pod{
 		Spec: corev1.PodSpec{NodeName: "node", Containers: []corev1.Container{{Name: "a", Resources: after}}},
@@ -61,7 +61,7 @@ func TestABackOffProvesARaiseOnlyIfNothingElseCanHaveStoppedTheContainer(t *test
 		c.edit(pod)
 
 		facts := Pod(pod, stored, now, Options{})
-		assert.Equal(t, c.proven, facts.Record.Container("a").MemoryRaise == nil, name)
+		assert.Equal(t, c.proven, facts.Record.Container("a").MemoryIncrease == nil, name)
 	}
 }
 

@@ -43,7 +43,7 @@ func New(t testing.TB, options fake.Options) *Cluster {
 // Capabilities is what discovery says of the cluster.
 func (c *Cluster) Capabilities() inplace.Cluster {
 	c.t.Helper()
-	capabilities, err := inplace.Discover(c.Clientset().Discovery())
+	capabilities, err := inplace.Discover(c.Ctx, c.Clientset().Discovery())
 	require.NoError(c.t, err)
 	return capabilities
 }

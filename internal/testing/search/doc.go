@@ -24,6 +24,6 @@
 // In a script, "a/0" is an image and a label's value. A capital is another name for the same content,
 // "x" cannot be pulled, and "a@a" has a digest. "#2" is the second container to start.
 //
-//	go test ./internal/search -v -deep
-//	go test ./internal/search -v -run 'Promise/^echo$/images' -bounds 2,1,1,1 -records
+//	go test ./internal/testing/search -v -deep
+//	go test ./internal/testing/search -v -run 'Promise/^echo$/images' -bounds 2,1,1,1 -records
 package search

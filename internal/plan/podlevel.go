@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/kuberules"
 	"github.com/podupdate/podupdate/internal/newer"
 	"github.com/podupdate/podupdate/internal/outcome"
@@ -17,59 +18,59 @@ import (
 
 const typesHideSize = "this program's k8s.io/api lacks the pod's spec.resources or status.resources, so it cannot follow a resize of the whole pod"
 
-func (p *planner) compareWhole() {
-	p.wholeBefore = podview.WholeAmounts(&p.pod.Spec)
-	if len(p.Baseline.whole)+len(p.target.Values.PodResources)+len(p.record.Unconfirmed()) == 0 {
+func (p *planner) comparePodLevel() {
+	p.podLevelBefore = podview.PodLevelAmounts(&p.pod.Spec)
+	if len(p.Baseline.podLevel)+len(p.target.Values.PodResources)+len(p.record.Unconfirmed()) == 0 {
 		return
 	}
-	applied, want := p.Baseline.whole.Amounts(), p.target.Values.PodResources.Amounts()
+	applied, want := p.Baseline.podLevel.Amounts(), p.target.Values.PodResources.Amounts()
 	if p.imagined || !newer.ShowsPodResources() {
-		p.wholeBefore = p.fillIn(applied, podview.Container.Amounts)
+		p.podLevelBefore = p.fillIn(applied, podview.Container.Amounts)
 	}
-	whole, hidden := podview.Whole(p.pod), !p.imagined && !newer.ShowsPodResize()
+	podLevel, hidden := podview.PodLevel(p.pod), !p.imagined && !newer.ShowsPodResize()
 	supported := p.cluster.Version != nil && kuberules.ResizeWithPodResources.In(p.cluster.Version)
 	var changed []podview.Slot
 	for s := range podview.Slots {
-		if hidden && p.unconfirmed(whole.SlotPath(s)) {
+		if hidden && p.unconfirmed(podLevel.SlotPath(s)) {
 			// A program with newer types has begun this, and the stamp no longer tells what the pod has.
 			p.unknown = cmp.Or(p.unknown, errors.New(typesHideSize))
 			return
 		}
 		// Where it cannot change, spec.resources is among the fields that a caller vouches for.
 		vouchedFor := p.Baseline.FromPod && (hidden || !supported)
-		if !vouchedFor && p.changed(applied[s] != want[s], func() string { return whole.SlotPath(s) }) {
+		if !vouchedFor && p.changed(applied[s] != want[s], func() string { return podLevel.SlotPath(s) }) {
 			changed = append(changed, s)
 		}
 	}
-	to := p.wholeFor(want, changed)
+	to := p.podLevelFor(want, changed)
 	switch {
 	case p.target.Options.IgnoreResources:
-		p.addResize(whole, p.wholeBefore, to, changed)
+		p.addResize(podLevel, p.podLevelBefore, to, changed)
 	case !supported:
-		if len(changed) > 0 && !slices.Contains(p.Baseline.immutable, podview.WholePath) {
-			p.add(podview.WholePath, EffectRecreate, reason.ImmutableField, "cannot change on a running pod before 1.36")
+		if len(changed) > 0 && !slices.Contains(p.Baseline.immutable, podview.PodLevelPath) {
+			p.add(podview.PodLevelPath, outcome.EffectRecreate, reason.ImmutableField, "cannot change on a running pod before 1.36")
 		}
-	case hidden && (len(changed) > 0 || to != p.wholeBefore):
-		p.add(podview.WholePath, EffectRecreate, reason.ResizeUnsupported, typesHideSize)
+	case hidden && (len(changed) > 0 || to != p.podLevelBefore):
+		p.add(podview.PodLevelPath, outcome.EffectRecreate, reason.ResizeUnsupported, typesHideSize)
 	default:
 		for s := range podview.Slots {
-			if to[s] != p.wholeBefore[s] && !slices.Contains(changed, s) {
+			if to[s] != p.podLevelBefore[s] && !slices.Contains(changed, s) {
 				changed = append(changed, s)
 			}
 		}
-		p.addResize(whole, p.wholeBefore, to, changed)
-		if slices.ContainsFunc(p.Containers, (*Container).Resizes) {
-			p.checkWhole(want)
+		p.addResize(podLevel, p.podLevelBefore, to, changed)
+		if slices.ContainsFunc(p.Containers, (*ContainerWork).Resizes) {
+			p.checkPodLevel(want)
 			p.planHeirs(to)
 		}
 	}
 }
 
-// wholeFor returns the pod's size once the template's changes are made. The server fills a missing
+// podLevelFor returns the pod's size once the template's changes are made. The server fills a missing
 // value in only once, so we move it whenever a new pod would get another.
-func (p *planner) wholeFor(want podview.Amounts, changed []podview.Slot) podview.Amounts {
-	from, written := p.wholeBefore, want
-	if len(changed) == 0 && (from == podview.Amounts{} || !slices.ContainsFunc(p.Containers, (*Container).Resizes)) {
+func (p *planner) podLevelFor(want podview.Amounts, changed []podview.Slot) podview.Amounts {
+	from, written := p.podLevelBefore, want
+	if len(changed) == 0 && (from == podview.Amounts{} || !slices.ContainsFunc(p.Containers, (*ContainerWork).Resizes)) {
 		return from
 	}
 	for _, s := range changed {
@@ -107,16 +108,16 @@ func (w *Work) amountsAfter(c podview.Container) podview.Amounts {
 	return c.Amounts()
 }
 
-func (w *Work) wholeAfter() podview.Amounts {
-	if work := w.Container(podview.WholeName); work != nil {
+func (w *Work) podLevelAfter() podview.Amounts {
+	if work := w.Container(podview.PodLevelName); work != nil {
 		return work.To
 	}
-	return w.wholeBefore
+	return w.podLevelBefore
 }
 
-// checkWhole stalls on a size that a new pod could not have either. What the template leaves out of
+// checkPodLevel stalls on a size that a new pod could not have either. What the template leaves out of
 // a container is taken to come from admission, which would give it to a new pod too.
-func (p *planner) checkWhole(want podview.Amounts) {
+func (p *planner) checkPodLevel(want podview.Amounts) {
 	inNewPod := func(c podview.Container) podview.Amounts {
 		amounts := p.amountsAfter(c)
 		for s, amount := range p.target.Values.Resources[c.Name].Amounts() {
@@ -126,13 +127,13 @@ func (p *planner) checkWhole(want podview.Amounts) {
 	}
 	fresh := p.fillIn(want, inNewPod)
 	if s, least := podview.Misfit(fresh, podview.TotalsOf(&p.pod.Spec, inNewPod)); least != "" {
-		p.Invalid = outcome.Status{Phase: outcome.Stalled, Reason: reason.Invalid, Message: podview.WholePath + "." + s.String() + ": " + fresh[s] +
+		p.Invalid = api.Status{Phase: outcome.Stalled, Reason: reason.Invalid, Message: podview.PodLevelPath + "." + s.String() + ": " + fresh[s] +
 			" is below the " + least + " that the pod needs. A new pod would be refused too"}
 	}
 }
 
-// WholeFitsNewPod reports whether the target has a spec.resources that is known to suit its containers.
-func (w *Work) WholeFitsNewPod() bool {
+// PodLevelFitsNewPod reports whether the target has a spec.resources that is known to suit its containers.
+func (w *Work) PodLevelFitsNewPod() bool {
 	return len(w.target.Values.PodResources) > 0 && w.Invalid.Phase == ""
 }
 
@@ -141,10 +142,10 @@ func (p *planner) planHeirs(to podview.Amounts) {
 	for _, limit := range podview.Limits() {
 		var wanted podview.Amounts
 		wanted[limit] = to[limit]
-		unfinished := p.record.Container(podview.WholeName).Resize != nil
-		inForce := unfinished && wanted.ShownIn(podview.StatusOf(p.pod, podview.WholeName))
+		unfinished := p.record.Container(podview.PodLevelName).Resize != nil
+		inForce := unfinished && wanted.ShownIn(podview.StatusOf(p.pod, podview.PodLevelName))
 		// The kubelet admits a pod's resizes as one, so any of them can set off a restart that is pending.
-		if !p.scheduled() || p.wholeBefore[limit] == to[limit] && (!unfinished || inForce) {
+		if !p.scheduled() || p.podLevelBefore[limit] == to[limit] && (!unfinished || inForce) {
 			continue
 		}
 		for c := range podview.Containers(&p.pod.Spec) {
@@ -165,5 +166,5 @@ func (p *planner) planHeirs(to podview.Amounts) {
 }
 
 func (w *Work) hasPodResources() bool {
-	return len(w.target.Values.PodResources) > 0 || newer.HasPodResources(&w.pod.Spec) || w.target.HasUntyped("", podview.WholePath)
+	return len(w.target.Values.PodResources) > 0 || newer.HasPodResources(&w.pod.Spec) || w.target.HasUntyped("", podview.PodLevelPath)
 }
