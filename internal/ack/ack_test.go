@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/podupdate/podupdate/internal/podview"
@@ -50,6 +51,16 @@ func (s scene) pod(t *testing.T) *corev1.Pod {
 
 func (s scene) kubelet(t *testing.T) Kubelet {
 	return Of(s.pod(t), gate, Reading{Observed: s.observed, Made: true}, s.overdue)
+}
+
+func TestWordsThatAnotherControllerPutsIntoReadyAreNoEcho(t *testing.T) {
+	pod := scene{gate: corev1.ConditionFalse, says: saysFalse}.pod(t)
+	ready := &pod.Status.Conditions[0]
+	ready.Reason = "ReadinessGatesNotReady"
+	assert.False(t, Of(pod, gate, Reading{}, false).Answers("False"))
+	assert.True(t, Of(pod, gate, Reading{}, false).EchoLags())
+	ready.LastTransitionTime = metav1.Now()
+	assert.True(t, Of(pod, gate, Reading{}, false).Answers("False"))
 }
 
 func TestTheEchoIsWhatReadySaysOfOurGate(t *testing.T) {

@@ -20,6 +20,9 @@ func echoOf(pod *corev1.Pod, gate corev1.PodConditionType) corev1.ConditionStatu
 		return ""
 	case ready.Status == corev1.ConditionTrue:
 		return corev1.ConditionTrue
+	case ready.Reason == "ReadinessGatesNotReady" && ready.LastTransitionTime.IsZero():
+		// A kubelet dates its conditions. Kruise does not when it overwrites Ready=True in the kubelet's words.
+		return corev1.ConditionTrue
 	}
 	const notTrue, missing = ` is not "True", but `, " does not exist"
 	_, ours, mentioned := strings.Cut(ready.Message, "pod readiness gate "+strconv.Quote(string(gate)))
