@@ -17,21 +17,14 @@ type Adapter interface {
 	UpdatePodStatus(pod *corev1.Pod) error
 }
 
-// AdapterWithResize is an [Adapter] that can patch a pod and its size. It has exactly the methods of
-// the interface that Kruise calls AdapterWithPatch, so every adapter that is written for that fits.
-type AdapterWithResize interface {
+// AdapterWithPatch is an [Adapter] that can patch a pod and its size. It has exactly the methods of
+// Kruise's interface of that name, so every adapter that is written for that fits.
+type AdapterWithPatch interface {
 	Adapter
 	// PatchPod patches the pod's metadata and spec.
 	PatchPod(pod *corev1.Pod, patch client.Patch) (*corev1.Pod, error)
 	// PatchPodResource patches the resize subresource.
 	PatchPodResource(pod *corev1.Pod, patch client.Patch) (*corev1.Pod, error)
-}
-
-// AdapterWithPatch can patch the status too. Assert to it only where that is needed.
-type AdapterWithPatch interface {
-	AdapterWithResize
-	// PatchPodStatus patches the status subresource.
-	PatchPodStatus(pod *corev1.Pod, patch client.Patch) (*corev1.Pod, error)
 }
 
 // Callers find patch support by a type assertion, so a near miss would skip resizes silently.

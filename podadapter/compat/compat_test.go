@@ -34,15 +34,12 @@ type write struct {
 func eachWrite(t *testing.T, code int, body string, test func(*testing.T, *podserver.Server, compat.AdapterWithPatch, write)) {
 	t.Helper()
 	patch := client.RawPatch(types.MergePatchType, []byte("{}"))
-	// A fork of Kruise makes all but the last through this interface.
-	type kruise = compat.AdapterWithResize
 	type adapter = compat.AdapterWithPatch
 	for _, w := range []write{
-		{"UpdatePod", "PUT", podURL, func(a adapter, pod *corev1.Pod) (*corev1.Pod, error) { return kruise(a).UpdatePod(pod) }},
-		{"UpdatePodStatus", "PUT", podURL + "/status", func(a adapter, pod *corev1.Pod) (*corev1.Pod, error) { return nil, kruise(a).UpdatePodStatus(pod) }},
-		{"PatchPod", "PATCH", podURL, func(a adapter, pod *corev1.Pod) (*corev1.Pod, error) { return kruise(a).PatchPod(pod, patch) }},
-		{"PatchPodResource", "PATCH", podURL + "/resize", func(a adapter, pod *corev1.Pod) (*corev1.Pod, error) { return kruise(a).PatchPodResource(pod, patch) }},
-		{"PatchPodStatus", "PATCH", podURL + "/status", func(a adapter, pod *corev1.Pod) (*corev1.Pod, error) { return a.PatchPodStatus(pod, patch) }},
+		{"UpdatePod", "PUT", podURL, func(a adapter, pod *corev1.Pod) (*corev1.Pod, error) { return a.UpdatePod(pod) }},
+		{"UpdatePodStatus", "PUT", podURL + "/status", func(a adapter, pod *corev1.Pod) (*corev1.Pod, error) { return nil, a.UpdatePodStatus(pod) }},
+		{"PatchPod", "PATCH", podURL, func(a adapter, pod *corev1.Pod) (*corev1.Pod, error) { return a.PatchPod(pod, patch) }},
+		{"PatchPodResource", "PATCH", podURL + "/resize", func(a adapter, pod *corev1.Pod) (*corev1.Pod, error) { return a.PatchPodResource(pod, patch) }},
 	} {
 		server := podserver.Start(t, code, body)
 		t.Run("runtime/"+w.name, func(t *testing.T) { test(t, server, &compat.AdapterRuntimeClient{Client: server.Client}, w) })
@@ -85,7 +82,7 @@ func TestFailedWriteKeepsTheArgumentAndTheCause(t *testing.T) {
 
 func TestGetPodReadsFromTheServer(t *testing.T) {
 	server := podserver.Start(t, http.StatusOK, answer)
-	for _, adapter := range []compat.AdapterWithResize{&compat.AdapterRuntimeClient{Client: server.Client}, &compat.AdapterTypedClient{Client: server.Clientset}} {
+	for _, adapter := range []compat.AdapterWithPatch{&compat.AdapterRuntimeClient{Client: server.Client}, &compat.AdapterTypedClient{Client: server.Clientset}} {
 		pod, err := adapter.GetPod("shop", "web")
 		require.NoError(t, err)
 		assert.Equal(t, "2", pod.ResourceVersion)

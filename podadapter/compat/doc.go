@@ -3,7 +3,7 @@
 //
 //	type (
 //		Adapter              = compat.Adapter
-//		AdapterWithPatch     = compat.AdapterWithResize
+//		AdapterWithPatch     = compat.AdapterWithPatch
 //		AdapterRuntimeClient = compat.AdapterRuntimeClient
 //		AdapterTypedClient   = compat.AdapterTypedClient
 //		AdapterInformer      = compat.AdapterInformer
@@ -17,8 +17,8 @@
 //
 // UpdatePod and UpdatePodStatus send a whole pod, and so drop every field that the caller's version
 // of k8s.io/api lacks. On a newer cluster, UpdatePodStatus silently clears such status fields, and
-// UpdatePod is refused for a pod that uses such a spec field. Move each caller to a patch method;
-// package condition does that for conditions.
+// UpdatePod is refused for a pod that uses such a spec field. Move each caller to a patch method, or
+// for conditions to package condition.
 //
 // # Arguments
 //

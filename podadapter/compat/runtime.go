@@ -52,11 +52,6 @@ func (a *AdapterRuntimeClient) PatchPodResource(pod *corev1.Pod, patch client.Pa
 	return patchInto(a.ForUpdater().PatchPodResource, pod, patch)
 }
 
-// PatchPodStatus implements [AdapterWithPatch].
-func (a *AdapterRuntimeClient) PatchPodStatus(pod *corev1.Pod, patch client.Patch) (*corev1.Pod, error) {
-	return patchInto(a.ForUpdater().PatchPodStatus, pod, patch)
-}
-
 type patchFunc func(context.Context, *corev1.Pod, client.Patch, ...client.PatchOption) (*corev1.Pod, error)
 
 func patchInto(send patchFunc, pod *corev1.Pod, patch client.Patch) (*corev1.Pod, error) {

@@ -56,8 +56,3 @@ func (a *AdapterTypedClient) PatchPod(pod *corev1.Pod, patch client.Patch) (*cor
 func (a *AdapterTypedClient) PatchPodResource(pod *corev1.Pod, patch client.Patch) (*corev1.Pod, error) {
 	return a.ForUpdater().PatchPodResource(context.Background(), pod, patch)
 }
-
-// PatchPodStatus implements [AdapterWithPatch].
-func (a *AdapterTypedClient) PatchPodStatus(pod *corev1.Pod, patch client.Patch) (*corev1.Pod, error) {
-	return a.ForUpdater().PatchPodStatus(context.Background(), pod, patch)
-}

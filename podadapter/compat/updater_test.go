@@ -29,7 +29,7 @@ func (twoPatches) PatchPodResource(pod *corev1.Pod, _ client.Patch) (*corev1.Pod
 }
 
 func TestAnAdapterWithKruisesTwoPatchMethodsIsRecognised(t *testing.T) {
-	require.Implements(t, (*compat.AdapterWithResize)(nil), twoPatches{})
+	require.Implements(t, (*compat.AdapterWithPatch)(nil), twoPatches{})
 }
 
 func TestAnEmptyNamespaceIsLeftToTheClient(t *testing.T) {
