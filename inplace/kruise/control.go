@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/record"
 	"github.com/podupdate/podupdate/internal/target"
 	"github.com/podupdate/podupdate/podadapter"
 )
@@ -54,10 +55,12 @@ func (c *Control) CanUpdateInPlace(from, to *appsv1.ControllerRevision, w Worklo
 
 // Update starts to bring a pod whose label names from to the revision to, and goes as far as it can
 // without waiting. [Control.Refresh] does the rest. The first write has the marks, and the record
-// that [Progress] goes by; a pod that has no stamp is taken over before that.
+// that [Updating] goes by; a pod that has no stamp is taken over before that.
 //
-// If the phase is [inplace.NeedsRecreate], the caller deletes the pod. A conflict in the first write
-// is an error, because the caller has chosen the pod on an old view of it.
+// If the phase is [inplace.NeedsRecreate], the caller deletes the pod. An error means that the update has
+// not begun, as after a conflict: the caller has chosen the pod on an old view of it. What goes wrong later
+// is left for Refresh to report, because Kruise waits for its cache only after a success, and would
+// otherwise take a second pod down.
 func (c *Control) Update(ctx context.Context, pod *corev1.Pod, from, to *appsv1.ControllerRevision, w Workload, marks Marks) (inplace.Result, error) {
 	stop := inplace.Result{Pod: pod}
 	if err := cmp.Or(c.check(pod), marks.validate(to)); err != nil {
@@ -87,7 +90,11 @@ func (c *Control) Update(ctx context.Context, pod *corev1.Pod, from, to *appsv1.
 	if err != nil {
 		return stop, fmt.Errorf("starting the update of pod %s/%s: %w", stop.Pod.Namespace, stop.Pod.Name, err)
 	}
-	return settle(c.updater(pod).Reconcile(ctx, pod, wanted))
+	result, err := c.updater(pod).Reconcile(ctx, pod, wanted)
+	if err != nil {
+		result.Status = soonAgain(err.Error())
+	}
+	return result, nil
 }
 
 // Refresh goes on with the update that a pod's label names, and opens the gate of a new pod. It takes
@@ -96,6 +103,9 @@ func (c *Control) Update(ctx context.Context, pod *corev1.Pod, from, to *appsv1.
 //
 // If the pod's revision is gone, restarts that are under way are seen to their end and the gate
 // opens, but nothing more is written.
+//
+// A stall or a refusal is no error, as Kruise would then never get to the rollback. It becomes a condition
+// of the pod, for [WithStall], and an event of the workload.
 func (c *Control) Refresh(ctx context.Context, pod *corev1.Pod, revisions []*appsv1.ControllerRevision, w Workload) (inplace.Result, error) {
 	if err := c.check(pod); err != nil {
 		return inplace.Result{Pod: pod}, err
@@ -103,6 +113,18 @@ func (c *Control) Refresh(ctx context.Context, pod *corev1.Pod, revisions []*app
 	if !NeedsRefresh(pod) {
 		return inplace.Result{Status: inplace.Status{Phase: inplace.Done}, Pod: pod}, nil
 	}
+	result, err := c.advance(ctx, pod, revisions, w)
+	if err == nil || isRefused(result) {
+		pod, err = c.report(ctx, result, w)
+		result.Pod = cmp.Or(pod, result.Pod)
+	}
+	if errors.Is(err, errOtherRevision) || apierrors.IsConflict(err) {
+		result.Status, err = soonAgain("the pod changed meanwhile"), nil
+	}
+	return result, err
+}
+
+func (c *Control) advance(ctx context.Context, pod *corev1.Pod, revisions []*appsv1.ControllerRevision, w Workload) (inplace.Result, error) {
 	var current *inplace.Target
 	var err error
 	// A pod that nobody has updated has only its gate to open, and gets no stamp for that.
@@ -114,11 +136,11 @@ func (c *Control) Refresh(ctx context.Context, pod *corev1.Pod, revisions []*app
 	}
 	switch {
 	case err != nil:
-		return settle(inplace.Result{Pod: pod}, err)
+		return inplace.Result{Pod: pod}, err
 	case current == nil:
-		return settle(c.updater(pod).Finish(ctx, pod, c.options.targetOptions(w)))
+		return c.updater(pod).Finish(ctx, pod, c.options.targetOptions(w))
 	}
-	return settle(c.updater(pod).Reconcile(ctx, pod, current))
+	return c.updater(pod).Reconcile(ctx, pod, current)
 }
 
 func (c *Control) check(pod *corev1.Pod) error {
@@ -174,11 +196,15 @@ func needsRecreate(result inplace.Result) inplace.Result {
 	return result
 }
 
-// settle turns the news that a pod has changed into a wait for its next version.
-func settle(result inplace.Result, err error) (inplace.Result, error) {
-	if !errors.Is(err, errOtherRevision) && !apierrors.IsConflict(err) {
-		return result, err
+// isRefused reports whether the server has denied a write, and the pod's record has that.
+func isRefused(result inplace.Result) bool {
+	if result.Reason != inplace.ReasonWriteDenied {
+		return false
 	}
-	result.Status = inplace.Status{Phase: inplace.Waiting, Reason: inplace.ReasonPending, Message: "the pod changed meanwhile", RequeueAfter: time.Second}
-	return result, nil
+	stored, err := record.Read(result.Pod.Annotations, record.KeysOf("").Progress)
+	return err == nil && stored.Refusal() != nil
+}
+
+func soonAgain(message string) inplace.Status {
+	return inplace.Status{Phase: inplace.Waiting, Reason: inplace.ReasonPending, Message: message, RequeueAfter: time.Second}
 }

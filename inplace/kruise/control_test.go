@@ -54,10 +54,6 @@ func (f *fixture) refresh(revisions ...*appsv1.ControllerRevision) (result inpla
 	return result
 }
 
-func (f *fixture) progress() inplace.Phase {
-	return must(kruise.Progress(f.pod(), f.Clock.Now())).Phase
-}
-
 func TestCanUpdateInPlaceFollowsKruisesGates(t *testing.T) {
 	withClaims := func(r *appsv1.ControllerRevision, hash string) *appsv1.ControllerRevision {
 		r.Annotations = map[string]string{"kruise.io/cloneset-volumeclaimtemplate-hash": hash}
@@ -119,17 +115,20 @@ func TestAnUpdateThatDiesAfterItsFirstWriteIsFinishedByItsLabel(t *testing.T) {
 	require.NotContains(t, f.pod().Annotations, stampKey, "a pod that nobody updates is left alone")
 
 	mend := f.failStatusWrites()
-	_, err := f.control().Update(f.Ctx, f.pod(), from, to, kruise.Workload{}, marksFor(to))
-	require.Error(t, err)
+	begun := f.update(from, to)
+	require.Equal(t, f.pod().ResourceVersion, begun.Pod.ResourceVersion, "Kruise has to wait until its cache shows the label")
+	require.Positive(t, begun.RequeueAfter)
+	_, err := f.control().Refresh(f.Ctx, f.pod(), []*appsv1.ControllerRevision{to}, kruise.Workload{})
+	require.True(t, apierrors.IsServiceUnavailable(err), "%v", err)
 	mend()
 	pod := f.pod()
 	require.Equal(t, []string{"web-2", "Updating", "now", "a:1"}, []string{pod.Labels[revisionKey], pod.Labels["state"], pod.Annotations["since"], pod.Spec.Containers[0].Image})
-	require.Equal(t, inplace.Waiting, f.progress())
+	require.True(t, kruise.Updating(f.pod()))
 	require.True(t, kruise.NeedsRefresh(pod))
 
 	require.Equal(t, inplace.Done, f.refresh(from, to).Phase)
 	require.Equal(t, []string{"a:2"}, f.starts())
-	require.Equal(t, inplace.Done, f.progress())
+	require.False(t, kruise.Updating(f.pod()))
 	require.False(t, kruise.NeedsRefresh(f.pod()))
 }
 
@@ -197,9 +196,9 @@ func TestWhatKruiseBeganIsReportedAndFinished(t *testing.T) {
 			f := newFixture(t, true)
 			f.drain()
 			f.begin(tt.fields, tt.edit)
-			require.Equal(t, inplace.Waiting, f.progress())
+			require.True(t, kruise.Updating(f.pod()))
 			require.Equal(t, tt.phase, f.refresh(tt.revisions...).Phase)
-			require.Equal(t, tt.phase, f.progress())
+			require.Equal(t, tt.phase != inplace.Done, kruise.Updating(f.pod()))
 			require.Equal(t, tt.starts, f.starts())
 			require.True(t, condition.IsTrue(f.pod(), corev1.PodReady))
 			if tt.phase != inplace.Done {
@@ -214,7 +213,7 @@ func TestWhatKruiseBeganIsReportedAndFinished(t *testing.T) {
 		f.begin(written, image(0, "a:2"))
 		f.Settle()
 		f.setGate(corev1.ConditionTrue)
-		require.Equal(t, inplace.Done, f.progress())
+		require.False(t, kruise.Updating(f.pod()))
 		require.True(t, kruise.NeedsRefresh(f.pod()))
 		f.refresh(second)
 		require.False(t, kruise.NeedsRefresh(f.pod()))

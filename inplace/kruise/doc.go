@@ -4,8 +4,9 @@
 // # Kruise's verbs
 //
 // A [Control] has CanUpdateInPlace, Update and Refresh, with Kruise's feature gates as [Options].
-// [Progress] says whether a pod's update is complete, and [NeedsRefresh] whether an event matters.
-// Both read Kruise's records as well as ours. Only a Control does I/O.
+// [Updating] says whether a pod's update is unfinished, and [NeedsRefresh] whether an event matters.
+// Both read Kruise's records as well as ours. [WithStall] puts a stall or a refusal into a workload's
+// status. Only a Control does I/O.
 //
 // # Taking over
 //

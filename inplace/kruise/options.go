@@ -5,6 +5,7 @@ import (
 	"time"
 
 	apiversion "k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/tools/record"
 	"k8s.io/utils/clock"
 
 	"github.com/podupdate/podupdate/inplace"
@@ -37,6 +38,8 @@ type Workload struct {
 	// RecreateOnClaimChange asks for a new pod if two revisions have different hashes of their volume
 	// claim templates. A revision that has no hash agrees with any.
 	RecreateOnClaimChange bool
+	// Recorder, if set, gets a warning for a pod's controller when the pod's update stalls or is refused.
+	Recorder record.EventRecorder
 }
 
 // Marks are the labels and annotations that a pod gets in the write which starts its update.

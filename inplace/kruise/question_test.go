@@ -28,7 +28,7 @@ func TestAPodWithNoGateIsAskedByTolerationOnlyInDoubt(t *testing.T) {
 				require.NoError(t, err)
 			}
 			require.Equal(t, []string{name}, f.starts())
-			require.Equal(t, inplace.Done, f.progress())
+			require.False(t, kruise.Updating(f.pod()))
 			require.Equal(t, asked, slices.ContainsFunc(f.pod().Spec.Tolerations, func(t corev1.Toleration) bool { return t.Key == ack.TolerationKey }))
 
 			next := revision(3, image(0, name), label("tier", "next"))

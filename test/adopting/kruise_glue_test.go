@@ -3,60 +3,78 @@ package adopting_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	apps "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	clientset "k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/record"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/inplace/kruise"
+	podadapter "github.com/podupdate/podupdate/podadapter/compat"
+	"github.com/podupdate/podupdate/storage"
+	"github.com/podupdate/podupdate/test/adopting/internal/revisionadapter"
 )
 
-// This file is the glue of docs/kruise.md. It names types and fields as a fork of Kruise has to, so
-// that the guide can be pasted; stand-ins for those come first.
+// This file is the glue of docs/kruise.md, in the names that a fork of Kruise has to use.
 
 type UpdateOptions struct {
-	Revisions          []*apps.ControllerRevision
-	GracePeriodSeconds int32
-	AdditionalFuncs    []func(*v1.Pod)
-	GetRevision        func(*apps.ControllerRevision) string
-}
-
-type UpdateResult struct {
-	InPlaceUpdate      bool
-	UpdateErr          error
-	DelayDuration      time.Duration
-	NewResourceVersion string
-}
-
-type RefreshResult struct {
-	RefreshErr    error
-	DelayDuration time.Duration
-}
-
-func SetOptionsDefaults(opts *UpdateOptions) *UpdateOptions { return opts }
-
-type revisionLabel struct{}
-
-func (revisionLabel) WriteRevisionHash(pod *v1.Pod, hash string) {
-	pod.Labels = map[string]string{apps.ControllerRevisionHashLabelKey: hash}
+	IgnoreVolumeClaimTemplatesHashDiff bool
+	GracePeriodSeconds                 int32
+	AdditionalFuncs                    []func(*v1.Pod)
+	GetRevision                        func(*apps.ControllerRevision) string
+	Revisions                          []*apps.ControllerRevision
+	Recorder                           record.EventRecorder
 }
 
 type realControl struct {
 	control         *kruise.Control
-	revisionAdapter revisionLabel
+	revisionAdapter revisionadapter.Interface
 }
 
-func workload(opts *UpdateOptions) kruise.Workload {
-	return kruise.Workload{GracePeriod: time.Duration(opts.GracePeriodSeconds) * time.Second}
+func New(c client.Client, r revisionadapter.Interface) Interface {
+	adapter, options := &podadapter.AdapterRuntimeClient{Client: c}, controlOptions()
+	options.KubeletVersion = func(ctx context.Context, name string) (string, error) {
+		node := &v1.Node{}
+		err := c.Get(ctx, client.ObjectKey{Name: name}, node)
+		return node.Status.NodeInfo.KubeletVersion, err
+	}
+	return &realControl{kruise.NewControl(adapter.ForUpdater(), options), r}
+}
+
+func NewForTypedClient(c clientset.Interface, r revisionadapter.Interface) Interface {
+	return &realControl{kruise.NewControl((&podadapter.AdapterTypedClient{Client: c}).ForUpdater(), controlOptions()), r}
+}
+
+func NewForInformer(i coreinformers.PodInformer, r revisionadapter.Interface) Interface {
+	return &realControl{kruise.NewControl((&podadapter.AdapterInformer{PodInformer: i}).ForUpdater(), controlOptions()), r}
+}
+
+func controlOptions() kruise.Options {
+	return kruise.Options{
+		Server: utilclient.GetCurrentServerVersion(), Clock: Clock,
+		VerticalScaling: utilfeature.DefaultFeatureGate.Enabled(features.InPlaceWorkloadVerticalScaling),
+		EnvFromMetadata: utilfeature.DefaultFeatureGate.Enabled(features.InPlaceUpdateEnvFromMetadata),
+	}
+}
+
+func (opts *UpdateOptions) workload() kruise.Workload {
+	return kruise.Workload{
+		GracePeriod: time.Duration(opts.GracePeriodSeconds) * time.Second, Recorder: opts.Recorder,
+		RecreateOnClaimChange: !opts.IgnoreVolumeClaimTemplatesHashDiff &&
+			utilfeature.DefaultFeatureGate.Enabled(features.RecreatePodWhenChangeVCTInCloneSetGate),
+	}
 }
 
 func (c *realControl) CanUpdateInPlace(from, to *apps.ControllerRevision, opts *UpdateOptions) bool {
-	return c.control.CanUpdateInPlace(from, to, workload(SetOptionsDefaults(opts)))
+	return c.control.CanUpdateInPlace(from, to, opts.workload())
 }
 
 func (c *realControl) Update(pod *v1.Pod, from, to *apps.ControllerRevision, opts *UpdateOptions) UpdateResult {
-	opts = SetOptionsDefaults(opts)
 	marked, hash := &v1.Pod{}, to.Name
 	if opts.GetRevision != nil {
 		hash = opts.GetRevision(to)
@@ -66,28 +84,38 @@ func (c *realControl) Update(pod *v1.Pod, from, to *apps.ControllerRevision, opt
 		mark(marked)
 	}
 	marks := kruise.Marks{Labels: marked.Labels, Annotations: marked.Annotations}
-	result, err := c.control.Update(context.TODO(), pod, from, to, workload(opts), marks)
+	result, err := c.control.Update(context.TODO(), pod, from, to, opts.workload(), marks)
 	return UpdateResult{
-		InPlaceUpdate: err != nil || result.Phase != inplace.NeedsRecreate, UpdateErr: err,
+		InPlaceUpdate: result.Phase != inplace.NeedsRecreate, UpdateErr: err,
 		DelayDuration: result.RequeueAfter, NewResourceVersion: result.Pod.ResourceVersion,
 	}
 }
 
 func (c *realControl) Refresh(pod *v1.Pod, opts *UpdateOptions) RefreshResult {
-	opts = SetOptionsDefaults(opts)
-	result, err := c.control.Refresh(context.TODO(), pod, opts.Revisions, workload(opts))
+	result, err := c.control.Refresh(context.TODO(), pod, opts.Revisions, opts.workload())
 	return RefreshResult{RefreshErr: err, DelayDuration: result.RequeueAfter}
 }
 
 func DefaultCheckInPlaceUpdateCompleted(pod *v1.Pod) error {
-	status, err := kruise.Progress(pod, time.Now())
-	if err == nil && status.Phase != inplace.Done {
-		err = errors.New(status.String())
+	if kruise.Updating(pod) {
+		return errors.New("the in-place update is unfinished")
 	}
-	return err
+	return nil
+}
+
+// UpdatingFirst lets a fix reach the pods that hold a rollout up.
+func UpdatingFirst(pods []*v1.Pod, indexes []int) []int {
+	updating := func(i int) bool { return kruise.Updating(pods[i]) }
+	others := slices.DeleteFunc(slices.Clone(indexes), updating)
+	return append(slices.DeleteFunc(indexes, func(i int) bool { return !updating(i) }), others...)
+}
+
+// NeedsNewVolumes reports whether a StatefulSet's pod lacks a claim.
+func NeedsNewVolumes(pod *v1.Pod, set string, claims []v1.PersistentVolumeClaim) bool {
+	result, err := storage.Check(pod, storage.Workload{Templates: claims, Naming: storage.ByOrdinal(set)}, storage.Cluster{})
+	return err == nil && result.Action == storage.RecreatePod
 }
 
 func ignorePodUpdateEvent(oldPod, curPod *v1.Pod) bool {
-	updating := curPod.Labels["lifecycle.apps.kruise.io/state"] == "Updating"
-	return !updating && !kruise.NeedsRefresh(oldPod) && !kruise.NeedsRefresh(curPod)
+	return !kruise.NeedsRefresh(oldPod) && !kruise.NeedsRefresh(curPod)
 }
