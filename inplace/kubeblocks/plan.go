@@ -1,202 +1,229 @@
 package kubeblocks
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/podupdate/podupdate/condition"
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/internal/podview"
-	"github.com/podupdate/podupdate/internal/record"
-	"github.com/podupdate/podupdate/internal/target"
 )
 
-// Options returns those that keep KubeBlocks' verdicts: a size that does not fit the node stalls, an
-// env var may keep an old value, no label or annotation restarts anything, an init container's image is
-// written, and a request or limit that is dropped needs a new pod. Add your SameImage. Leave Policy
-// alone, and see [Decision.NeedsPolicy].
-func Options() inplace.TargetOptions {
-	return inplace.TargetOptions{
-		StuckResize:              inplace.StuckResize{Infeasible: inplace.RemedyStall},
-		StaleEnv:                 inplace.StaleEnvIgnore,
-		RecreateOnExtraResources: true,
-		Keys:                     inplace.Keys{Live: []string{"*"}},
-		Accept:                   inplace.Accept{InitNotRun: true, VolumeSize: true},
-		// The revision hash covers these.
-		IgnoreInitResources: true,
-	}
+// A Rollout is a workload's pods and its rules for updating them, as they stand in one pass.
+type Rollout struct {
+	Workload
+	// Conditions are those in the workload's status. [Updater.Plan] sets InstanceUpdateRestricted
+	// there while an update is forbidden, refused or stalled, and otherwise removes it.
+	Conditions *[]metav1.Condition
+	// UpgradePolicy holds where an image changes, and UpdatePolicy otherwise. Each is ReCreate,
+	// PreferInPlace or StrictInPlace. Empty means PreferInPlace.
+	UpdatePolicy, UpgradePolicy string
+
+	// Pods are in the order in which they are to be updated.
+	Pods []*corev1.Pod
+	// Window is how many of them, from the first, are to be updated at all.
+	Window int
+	// UnavailableQuota is maxUnavailable, less the pods that are unavailable. Count those that are [TakenDown].
+	UnavailableQuota int
+	// MemberQuota is how many pods may be in an update at once, such as one for serial updates.
+	MemberQuota int
+	// CanUpdate reports whether a pod is fit to start an update. No pod after one that is not starts either.
+	CanUpdate func(*corev1.Pod) bool
+
+	// Switchover is called once before a serving pod restarts or is replaced. It may be nil.
+	Switchover func(*corev1.Pod) error
+	// Reconfigure is called before a pod gets the desired labels and annotations, or is replaced. It may be nil.
+	Reconfigure func(*corev1.Pod) error
 }
 
-// StageOf says how far pod has got towards desired. It never fails, so that one pod cannot cost a
-// workload its status: where [Plan] would report a fault, the stage is NotStarted.
-func StageOf(pod, desired *corev1.Pod, options inplace.TargetOptions, now time.Time) inplace.Stage {
-	if pod == nil || desired == nil {
-		return inplace.NotStarted
-	}
-	if isSettled(pod, desired, &options) {
-		return inplace.Finished
-	}
-	t, err := targetOf(desired, options)
-	if err != nil {
-		return inplace.NotStarted
-	}
-	stage, _ := inplace.StageOf(pod, t, now)
-	return cmp.Or(stage, inplace.NotStarted)
+// A Pass is what [Updater.Plan] has decided. The zero value starts nothing.
+type Pass struct {
+	// Recreate has the pods that the caller is to delete. They have had their switchover.
+	Recreate []*corev1.Pod
+
+	rollout *Rollout
+	writes  []decision
+	warning *warning
+	retry   time.Duration
 }
 
-// TakenDown reports whether an unfinished update has the pod out of service, although it may still
-// show as Ready. Plan such a pod whatever its readiness and the budget say: it takes a write to end
-// the update, or to roll a bad image back.
-func TakenDown(pod *corev1.Pod) bool {
-	if pod == nil {
-		return false
-	}
-	text, updated := pod.Annotations[record.KeysOf("").Progress]
-	return updated && !record.SaysDone(text) && !podview.HasEnded(pod) && inplace.Unavailable(pod)
-}
-
-// A Decision is what one pass does for one pod.
-type Decision struct {
-	// Result has the pod's phase, and the plan of all that is left to do.
-	inplace.Result
-	// Write is what [Decision.Commit] sends. It is nil if this pass has nothing to send.
-	Write *inplace.Write
-	// Next is the pod as Write would leave it, for a caller that plans on objects. It is nil if Write is.
-	Next *corev1.Pod
-
-	step    inplace.Step
-	updater *inplace.Updater
-	target  *inplace.Target
-	owner   string
-}
-
-// Plan decides the next write that brings pod closer to desired. The updater supplies the cluster,
-// the clock and the only I/O: the kubelet lookup, and a read of the pod where [inplace.Step.WantsGeneration].
+// Plan decides which pods are updated now, and how. It changes no object on the server: it reads through c, and
+// tries a new pod with a dry run before it asks for the old one to be deleted. With a nil c, it does neither.
 //
-// A desired pod that is invalid, as with a request above its limit, is a stall and not an error.
-// For a pod that is yet to be created, create Next instead of committing.
-func Plan(ctx context.Context, updater *inplace.Updater, pod, desired *corev1.Pod, options inplace.TargetOptions) (Decision, error) {
-	if pod == nil || desired == nil {
-		return Decision{}, target.ErrNilPod
-	}
-	if isSettled(pod, desired, &options) && !podview.HasEnded(pod) {
-		return resting(pod, inplace.UpToDate, inplace.Status{Phase: inplace.Done}), nil
-	}
-	t, err := targetOf(desired, options)
-	if err != nil {
-		return invalid(pod, err), nil
-	}
-	d, err := decide(ctx, updater, pod, t)
-	d.owner = options.Owner
-	return d, err
-}
-
-func decide(ctx context.Context, updater *inplace.Updater, pod *corev1.Pod, t *inplace.Target) (Decision, error) {
-	// A patch names the version of the pod that it is for. With this UID, it lands on none.
-	named := *pod
-	named.UID, named.ResourceVersion = cmp.Or(pod.UID, "uncreated"), cmp.Or(pod.ResourceVersion, "1")
-	step, err := updater.NextStep(ctx, &named, t)
-	step.Pod = pod
-	d := Decision{Result: step.Result, Write: step.Write, step: step, updater: updater, target: t}
+// An unfinished update keeps its place in each quota, and one that is stalled halts the rollout. A pod that
+// an update has left unready takes a new goal whatever the quotas, so that a rollback reaches it.
+func (u *Updater) Plan(ctx context.Context, c client.Client, r Rollout) (Pass, error) {
 	switch {
-	case err != nil, step.Write == nil:
-	case step.Write.DryRun:
-		d.Next = pod.DeepCopy()
+	case r.Object == nil || r.Goal == nil:
+		return Pass{}, errNoWorkload
+	case r.Conditions == nil || r.CanUpdate == nil || slices.Contains(r.Pods, nil):
+		return Pass{}, errors.New("the rollout needs Conditions and CanUpdate, and no pod may be nil")
+	}
+	p := &planner{Updater: u, Rollout: &r, client: c, options: u.options(), spare: r.UnavailableQuota, members: r.MemberQuota}
+	p.pass.rollout = &r
+	for i, pod := range r.Pods {
+		if err := p.attend(ctx, pod, i < r.Window); err != nil {
+			return Pass{}, err
+		}
+	}
+	if err := p.start(ctx); err != nil {
+		return Pass{}, err
+	}
+	p.pass.warning = report(r.Object, r.Conditions, conditionsOf(p.troubles))
+	return p.pass, nil
+}
+
+type planner struct {
+	*Updater
+	*Rollout
+	client  client.Client
+	options inplace.TargetOptions
+
+	pass     Pass
+	troubles []trouble
+	// spare and members are what is left of the two quotas.
+	spare, members int
+	// halted says that no further update starts in this pass.
+	halted bool
+}
+
+// attend sees to a pod that cannot wait for its turn: one whose update has begun, or that has never run.
+func (p *planner) attend(ctx context.Context, pod *corev1.Pod, inWindow bool) error {
+	begun, pending := hasBegun(pod), pod.Status.Phase == corev1.PodPending && !podview.HasEnded(pod)
+	if !begun {
+		p.note(pod, pullFailure(pod))
+	}
+	if !begun && (!pending || !inWindow || len(p.pass.Recreate) > 0) {
+		return nil
+	}
+	v, err := p.judge(ctx, pod)
+	switch {
+	case err != nil:
+		return err
+	case pending && inWindow && v.changesPod():
+		// It has served nobody, so neither the quotas nor the policies have a say.
+		p.halted = true
+		return p.recreate(ctx, pod, v.desired)
+	case !begun:
+		return nil
+	}
+
+	down := inplace.Unavailable(pod)
+	mayDisrupt := down && (p.spare >= 0 || !isReady(pod)) || !down && p.spare > 0 && p.members > 0 && p.CanUpdate(pod)
+	if inWindow || down {
+		p.members--
+	}
+	if inWindow && !down {
+		// The caller has counted the others.
+		p.spare--
+	}
+	switch d := v.inPlace; {
+	case d != nil && !d.changesPod(), inWindow && (mayDisrupt || d != nil && !d.Plan.Disrupts()):
+		return p.admit(ctx, pod, v)
+	case d != nil:
+		p.note(pod, d.Status)
 	default:
-		if d.Next, err = step.Write.Preview(pod); err == nil {
-			d.Next.UID, d.Next.ResourceVersion = pod.UID, pod.ResourceVersion
+		p.note(pod, v.stall)
+	}
+	return nil
+}
+
+// start begins updates, in order, for as long as the quotas last.
+func (p *planner) start(ctx context.Context) error {
+	for i, pod := range p.Pods {
+		if i >= p.Window || p.halted || p.spare <= 0 || p.members <= 0 || TakenDown(pod) {
+			break
+		}
+		if hasBegun(pod) {
+			continue
+		}
+		if !p.CanUpdate(pod) {
+			break
+		}
+		v, err := p.judge(ctx, pod)
+		if err != nil {
+			return err
+		}
+		if v == (verdict{}) {
+			continue
+		}
+		p.spare, p.members = p.spare-1, p.members-1
+		if err := p.admit(ctx, pod, v); err != nil {
+			return err
 		}
 	}
-	return d, err
+	return nil
 }
 
-func invalid(pod *corev1.Pod, err error) Decision {
-	return resting(pod, inplace.InPlace, inplace.Status{Phase: inplace.Stalled, Reason: inplace.ReasonInvalid, Message: err.Error()})
-}
-
-func resting(pod *corev1.Pod, verdict inplace.Verdict, status inplace.Status) Decision {
-	return Decision{Result: inplace.Result{Status: status, Plan: inplace.Plan{Verdict: verdict}, Pod: pod}}
-}
-
-// NeedsPolicy reports whether the plan has a change that the workload's policies have a say in. The
-// writes that finish an update have none. Nor has a toleration: KubeBlocks never compared those, so
-// under ReCreate one that it had left out would cost every pod.
-func (d Decision) NeedsPolicy() bool {
-	return slices.ContainsFunc(d.Plan.Changes, func(c inplace.Change) bool {
-		return c.Effect != inplace.EffectIgnored && c.Reason != inplace.ReasonAlreadySet && c.Reason != inplace.ReasonTolerationChanged
-	})
-}
-
-// NeedsSwitchover reports whether this is the write that takes a serving pod down, for the restart of
-// a container other than the agents. If the pod is down for an agent's image alone, it is the write that
-// adds such a container. An update has one such write, even if it restarts twice.
-func (d Decision) NeedsSwitchover(agents ...string) bool {
-	if d.Next == nil || !slices.ContainsFunc(d.Plan.Restarts, func(name string) bool { return !slices.Contains(agents, name) }) {
-		return false
+func (p *planner) admit(ctx context.Context, pod *corev1.Pod, v verdict) error {
+	switch {
+	case v.inPlace != nil:
+		p.pass.writes = append(p.pass.writes, *v.inPlace)
+		p.halt(pod, v.inPlace.Status)
+	case v.strict:
+		p.halt(pod, inplace.Status{Phase: inplace.BlockedByPolicy, Message: "the policy is " + strictInPlace + ", but it needs a new pod: " + v.newPod})
+	case v.newPod != "":
+		return p.recreate(ctx, pod, v.desired)
+	default:
+		p.halt(pod, v.stall)
 	}
-	// A resize carries no record, so the write before it is the one that marks the pod.
-	if !inplace.Unavailable(d.Pod) {
-		return inplace.Unavailable(d.Next)
-	}
-	agent, before := d.restartsOn(d.Pod, agents)
-	_, after := d.restartsOn(d.Next, agents)
-	return agent && !before && after
+	return nil
 }
 
-// restartsOn reports whether the pod's update has written an agent's image, and whether it has a restart
-// of any other container, be it owed, under way or done. An agent's resize does not count: its record
-// does not say whether an image is to follow, for which the switchover would be done already.
-func (d Decision) restartsOn(pod *corev1.Pod, agents []string) (agent, other bool) {
-	r, err := record.Read(pod.Annotations, record.KeysOf(d.owner).Progress)
-	if err != nil || r.State() != record.Disrupting {
-		return false, false
+func (p *planner) recreate(ctx context.Context, pod, desired *corev1.Pod) error {
+	refusal, err := rehearseCreation(ctx, p.client, desired)
+	if p.halt(pod, refusal) || err != nil {
+		return err
 	}
-	for name, c := range r.Containers() {
-		if slices.Contains(agents, name) {
-			agent = agent || c.Restart.ChangesImage()
-		} else if c.Updated || c.Image != "" || c.RestartOwed || c.Restart != nil && c.Restart.By != record.Stranger || c.Resize != nil && c.Resize.Restarts {
-			other = true
+	if isReady(pod) {
+		if err := call(p.Reconfigure, pod); err != nil {
+			return err
+		}
+		if err := call(p.Switchover, pod); err != nil {
+			return err
 		}
 	}
-	return agent, other
+	p.pass.Recreate = append(p.pass.Recreate, pod)
+	p.troubles = slices.DeleteFunc(p.troubles, func(t trouble) bool { return t.pod == pod.Name })
+	return nil
 }
 
-// WritesMetadata reports whether this write has the desired labels and annotations. Work that one of
-// them stands for, such as reloading a configuration, is due now.
-func (d Decision) WritesMetadata() bool {
-	return slices.ContainsFunc(d.step.Changes(), func(c inplace.Change) bool { return strings.HasPrefix(c.Path, "metadata.") })
-}
-
-func isSettled(pod, desired *corev1.Pod, options *inplace.TargetOptions) bool {
-	if text, updated := pod.Annotations[record.KeysOf(options.Owner).Progress]; updated && (!podview.AllRunning(pod) || !record.SaysDone(text)) {
-		return false
+// note keeps a status for the report if it tells of trouble.
+func (p *planner) note(pod *corev1.Pod, status inplace.Status) bool {
+	troubled := status.Phase == inplace.Stalled || status.Phase == inplace.BlockedByPolicy || status.Phase == inplace.NeedsRecreate
+	if troubled {
+		p.troubles = append(p.troubles, trouble{pod.Name, status})
+		p.pass.retry = sooner(p.pass.retry, status.RequeueAfter)
 	}
-	return len(podview.GatesToOpen(pod, cmp.Or(options.Gate, inplace.DefaultGate))) == 0 &&
-		target.PodHas(pod, &corev1.PodTemplateSpec{ObjectMeta: desired.ObjectMeta, Spec: desired.Spec}, &target.Options{
-			SameImage: options.SameImage, Labels: options.Labels, IgnoreResources: options.IgnoreResources, IgnoreInitResources: options.IgnoreInitResources,
-		})
+	return troubled
 }
 
-// targetOf keeps only what KubeBlocks' hash leaves out. The rest, such as the list of volumes, is built
-// anew and in any order, and a target that seemed new would have a refused write sent again.
-func targetOf(desired *corev1.Pod, options inplace.TargetOptions) (*inplace.Target, error) {
-	inPlace := func(containers []corev1.Container) (kept []corev1.Container) {
-		for _, c := range containers {
-			kept = append(kept, corev1.Container{Name: c.Name, Image: c.Image, ImagePullPolicy: c.ImagePullPolicy, Resources: c.Resources, RestartPolicy: c.RestartPolicy})
-		}
-		return kept
+// halt is note, and starts no further update after trouble.
+func (p *planner) halt(pod *corev1.Pod, status inplace.Status) bool {
+	troubled := p.note(pod, status)
+	p.halted = p.halted || troubled
+	return troubled
+}
+
+func isReady(pod *corev1.Pod) bool { return condition.IsTrue(pod, corev1.PodReady) }
+
+func call(hook func(*corev1.Pod) error, pod *corev1.Pod) error {
+	if hook == nil {
+		return nil
 	}
-	t, err := inplace.NewTarget(&corev1.PodTemplateSpec{
-		ObjectMeta: metav1.ObjectMeta{Labels: desired.Labels, Annotations: desired.Annotations},
-		Spec: corev1.PodSpec{
-			InitContainers: inPlace(desired.Spec.InitContainers), Containers: inPlace(desired.Spec.Containers),
-			Tolerations: desired.Spec.Tolerations, ActiveDeadlineSeconds: desired.Spec.ActiveDeadlineSeconds,
-		},
-	}, options)
-	return t.Enforced(), err
+	return hook(pod)
+}
+
+// sooner takes zero for never.
+func sooner(a, b time.Duration) time.Duration {
+	if a == 0 || b != 0 && b < a {
+		return b
+	}
+	return a
 }

@@ -9,11 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podupdate/podupdate/fake"
-	"github.com/podupdate/podupdate/inplace"
-	"github.com/podupdate/podupdate/inplace/kubeblocks"
 	"github.com/podupdate/podupdate/internal/ack"
 )
 
@@ -32,7 +29,7 @@ func TestADoubtIsSettledByATolerationThatIsNoChange(t *testing.T) {
 		"the toleration is refused": {content: "db:1", refused: true, took: 95 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := start(t, database())
+			r := start(t, database(), 1)
 			require.NoError(t, r.Kubelet().SetImage("db:2", fake.Image{Content: c.content}))
 			r.Admit(func(admission fake.Admission) error {
 				if c.refused && hasQuestion(admission.Pod) {
@@ -41,30 +38,22 @@ func TestADoubtIsSettledByATolerationThatIsNoChange(t *testing.T) {
 				return nil
 			})
 			r.db.Image = "db:2"
-			began, switchovers, policies := r.Clock.Now(), 0, 0
-			for passes, decision := 0, r.plan(r.pod()); decision.Phase != inplace.Done || decision.Write != nil; decision = r.plan(r.pod()) {
-				passes++
-				require.Less(t, passes, 12, decision.String())
-				if decision.NeedsSwitchover() {
-					switchovers++
-				}
-				if decision.NeedsPolicy() {
-					policies++
-				}
-				require.NoError(t, decision.Commit(r.Ctx, r.Adapter))
-				if r.Settle(); decision.Write == nil {
-					r.Pass(decision.RequeueAfter)
+			began := r.Clock.Now()
+			for passes := 0; !r.isUpdated(0); passes++ {
+				require.Less(t, passes, 12)
+				was := r.Pod(key(0)).ResourceVersion
+				retry := r.commit(r.plan())
+				// What is left has no change that a policy could object to.
+				r.rollout.UpdatePolicy = "ReCreate"
+				if r.Settle(); r.Pod(key(0)).ResourceVersion == was {
+					r.Pass(retry)
 				}
 			}
-			require.Equal(t, "db:2", r.Truth(client.ObjectKeyFromObject(r.desired), "db").Image)
+			require.Equal(t, "db:2", r.Truth(key(0), "db").Image)
 			require.Equal(t, c.took, r.Clock.Since(began))
-			require.Equal(t, c.asked, hasQuestion(r.pod()))
-			require.Equal(t, 1, switchovers)
-			require.Equal(t, 1, policies)
-
-			pod, options := r.pod(), kubeblocks.Options()
-			require.Empty(t, r.plan(pod).Plan.Changes)
-			require.Equal(t, inplace.Finished, kubeblocks.StageOf(pod, r.desired, options, r.Clock.Now()))
+			require.Equal(t, c.asked, hasQuestion(r.Pod(key(0))))
+			require.Len(t, r.switchovers, 1)
+			require.Empty(t, r.recreated)
 		})
 	}
 }
