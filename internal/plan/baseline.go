@@ -72,7 +72,8 @@ func (b Baseline) WithOldSizes(stamp record.Stamp) record.Stamp {
 
 func baselineOfTemplate(from, to *target.Target) (Baseline, error) {
 	b := Baseline{Stamp: &record.Stamp{Values: from.Values, Contents: from.Contents}, podLevel: from.Values.PodResources}
-	if from.SameShape(to) {
+	if paths, known := to.QuickChanges(from); known {
+		b.immutable = paths
 		return b, nil
 	}
 	before, err := from.Stamp()

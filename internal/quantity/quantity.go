@@ -64,6 +64,9 @@ func Parse(text string) (string, error) {
 // HasRisky reports whether a JSON document has a word that could be a quantity and is [Risky]. Most digests
 // of images would be, but for their other letters.
 func HasRisky(document []byte) bool {
+	if !Risky(document) {
+		return false
+	}
 	words := bytes.FieldsFunc(document, func(r rune) bool {
 		return r != '+' && r != '-' && r != '.' && !unicode.IsLetter(r) && !unicode.IsDigit(r)
 	})

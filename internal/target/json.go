@@ -21,15 +21,18 @@ type patchedTemplate struct {
 	corev1.PodTemplateSpec
 }
 
+type revisionData[T patchedTemplate | json.RawMessage] struct {
+	Spec struct {
+		Template *T `json:"template"`
+	} `json:"spec"`
+}
+
 // FromJSON prepares a template in JSON, and keeps the fields that the Go types lack.
 func FromJSON(template []byte, options Options) (*Target, error) {
 	var typed patchedTemplate
-	if canon.CheckJSON(template) == nil && !quantity.HasRisky(template) {
-		// Where the Go types hold all of it, the fingerprint can wait until it is needed.
-		if lost, err := kjson.UnmarshalStrict(template, &typed); err == nil && len(lost) == 0 {
-			template = bytes.Clone(template)
-			return prepare(&typed.PodTemplateSpec, true, options, func() (*canon.Template, error) { return canon.OfJSON(template) })
-		}
+	if decodeWhole(template, &typed) {
+		template = bytes.Clone(template)
+		return prepare(&typed.PodTemplateSpec, true, options, func() (*canon.Template, error) { return canon.OfJSON(template) })
 	}
 	// This comes first, because it enforces the limits that make decoding safe.
 	fixed, err := canon.OfJSON(template)
@@ -48,6 +51,15 @@ func FromJSON(template []byte, options Options) (*Target, error) {
 		return nil, fmt.Errorf("invalid template: %w", err)
 	}
 	return t, nil
+}
+
+// decodeWhole reports whether the Go types hold all of data. The fingerprint can then wait until it is needed.
+func decodeWhole[T any](data []byte, into *T) bool {
+	if canon.CheckJSON(data) != nil || quantity.HasRisky(data) {
+		return false
+	}
+	lost, err := kjson.UnmarshalStrict(data, into)
+	return err == nil && len(lost) == 0
 }
 
 // FromRevision prepares the template that a ControllerRevision has under spec.template.
@@ -70,18 +82,33 @@ func fromRevision(revision *appsv1.ControllerRevision, options Options) (*Target
 	if err := canon.CheckJSON(data); err != nil {
 		return nil, fmt.Errorf("its data %w", err)
 	}
-	var outer struct {
-		Spec struct {
-			Template *json.RawMessage `json:"template"`
-		} `json:"spec"`
+	var typed revisionData[patchedTemplate]
+	if decodeWhole(data, &typed) && typed.Spec.Template != nil {
+		data = bytes.Clone(data)
+		return prepare(&typed.Spec.Template.PodTemplateSpec, true, options, func() (*canon.Template, error) {
+			template, err := templateIn(data)
+			if err != nil {
+				return nil, err
+			}
+			return canon.OfJSON(template)
+		})
 	}
-	if err := kjson.UnmarshalCaseSensitivePreserveInts(data, &outer); err != nil {
+	template, err := templateIn(data)
+	if err != nil {
+		return nil, err
+	}
+	return FromJSON(template, options)
+}
+
+func templateIn(data []byte) ([]byte, error) {
+	var raw revisionData[json.RawMessage]
+	if err := kjson.UnmarshalCaseSensitivePreserveInts(data, &raw); err != nil {
 		return nil, fmt.Errorf("its data is not valid: %w", err)
 	}
-	if outer.Spec.Template == nil {
+	if raw.Spec.Template == nil {
 		return nil, errors.New("its data has no spec.template")
 	}
-	return FromJSON(*outer.Spec.Template, options)
+	return *raw.Spec.Template, nil
 }
 
 // dataOf returns the revision's JSON. Newer versions of apimachinery would scan Raw to marshal it.

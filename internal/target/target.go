@@ -103,9 +103,9 @@ func OfValues(values record.Values, options Options) (*Target, error) {
 	return &Target{Options: options, Keys: record.KeysOf(options.Owner), Values: values, complete: true}, nil
 }
 
-// SameShape is a quick test that two targets agree in every field that cannot change in place.
+// sameShape is a quick test that two targets agree in every field that cannot change in place.
 // Where it says no, their fingerprints have the last word.
-func (t *Target) SameShape(other *Target) bool {
+func (t *Target) sameShape(other *Target) bool {
 	return t.shape != nil && bytes.Equal(t.shape, other.shape)
 }
 
