@@ -177,6 +177,10 @@ func (p *planner) admit(ctx context.Context, pod *corev1.Pod, v verdict) error {
 }
 
 func (p *planner) recreate(ctx context.Context, pod, desired *corev1.Pod) error {
+	if stale, err := isStale(ctx, p.client, pod); stale || err != nil {
+		p.halted, p.pass.retry = true, sooner(p.pass.retry, retryConflict)
+		return err
+	}
 	refusal, err := rehearseCreation(ctx, p.client, desired)
 	if p.halt(pod, refusal) || err != nil {
 		return err

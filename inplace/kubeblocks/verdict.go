@@ -97,6 +97,17 @@ func (p *planner) onlyToolsChange(pod, desired *corev1.Pod) bool {
 	return p.OnlyToolsChanged != nil && !lacksAllButImages(pod, desired, &p.options) && p.OnlyToolsChanged(pod, desired)
 }
 
+// isStale reports whether the server has deleted or replaced a pod that a cache still shows. To replace it
+// again would repeat its switchover, and might delete its successor.
+func isStale(ctx context.Context, c client.Client, pod *corev1.Pod) (bool, error) {
+	if c == nil {
+		return false, nil
+	}
+	live := &corev1.Pod{}
+	err := pastCache{c}.Get(ctx, client.ObjectKeyFromObject(pod), live)
+	return live.UID != pod.UID || live.DeletionTimestamp != nil, client.IgnoreNotFound(err)
+}
+
 // retryRefusal is how soon a new pod that the server would refuse is offered again.
 const retryRefusal = 30 * time.Second
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -106,6 +107,23 @@ func TestAPodStaysUnlessItsReplacementWouldBeAdmitted(t *testing.T) {
 			assert.Empty(t, r.restriction())
 		})
 	}
+}
+
+func TestAPodThatOnlyACacheStillShowsIsNotReplacedAgain(t *testing.T) {
+	r := start(t, database(), 2)
+	r.goal.OldRevision, r.rollout.Pods = true, r.Pods()
+	gone := r.rollout.Pods[0]
+	for state, reach := range []func(){
+		func() { require.NoError(t, r.Client().Delete(r.Ctx, gone.DeepCopy())) },
+		func() { r.Pass(time.Minute) },
+		func() { successor := database(); successor.Name = gone.Name; r.Create(successor) },
+	} {
+		reach()
+		pass, err := r.updater.Plan(r.Ctx, r.Client(), r.rollout)
+		require.NoError(t, err)
+		assert.Empty(t, pass.Recreate, state)
+	}
+	assert.Empty(t, r.switchovers)
 }
 
 func TestANewPodWithABadImageIsReportedAndReplacedUnderAnyPolicy(t *testing.T) {
