@@ -61,7 +61,7 @@ func mayImport() map[string]string {
 		"internal/patch":     view + "podadapter internal/target internal/plan internal/sequence",
 		"internal/lookup":    "inplace/api internal/kuberules internal/plan",
 
-		"inplace/workload":              view + "inplace podadapter storage internal/record",
+		"inplace/workload":              view + "inplace podadapter storage internal/record internal/target",
 		"inplace/workload/workloadtest": "fake",
 
 		// The fake is the planner's independent check: a shared mistake would pass every test.

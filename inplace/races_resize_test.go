@@ -212,3 +212,23 @@ func TestRaceAContainerFailsWithinASecondJustAsItsLimitRises(t *testing.T) {
 		})
 	}
 }
+
+func TestRaceADeferredResizeFollowsOneWhoseRestartHasBegun(t *testing.T) {
+	eachForm(t, func(t *testing.T, r *rig) {
+		r.setImage("1", fake.Image{StopTime: 12 * time.Second})
+		free := r.start(a(restartsForMemory)).crowd()
+		const lessMemory = "resources: {requests: {memory: 32Mi}, limits: {memory: 100Mi}}"
+		r.aim(a(lessMemory)).sendContainers()
+		r.until("the container is told to stop", func() bool { return r.truth("a").Stopping })
+
+		r.aim(a(lessMemory), a(cpu("3"))).overtake()
+		r.reaches(inplace.Stalled, inplace.ReasonResizeDeferred)
+		require.Equal(t, list("a"), r.restarted())
+		r.requireServing()
+
+		free()
+		r.finishesTruly()
+		require.Equal(t, "3", r.cpuInForce("a"))
+		require.Equal(t, list("a"), r.restarted())
+	})
+}

@@ -13,10 +13,8 @@ import (
 	"github.com/podupdate/podupdate/inplace"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/target"
 )
-
-// defaultDeadline is that of [inplace.TargetOptions].
-const defaultDeadline = 10 * time.Minute
 
 // health is the status of a pod whose update is Done. That alone says little: a pod that was created
 // with a bad image never had an update to fail.
@@ -96,7 +94,7 @@ func downSince(pod *corev1.Pod) time.Time {
 	return latest(pod.CreationTimestamp.Time, ptr.Deref(condition.Get(pod, corev1.PodReady), corev1.PodCondition{}).LastTransitionTime.Time)
 }
 
-func (s *spec) deadline() time.Duration { return cmp.Or(s.options.Deadline, defaultDeadline) }
+func (s *spec) deadline() time.Duration { return cmp.Or(s.options.Deadline, target.DefaultDeadline) }
 
 func latest(a, b time.Time) time.Time {
 	if b.After(a) {

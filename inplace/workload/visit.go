@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/target"
 	"github.com/podupdate/podupdate/podadapter"
 )
 
@@ -182,7 +183,7 @@ func (p *pass) pauseEviction(m *member, pod *corev1.Pod, waiting inplace.Status)
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		m.pause.Containers = append(m.pause.Containers, c.Name)
 	}
-	if p.now.Sub(m.askedAt) >= cmp.Or(p.options.PauseDeadline, defaultDeadline) {
+	if p.now.Sub(m.askedAt) >= cmp.Or(p.options.PauseDeadline, target.DefaultDeadline) {
 		waiting.Phase = inplace.Stalled
 	}
 	// The resume changes no pod, so no event follows it.

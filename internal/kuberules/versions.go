@@ -28,8 +28,6 @@ const (
 	InitResizes Minor = 36
 	// FillsInPodLimits: a missing limit in spec.resources is filled in, as well as a missing request.
 	FillsInPodLimits Minor = 37
-	// ReportsEmulation: /version names the earlier release that the server behaves as, if any.
-	ReportsEmulation Minor = 33
 
 	// ExpansionCanBeLowered: a claim's unfinished expansion can be made smaller.
 	ExpansionCanBeLowered Minor = 32

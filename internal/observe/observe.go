@@ -12,6 +12,7 @@ import (
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podcgroup"
 	"github.com/podupdate/podupdate/internal/podview"
+	"github.com/podupdate/podupdate/internal/reason"
 	"github.com/podupdate/podupdate/internal/record"
 )
 
@@ -121,7 +122,14 @@ func (o *observer) listen() {
 
 func (o *observer) entry(c podview.Container) record.Entry { return o.draft.Container(c.Name) }
 
-func (o *observer) report(status api.Status) { o.facts.Status = outcome.Worst(o.facts.Status, status) }
+// report lets any other stall go before a doubt that is overdue, which names no cause.
+func (o *observer) report(status api.Status) {
+	first, second := o.facts.Status, status
+	if first.Phase == outcome.Stalled && first.Reason == reason.Settling {
+		first, second = second, first
+	}
+	o.facts.Status = outcome.Worst(first, second)
+}
 
 func (o *observer) observeContainer(c podview.Container, status *corev1.ContainerStatus) {
 	o.takeBackWhatDidNotLand(c, status)
@@ -136,7 +144,7 @@ func (o *observer) observeContainer(c podview.Container, status *corev1.Containe
 			// A new image can run just long enough to pass for good.
 			o.report(Down(o.pod, c, &o.draft.Record, o.now))
 		}
-	case entry.Resize != nil && !entry.Restart.ChangesImage() && !o.hasSize(c, status):
+	case entry.Resize != nil && !entry.Restart.ChangesImage() && !o.hasSize(c, status) && !o.isStuckOnLivePart(c, status):
 		// The restart comes with the resize.
 		o.seeUnlessPlain(c, status)
 	default:

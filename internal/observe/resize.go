@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/podupdate/podupdate/condition"
 	"github.com/podupdate/podupdate/inplace/api"
 	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podcgroup"
@@ -124,6 +125,16 @@ func (o *observer) hasSize(c podview.Container, status *corev1.ContainerStatus) 
 	// A container's status says nothing of a limit that it inherits.
 	inherits := c.RestartsForPodLimit(amounts, podview.CPULimit) || c.RestartsForPodLimit(amounts, podview.MemoryLimit)
 	return !inherits || o.draft.Container(podview.PodLevelName).Resize == nil
+}
+
+// isStuckOnLivePart reports whether the kubelet cannot get on with a resize of which nothing is left that
+// restarts c. The restart is then judged by itself, so that the pod can serve meanwhile.
+func (o *observer) isStuckOnLivePart(c podview.Container, status *corev1.ContainerStatus) bool {
+	report := podview.ResizeReportOf(o.pod)
+	// Behind a resize that is put off, an earlier one may still be in progress.
+	stuck := report.Failing || report.State == podview.Deferred && !condition.IsTrue(o.pod, podview.ResizeInProgress)
+	return stuck && podview.IsRunning(status) && c.TellsSize(status) && !c.RestartsToGet(c.Amounts(), status) &&
+		o.draft.Container(podview.PodLevelName).Resize == nil
 }
 
 // awaitStart says why a container is down, unless judging its new image does.

@@ -41,7 +41,7 @@ func (r RestartFacts) HasLanded() bool { return r.Progress >= Believed }
 func (o *observer) observeRestart(c podview.Container, status *corev1.ContainerStatus) {
 	progress, waiting := o.judgeRestart(c, status)
 	restart := RestartFacts{Progress: progress}
-	if o.entry(c).Resize != nil && !o.entry(c).Restart.ChangesImage() {
+	if o.entry(c).Resize != nil && !o.entry(c).Restart.ChangesImage() && o.hasSize(c, status) {
 		// The restart is the resize's own, and so is the proof that it was made.
 		o.endResize(c, status, restart.HasLanded(), waiting)
 	}

@@ -161,7 +161,7 @@ func (d *Draft) Restarted(container podview.Container, status *corev1.ContainerS
 	c := d.container(container.Name)
 	finished := c.Restart
 	c.Planned, c.Updated, c.Restart, c.Seen = c.Planned+finished.SoFar(status), true, nil, nil
-	if r := c.Resize; r != nil && !container.Amounts().ShownIn(status) && (r.Restarts || r.Superseded && container.MayRestartToResize()) {
+	if r := c.Resize; finished.ChangesImage() && r != nil && !container.Amounts().ShownIn(status) && (r.Restarts || r.Superseded && container.MayRestartToResize()) {
 		// The image has arrived, and the resize's own restart is still to come.
 		d.AwaitRestart(container.Name, RestartOf(status))
 		return

@@ -91,7 +91,7 @@ func (c *chooser) advance() Action {
 		return c.commit(nil)
 	}
 
-	if waiting, heldUp := c.holdsUp(batch); heldUp {
+	if waiting, heldUp := c.holdsUp(batch); heldUp && !slices.ContainsFunc(batch, c.isRecorded) {
 		if c.fixesInitContainer() {
 			// The pod is stuck on an init container. No other can start until that has its new image.
 			return c.commit(nil)

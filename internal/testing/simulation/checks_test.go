@@ -36,6 +36,25 @@ func (w *world) checkCall(c *call, before *corev1.Pod) {
 	if c.err == nil && c.result.Phase == inplace.Done {
 		w.checkDone(c.result.Pod, c.revision, c.owner)
 	}
+	if c.err == nil && !w.shared {
+		w.checkViewsAgree(c)
+	}
+}
+
+// checkViewsAgree holds the calls that need no updater against a result. They do not know of another
+// owner's target, so a shared pod is left out.
+func (w *world) checkViewsAgree(c *call) {
+	pod, now := c.result.Pod, w.leader.Now()
+	progress, err := inplace.Progress(pod, now)
+	w.must(err)
+	stage, err := inplace.StageOf(pod, w.target(c.revision, c.owner), now)
+	w.must(err)
+	switch {
+	case c.result.Phase == inplace.Done && (progress.Phase != inplace.Done || stage != inplace.Finished):
+		w.failf("check 8: done, but the progress is %s and the stage %s", progress, stage)
+	case progress.Phase == inplace.Done && (stage == inplace.UnderWay || inplace.NeedsReconcile(pod)):
+		w.failf("check 8: the progress is done, but the stage is %s, or the pod needs a reconcile", stage)
+	}
 }
 
 // checkDone holds a version of the pod that was called done against the kubelet's own truth.
@@ -177,8 +196,10 @@ func (w *world) checkPullStaysFailed(calls []*call) {
 // checkStillServes is for a pod that cannot reach its target. Unless a container is down, or the kubelet
 // may restart one at any moment, that must not keep its gate closed.
 func (w *world) checkStillServes() {
-	for range 5 {
-		if !w.gated || w.anyDown() || w.statusIsFrozen() || w.restartIsDeferred() || w.err != nil || condition.IsTrue(w.read(), inplace.DefaultGate) {
+	for round := 0; w.gated && !w.anyDown() && !w.statusIsFrozen() && !w.restartIsDeferred() && w.err == nil &&
+		!condition.IsTrue(w.read(), inplace.DefaultGate); round++ {
+		if round == 5 {
+			w.failf("check 3: every container runs, but the gate stays closed")
 			return
 		}
 		w.pass(2 * time.Minute)
@@ -188,7 +209,6 @@ func (w *world) checkStillServes() {
 			w.finishWork()
 		}
 	}
-	w.failf("check 3: every container runs, but the gate stays closed")
 }
 
 // restartIsDeferred reports whether a has a resize that restarts it as soon as the node has room.

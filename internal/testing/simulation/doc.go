@@ -1,5 +1,5 @@
 // Package simulation holds a test and nothing else. It runs seeded sequences of updates and
-// faults on package fake, checks seven promises after every event, and shrinks a sequence that
+// faults on package fake, checks eight promises after every event, and shrinks a sequence that
 // breaks one:
 //
 //  1. No planned restart hits a gated pod that is still Ready.
@@ -12,6 +12,7 @@
 //  6. A budget of one never takes down a second replica.
 //  7. Where updates pause, no image is written and no gate opens on a new container before the
 //     controller has resumed, and an undisturbed update does not ask twice.
+//  8. Progress and StageOf agree with an updater on whether the pod is done.
 //
 // The faults are stale reads, lost replies, crashes of controllers and containers, races, a
 // replaced pod, a server that refuses or drops writes, a Puller that cannot clean up, and a leader
