@@ -5,14 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/internal/record"
 	"github.com/podupdate/podupdate/internal/target"
 	"github.com/podupdate/podupdate/podadapter"
@@ -58,10 +62,35 @@ func (c *Control) CanUpdateInPlace(from, to *appsv1.ControllerRevision, w Worklo
 // that [Updating] goes by; a pod that has no stamp is taken over before that.
 //
 // If the phase is [inplace.NeedsRecreate], the caller deletes the pod. An error means that the update has
-// not begun, as after a conflict: the caller has chosen the pod on an old view of it. What goes wrong later
-// is left for Refresh to report, because Kruise waits for its cache only after a success, and would
-// otherwise take a second pod down.
+// not begun. It is a conflict if the pod's labels have changed or it has come back into service, as the
+// caller has chosen it by those. What goes wrong later is left for Refresh to report, because Kruise waits
+// for its cache only after a success, and would otherwise take a second pod down.
 func (c *Control) Update(ctx context.Context, pod *corev1.Pod, from, to *appsv1.ControllerRevision, w Workload, marks Marks) (inplace.Result, error) {
+	result, err := c.begin(ctx, pod, from, to, w, marks)
+	for tries := 1; apierrors.IsConflict(err) && tries < maxTries; tries++ {
+		// Kruise would show the conflict as a warning, and as a condition that it never removes.
+		live, readErr := c.live(ctx, pod)
+		if readErr != nil || !isAsChosen(live, pod) {
+			break
+		}
+		result, err = c.begin(ctx, live, from, to, w, marks)
+	}
+	return result, err
+}
+
+const maxTries = 3
+
+// live reads a pod by an empty patch, as the adapter's own reads come from the cache that was behind.
+func (c *Control) live(ctx context.Context, pod *corev1.Pod) (*corev1.Pod, error) {
+	return c.pods.PatchPod(ctx, pod, client.RawPatch(types.StrategicMergePatchType, []byte("{}")))
+}
+
+func isAsChosen(live, chosen *corev1.Pod) bool {
+	recovered := inplace.Unavailable(chosen) && !inplace.Unavailable(live) || Updating(chosen) && !Updating(live)
+	return live.UID == chosen.UID && maps.Equal(live.Labels, chosen.Labels) && !recovered && !podview.HasEnded(live)
+}
+
+func (c *Control) begin(ctx context.Context, pod *corev1.Pod, from, to *appsv1.ControllerRevision, w Workload, marks Marks) (inplace.Result, error) {
 	stop := inplace.Result{Pod: pod}
 	if err := cmp.Or(c.check(pod), marks.validate(to)); err != nil {
 		return stop, err

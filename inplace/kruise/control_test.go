@@ -157,6 +157,29 @@ func TestAnOldViewOfAPodUndoesNothing(t *testing.T) {
 	require.Equal(t, before, f.pod())
 }
 
+func TestAConflictFailsAnUpdateOnlyIfThePodMightNotHaveBeenChosen(t *testing.T) {
+	tests := map[string]struct {
+		before, meanwhile func(*fixture)
+		conflict          bool
+	}{
+		"the daemon has reported": {func(*fixture) {}, func(f *fixture) { f.write(annotation(daemonKey, "{}")) }, false},
+		"it has turned unready":   {func(*fixture) {}, (*fixture).drain, false},
+		"a hook has labelled it":  {func(*fixture) {}, func(f *fixture) { f.write(label("hook", "true")) }, true},
+		"it serves again":         {(*fixture).drain, func(f *fixture) { f.setGate(corev1.ConditionTrue); f.Settle() }, true},
+	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			f, from, to := newFixture(t, true), revision(1), revision(2, image(0, "a:2"))
+			tt.before(f)
+			chosen := f.pod()
+			tt.meanwhile(f)
+			_, err := f.control().Update(f.Ctx, chosen, from, to, kruise.Workload{}, marksFor(to))
+			require.Equal(t, tt.conflict, apierrors.IsConflict(err), "%v", err)
+			require.Equal(t, !tt.conflict, f.pod().Labels[revisionKey] == to.Name)
+		})
+	}
+}
+
 func TestAPodThatCannotBeUpdatedKeepsItsLabel(t *testing.T) {
 	f := newFixture(t, true)
 	noLimits := func(_ *metav1.ObjectMeta, spec *corev1.PodSpec) { spec.Containers[1].Resources.Limits = nil }

@@ -1,6 +1,7 @@
 package adopting_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -92,6 +93,7 @@ func (c *realControl) Update(pod *v1.Pod, from, to *apps.ControllerRevision, opt
 }
 
 func (c *realControl) Refresh(pod *v1.Pod, opts *UpdateOptions) RefreshResult {
+	opts = cmp.Or(opts, &UpdateOptions{})
 	result, err := c.control.Refresh(context.TODO(), pod, opts.Revisions, opts.workload())
 	return RefreshResult{RefreshErr: err, DelayDuration: result.RequeueAfter}
 }
