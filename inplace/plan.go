@@ -69,7 +69,7 @@ func PlanPod(pod *corev1.Pod, target *Target, cluster Cluster, now time.Time) (P
 
 // planPod returns no state for a pod that is settled.
 func planPod(in sequence.Input) (Plan, *sequence.State, error) {
-	stamp, err := in.Target.StampFor(in.Pod)
+	stamp, err := in.Target.StampToPlan(in.Pod)
 	if err != nil {
 		return Plan{}, nil, err
 	}

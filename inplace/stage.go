@@ -28,7 +28,7 @@ const (
 // a pod with no baseline, or with an annotation of ours that cannot be read.
 func StageOf(pod *corev1.Pod, target *Target, now time.Time) (Stage, error) {
 	t := target.internal()
-	stamp, err := t.StampFor(pod)
+	stamp, err := t.StampToPlan(pod)
 	if err != nil {
 		return "", err
 	}

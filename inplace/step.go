@@ -45,7 +45,7 @@ func NextStep(pod *corev1.Pod, target *Target, cluster Cluster, now time.Time) (
 
 // decide takes a pod through the engine once: observe and plan, choose an action, spell its patch.
 func decide(in sequence.Input) (Step, error) {
-	stamp, err := in.Target.StampFor(in.Pod)
+	stamp, err := in.Target.StampToPlan(in.Pod)
 	if err != nil {
 		return Step{}, err
 	}

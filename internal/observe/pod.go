@@ -78,6 +78,9 @@ func Unavailable(pod *corev1.Pod) bool {
 		return true
 	}
 	for _, key := range unfinishedKeys(pod) {
+		if record.SaysDisrupting(pod.Annotations[key]) {
+			return true
+		}
 		if r, err := record.Read(pod.Annotations, key); err != nil || r.State() == record.Disrupting {
 			return true
 		}

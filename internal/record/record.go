@@ -62,9 +62,14 @@ func IsDone(text string) bool {
 
 // SaysDone is [IsDone] with no look at the history that follows the state. A fault there shows when
 // the record is next read.
-func SaysDone(text string) bool {
+func SaysDone(text string) bool { return says(text, `,"state":"Done"`) }
+
+// SaysDisrupting is [SaysDone] for the state Disrupting.
+func SaysDisrupting(text string) bool { return says(text, `,"state":"Disrupting"`) }
+
+func says(text, state string) bool {
 	rest, found := strings.CutPrefix(text, `{"version":`)
-	return found && rest != "" && '0'+Version <= rest[0] && rest[0] <= '0'+progressVersion && strings.HasPrefix(rest[1:], `,"state":"Done"`)
+	return found && rest != "" && '0'+Version <= rest[0] && rest[0] <= '0'+progressVersion && strings.HasPrefix(rest[1:], state)
 }
 
 // Encode returns the annotation's text, which is empty if nothing is worth keeping.

@@ -91,7 +91,7 @@ func AssessPlan(in Input) (*State, error) {
 
 func assess(in Input, stored record.Record) (*State, error) {
 	in.Now = in.Now.UTC().Truncate(time.Millisecond)
-	stamp, err := in.Target.Stamp()
+	stamp, err := in.Target.StampToPlan(in.Pod)
 	if err != nil {
 		return nil, err
 	}

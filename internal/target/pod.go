@@ -19,6 +19,15 @@ func (t *Target) IsPrepared() bool { return t != nil && t.Stamp != nil }
 
 // StampFor checks the two arguments that every entry point has, and returns t's stamp.
 func (t *Target) StampFor(pod *corev1.Pod) (*record.Encoded, error) {
+	if _, err := t.StampToPlan(pod); err != nil {
+		return nil, err
+	}
+	return t.Stamp()
+}
+
+// StampToPlan is [Target.StampFor] for an update. That of an enforced target neither compares a stamp
+// nor writes one, so it is spared the fingerprint.
+func (t *Target) StampToPlan(pod *corev1.Pod) (*record.Encoded, error) {
 	switch {
 	case !t.IsPrepared():
 		return nil, errors.New("the target is nil or was not made by NewTarget")
@@ -26,6 +35,8 @@ func (t *Target) StampFor(pod *corev1.Pod) (*record.Encoded, error) {
 		return nil, ErrNilPod
 	case t.Enforced && t.Options.Restart.ID != "":
 		return nil, errors.New("an enforced target keeps no stamp, which a restart needs to remember its ID")
+	case t.Enforced:
+		return &record.Encoded{}, nil
 	}
 	return t.Stamp()
 }
