@@ -197,7 +197,10 @@ func backToTheSecond(thirdLabel string, restarts int32) func(*emergency) {
 		p.Aim(e.spec("v2"))
 		e.awaitStop(p)
 		p.Aim(third)
-		p.Run(2*time.Second, nil)
+		if p.Run(2*time.Second, nil); restarts > 1 {
+			// A busy node takes longer to acknowledge the second, which this write waits for.
+			e.await(p, "the third image to be written", func() bool { return p.Latest.Spec.Containers[0].Image == third.Containers[0].Image })
+		}
 		p.Aim(e.spec("v2"))
 		e.serves(p, "v2")
 		require.Equal(e.t, restarts, p.Latest.Status.ContainerStatuses[0].RestartCount)
