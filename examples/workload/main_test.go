@@ -84,6 +84,12 @@ func TestOnlyAnAnnotatedSetIsServedAndEventsTellHowItWent(t *testing.T) {
 	require.NoError(t, c.Get(ctx, types.NamespacedName{Namespace: "other", Name: "web-0"}, pod))
 	assert.Equal(t, "nginx:1.27", pod.Spec.Containers[0].Image)
 	assert.False(t, inplace.Unavailable(pod), "a set that is not served may still have the gate in its template")
+
+	require.NoError(t, c.Status().Patch(ctx, other, client.RawPatch(types.MergePatchType,
+		[]byte(`{"status":{"conditions":[{"type":"RolledOut","status":"True","message":"generation 1"}]}}`))))
+	assert.Eventually(t, func() bool {
+		return c.Get(ctx, client.ObjectKeyFromObject(other), other) == nil && other.Status.Conditions[0].Status == corev1.ConditionFalse
+	}, time.Minute, 100*time.Millisecond, "a set that is no longer served keeps an old condition")
 }
 
 func TestNoClusterIsUsedUnlessNamed(t *testing.T) {

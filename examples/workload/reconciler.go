@@ -54,7 +54,8 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		delete(r.reported, request.NamespacedName)
 		r.metrics.show(r.kind, request.NamespacedName, workload.Result{})
 		after, err := r.roller.Release(ctx, set, inplace.TargetOptions{})
-		return requeue(ctx, after, err)
+		// The condition must not go on saying that a later generation has rolled out.
+		return requeue(ctx, after, cmp.Or(err, r.publish(ctx, set, 0, false)))
 	}
 	result, err := r.roller.Reconcile(ctx, set, options)
 	err = cmp.Or(invalid, err)

@@ -144,5 +144,5 @@ func (s *set) checkGate(ctx context.Context, pod *corev1.Pod, target *inplace.Ta
 		return inplace.Status{}, err
 	}
 	return inplace.Status{Phase: inplace.NeedsRecreate, Reason: ReasonNoGate, Message: fmt.Sprintf(
-		"container %s would stop while the pod is ready; add the readiness gate %s to the template, or have a policy add it", plan.Restarts[0], gate)}, nil
+		"container %s would stop while the pod is ready; it lacks the readiness gate %s, which a new pod gets from the template or an admission policy", plan.Restarts[0], gate)}, nil
 }
