@@ -47,7 +47,7 @@ func (p *pass) whyDown(m *member, pod *corev1.Pod) inplace.Status {
 		// An init container exits as a matter of course.
 		succeeded := c.State.Terminated != nil && c.State.Terminated.ExitCode == 0
 		if why, message := podview.WhyDown(&c); why != "" && !succeeded {
-			status.Phase, status.Reason, status.Message = inplace.Stalled, inplace.Reason(why), "container "+c.Name+": "+message
+			status.Phase, status.Reason, status.Message = inplace.Stalled, why, "container "+c.Name+": "+message
 			return status
 		}
 	}

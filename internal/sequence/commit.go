@@ -73,15 +73,20 @@ func (c *chooser) noteRestart(work *plan.ContainerWork) {
 // endLastRestart goes ahead of a write that restarts a container. If the last restart has brought the right
 // container, be it ready or not, this write is a single one again. It reports whether the last is acknowledged.
 func (c *chooser) endLastRestart(work *plan.ContainerWork) (acked bool) {
-	entry, restart := c.draft.Container(work.Name), c.Facts.Restarts[work.Name]
-	if landed := restart.HasLanded() || entry.IsProved() && entry.Restart.ChangesImage(); entry.Restart == nil || !landed {
+	if !c.hasRightContainer(work.Name) {
 		return c.Facts.IsAcked(work.Container, work.Status)
 	}
-	if c.draft.Restarted(work.Container, work.Status); restart.Starting {
+	if c.draft.Restarted(work.Container, work.Status); c.Facts.Restarts[work.Name].Starting {
 		// Its startup probe is still awaited if the write is called off.
 		c.draft.AwaitRestart(work.Name, record.RestartOf(work.Status))
 	}
 	return true
+}
+
+// hasRightContainer reports whether an unfinished restart has brought its container, which may have crashed since.
+func (c *chooser) hasRightContainer(name string) bool {
+	entry := c.draft.Container(name)
+	return entry.Restart != nil && (c.Facts.Restarts[name].HasLanded() || entry.IsProved() && entry.Restart.ChangesImage())
 }
 
 // noteEnv records what containers started with, ahead of a write that changes what they read.
@@ -91,7 +96,7 @@ func (c *chooser) noteEnv(affected func(plan.Reader) bool) {
 			continue
 		}
 		entry := c.draft.Container(reader.Name)
-		landed := entry.Restart.ChangesImage() && (entry.IsProved() || c.Facts.Restarts[reader.Name].HasLanded())
+		landed := entry.Restart.ChangesImage() && c.hasRightContainer(reader.Name)
 		c.draft.NoteEnv(reader.Name, podview.StatusOf(c.Pod, reader.Name).ContainerID, reader.PresentValues(), landed)
 		if reader.ReadsChangedSettings() {
 			c.draft.NoteSettings(reader.Name)

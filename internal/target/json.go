@@ -30,7 +30,7 @@ type revisionData[T patchedTemplate | json.RawMessage] struct {
 // FromJSON prepares a template in JSON, and keeps the fields that the Go types lack.
 func FromJSON(template []byte, options Options) (*Target, error) {
 	var typed patchedTemplate
-	if decodeWhole(template, &typed) {
+	if decodeAll(template, &typed) {
 		template = bytes.Clone(template)
 		return prepare(&typed.PodTemplateSpec, true, options, func() (*canon.Template, error) { return canon.OfJSON(template) })
 	}
@@ -53,8 +53,8 @@ func FromJSON(template []byte, options Options) (*Target, error) {
 	return t, nil
 }
 
-// decodeWhole reports whether the Go types hold all of data. The fingerprint can then wait until it is needed.
-func decodeWhole[T any](data []byte, into *T) bool {
+// decodeAll reports whether the Go types hold all of data. The fingerprint can then wait until it is needed.
+func decodeAll[T any](data []byte, into *T) bool {
 	if canon.CheckJSON(data) != nil || quantity.HasRisky(data) {
 		return false
 	}
@@ -83,7 +83,7 @@ func fromRevision(revision *appsv1.ControllerRevision, options Options) (*Target
 		return nil, fmt.Errorf("its data %w", err)
 	}
 	var typed revisionData[patchedTemplate]
-	if decodeWhole(data, &typed) && typed.Spec.Template != nil {
+	if decodeAll(data, &typed) && typed.Spec.Template != nil {
 		data = bytes.Clone(data)
 		return prepare(&typed.Spec.Template.PodTemplateSpec, true, options, func() (*canon.Template, error) {
 			template, err := templateIn(data)
