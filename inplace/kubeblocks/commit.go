@@ -153,7 +153,7 @@ func (c committer) prepare(ctx context.Context, d decision, switchover, reconfig
 	if reconfigure {
 		switch err := call(c.rollout.Reconfigure, d.Pod); {
 		case err != nil && !isReady(d.Pod) && len(d.Restarts()) > 0:
-			// A database that is down cannot reload. This write may be what mends it, and it starts from the new files.
+			// A database that is down cannot reload. This write may be what fixes it, and it starts from the new files.
 			logr.FromContextOrDiscard(ctx).Error(err, "Cannot reconfigure a pod that is down; restarting it", "pod", d.Pod.Name)
 		case err != nil:
 			return err

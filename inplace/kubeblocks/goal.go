@@ -24,32 +24,16 @@ type Goal struct {
 	ConfigRestart bool
 }
 
-// whyNewPod is empty unless something that the core library is not shown needs a new pod.
-func (g Goal) whyNewPod(pod *corev1.Pod) string {
+// whyNewPod is empty unless something that the core library is not shown needs a new pod. A claim template that moves
+// no revision does not: a pod may have lacked it for long, and a new one would lose the emptyDir that it replaces.
+func (g Goal) whyNewPod() string {
 	switch {
 	case g.ConfigRestart:
 		return "a configuration needs a restart"
 	case g.OldRevision:
 		return "its revision is not the current one"
-	case g.Desired == nil:
-		return ""
-	}
-	// The revision hash leaves the claim templates out. A claim of another name is let be: it has the data.
-	for i := range g.Desired.Spec.Volumes {
-		if want := &g.Desired.Spec.Volumes[i]; want.PersistentVolumeClaim != nil && !hasClaim(pod, want.Name) {
-			return "it has no claim for the volume " + want.Name
-		}
 	}
 	return ""
-}
-
-func hasClaim(pod *corev1.Pod, volume string) bool {
-	for i := range pod.Spec.Volumes {
-		if pod.Spec.Volumes[i].Name == volume {
-			return pod.Spec.Volumes[i].PersistentVolumeClaim != nil
-		}
-	}
-	return false
 }
 
 // isUpgrade reports whether the upgrade policy applies, and not the update policy.

@@ -49,7 +49,7 @@ func (u *Updater) IsUpdated(w Workload, pod *corev1.Pod) (bool, error) {
 }
 
 func (u *Updater) meets(pod *corev1.Pod, goal Goal) bool {
-	if why := goal.whyNewPod(pod); why != "" || goal.Desired == nil {
+	if why := goal.whyNewPod(); why != "" || goal.Desired == nil {
 		return why == ""
 	}
 	options := u.options()

@@ -54,7 +54,7 @@ func (p *planner) judge(ctx context.Context, pod *corev1.Pod) (verdict, error) {
 	replace := func(why string) (verdict, error) {
 		return verdict{desired: goal.Desired, newPod: why, strict: policy == strictInPlace}, nil
 	}
-	switch why := goal.whyNewPod(pod); {
+	switch why := goal.whyNewPod(); {
 	case why != "":
 		return replace(why)
 	case goal.Desired == nil, !hasBegun(pod) && podHas(pod, goal.Desired, &p.options):

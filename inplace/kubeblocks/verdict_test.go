@@ -50,8 +50,8 @@ func TestWhatEachChangeComesToUnderEachPolicy(t *testing.T) {
 		"a container less": {func(r *rig) {
 			r.goal.OldRevision, r.goal.Desired.Spec.Containers = true, r.goal.Desired.Spec.Containers[:1]
 		}, true, replaced, blocked, replaced},
-		"a restart and an image": {func(r *rig) { r.goal.ConfigRestart, r.db.Image = true, "db:2" }, false, replaced, blocked, replaced},
-		"a new claim template":   {func(r *rig) { r.goal.Desired.Spec.Volumes = []corev1.Volume{claim} }, false, replaced, blocked, replaced},
+		"a restart and an image":         {func(r *rig) { r.goal.ConfigRestart, r.db.Image = true, "db:2" }, false, replaced, blocked, replaced},
+		"a claim that moves no revision": {func(r *rig) { r.goal.Desired.Spec.Volumes = []corev1.Volume{claim} }, false, done, done, done},
 	} {
 		for policy, want := range map[string]string{"PreferInPlace": test.prefer, "StrictInPlace": test.strict, "ReCreate": test.recreate} {
 			t.Run(name+"/"+policy, func(t *testing.T) {
@@ -60,7 +60,7 @@ func TestWhatEachChangeComesToUnderEachPolicy(t *testing.T) {
 					r.rollout.UpdatePolicy, r.rollout.UpgradePolicy = other, policy
 				}
 				test.change(r)
-				assert.Equal(t, name == "nothing", r.isUpdated(0))
+				assert.Equal(t, name == "nothing" || name == "a claim that moves no revision", r.isUpdated(0))
 				r.run()
 				got := r.warnings
 				if r.isUpdated(0) {

@@ -88,11 +88,11 @@ var databaseScenarios = map[string]func(*databaseSet){
 	},
 	"a refused image":                refusedDatabaseImage("PreferInPlace"),
 	"a refused image under ReCreate": refusedDatabaseImage("ReCreate"),
-	"a claim template under StrictInPlace": func(s *databaseSet) {
-		claim := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}
-		s.its.Spec.PodUpdatePolicy, s.its.Spec.Template.Spec.Volumes = "StrictInPlace", []corev1.Volume{{Name: "data", VolumeSource: claim}}
-		assert.Contains(s, s.halts("StrictInPlace"), "no claim for the volume data")
-		s.its.Spec.Template.Spec.Volumes = nil
+	"a dropped request under StrictInPlace": func(s *databaseSet) {
+		before := s.db.Resources
+		s.its.Spec.PodUpdatePolicy, s.db.Resources = "StrictInPlace", corev1.ResourceRequirements{}
+		assert.Contains(s, s.halts("StrictInPlace"), "requests.cpu")
+		s.db.Resources = before
 		s.rollsOut()
 		s.are(untouchedDatabase, untouchedDatabase)
 	},
