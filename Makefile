@@ -6,6 +6,7 @@ NODE ?= 1.37
 DEPS ?= newest
 APISERVERS ?= 1.29 1.29g 1.30 1.30g 1.31 1.31g 1.32 1.32g 1.33 1.34 1.35 1.36 1.37
 SUITES ?= ./test/...
+PACKAGES ?= . $(foreach dir,condition examples fake hashing inplace internal podadapter storage,./$(dir)/...)
 TESTFLAGS ?=
 
 gates = $(if $(findstring g,$1),GATES=InPlacePodVerticalScaling=true)
@@ -13,8 +14,10 @@ real-test = go test -count=1 -p=1 -timeout=30m -skip='SimulatedKubelet|WithTheFa
 
 .PHONY: test lint test-node test-old-node test-vm churn test-cluster test-apiservers $(APISERVERS) test-versions simulate search bench
 
+# CI sets TESTFLAGS in place of -short, and PACKAGES=./... to add what test/ can run on the fake.
+# Several tests mostly wait, so more run at once than there are cores.
 test:
-	go test $(TESTFLAGS) ./...
+	GOGC=400 go test -p=4 -parallel=8 $(or $(TESTFLAGS),-short) $(PACKAGES)
 
 lint:
 	go build ./...

@@ -19,11 +19,11 @@ import (
 )
 
 // A release is stopped after each of its writes and each round of the kubelet, and today's
-// code takes over. docs/format.md says how the writes were recorded.
+// code takes over: under -short, from every fifth. docs/format.md says how the writes were recorded.
 func TestPodsThatAReleaseLeftAreFinished(t *testing.T) {
 	eachRecording(t, func(t *testing.T, u pastUpdate, events []pastEvent) {
 		for end := range events {
-			if past := events[:end+1]; hasStage(past) {
+			if past := events[:end+1]; hasStage(past) && (!testing.Short() || end%5 == 0) {
 				t.Run(fmt.Sprint("line ", end+1), func(t *testing.T) { upgraded(t).takeOver(u, past) })
 			}
 		}

@@ -222,7 +222,7 @@ func (s *server) renderStatus(shown status, code int32) corev1.PodStatus {
 		containers.Status, containers.Reason, containers.Message = corev1.ConditionFalse, "ContainersNotReady", "containers with unready status"
 	}
 	ready := containers
-	ready.Type = corev1.PodReady
+	ready.Type, ready.LastTransitionTime = corev1.PodReady, metav1.NewTime(now())
 	if shown.echo != 0 && shown.echo != open {
 		ready.Status, ready.Reason = corev1.ConditionFalse, "ReadinessGatesNotReady"
 		ready.Message = fmt.Sprintf(`the status of pod readiness gate %q is not "True", but %s`, inplace.DefaultGate, shown.echo.status())
