@@ -59,7 +59,7 @@ func TestOneAnnotationIsTheWholeAdoptionAndTheWayBack(t *testing.T) {
 	v.cpu = 400
 	s.upgrade(v)
 
-	t.Log("a bad tag fails, and the rollback mends the pod")
+	t.Log("a bad tag fails, and the rollback fixes the pod")
 	out, err := s.try("helm", s.helmArgs(values{"missing", v.setting, v.cpu}, "--timeout=20s", "--rollback-on-failure")...)
 	require.Error(t, err, out)
 	// Helm gives up on the rollback too if the kubelet shows a back-off at that moment.
@@ -108,13 +108,17 @@ func (s *stage) leader() string {
 
 func (s *stage) checkMetrics() {
 	assert.Contains(s, s.kubectl("-n "+system+" logs "+s.leader()), "Draining")
-	figures := s.get("http://" + s.kubectl("-n "+system+" get pod -o jsonpath={.status.podIP} "+s.leader()) + ":8080/metrics")
-	for _, line := range []string{
-		`podupdate_pods{kind="StatefulSet",phase="Done",reason="",set="` + s.Namespace + `/web"} 2`,
-		`podupdate_evictions_total{reason="NoGate"} 2`, "podupdate_restarts_total 5", "podupdate_out_of_service_seconds_count 5",
-	} {
-		assert.Contains(s, strings.Split(figures, "\n"), line)
-	}
+	address := "http://" + s.kubectl("-n "+system+" get pod -o jsonpath={.status.podIP} "+s.leader()) + ":8080/metrics"
+	// kubectl can see the last pod turn Ready before the controller does.
+	assert.EventuallyWithT(s, func(t *assert.CollectT) {
+		ours := slices.DeleteFunc(strings.Split(s.get(address), "\n"), func(line string) bool {
+			return !strings.HasPrefix(line, "podupdate_") || strings.Contains(line, "_bucket")
+		})
+		assert.Subset(t, ours, []string{
+			`podupdate_pods{kind="StatefulSet",phase="Done",reason="",set="` + s.Namespace + `/web"} 2`,
+			`podupdate_evictions_total{reason="NoGate"} 2`, "podupdate_restarts_total 5", "podupdate_out_of_service_seconds_count 5",
+		})
+	}, 15*time.Second, 200*time.Millisecond)
 }
 
 // checkHandover requires that the lease is given up, and not left to expire.
