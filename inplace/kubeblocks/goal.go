@@ -1,6 +1,7 @@
 package kubeblocks
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -49,17 +50,10 @@ func (g Goal) isUpgrade(pod *corev1.Pod, options *inplace.TargetOptions) bool {
 
 // podHas is a quick test that nothing of desired is left to write. Where it says no, a plan has the last word.
 func podHas(pod, desired *corev1.Pod, options *inplace.TargetOptions) bool {
-	return len(podview.GatesToOpen(pod, gateOf(options))) == 0 &&
+	return len(podview.GatesToOpen(pod, cmp.Or(options.Gate, inplace.DefaultGate))) == 0 &&
 		target.PodHas(pod, &corev1.PodTemplateSpec{ObjectMeta: desired.ObjectMeta, Spec: desired.Spec}, &target.Options{
 			SameImage: options.SameImage, Labels: options.Labels, IgnoreResources: options.IgnoreResources, IgnoreInitResources: options.IgnoreInitResources,
 		})
-}
-
-func gateOf(options *inplace.TargetOptions) corev1.PodConditionType {
-	if options.Gate == "" {
-		return inplace.DefaultGate
-	}
-	return options.Gate
 }
 
 // podLacks is the opposite quick test: that an image, a label, an annotation or a size is left to write.
