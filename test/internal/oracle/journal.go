@@ -55,7 +55,9 @@ func (p *Pod) openJournal(name string) {
 			// A stop has only the first two words, and only the first container has a label.
 			_, _ = fmt.Sscan(lines.Text(), &n.verb, &n.id, &n.container, &n.content, &n.label)
 			p.log.add("process", "%.6s %s %s %s %s", n.id, n.verb, n.container, n.content, n.label)
-			if n.verb == "stop" && p.Gated {
+			if n.verb == "start" {
+				time.Sleep(time.Duration(p.LagSeconds) * time.Second)
+			} else if p.Gated {
 				n.ready = p.world.isReady(name)
 			}
 			p.notices <- n
@@ -79,6 +81,20 @@ func (p *Pod) life(id string) *life {
 func (p *Pod) catchUp() {
 	for len(p.notices) > 0 {
 		p.hear(<-p.notices)
+	}
+}
+
+// awaitStart waits for the first line of a process that is known to have been started. Status and /proc
+// can show one before it, and only that line tells whether it dies by itself. One that was killed may have none.
+func (p *Pod) awaitStart(id string) {
+	timeout := time.After(15 * time.Second)
+	for l := p.life(id); l.began.IsZero() && !l.doomed; {
+		select {
+		case n := <-p.notices:
+			p.hear(n)
+		case <-timeout:
+			return
+		}
 	}
 }
 

@@ -124,7 +124,7 @@ func (p *Pod) judgeDone(pod *corev1.Pod) {
 		return
 	}
 	p.world.count(Judged)
-	truth := p.truth()
+	truth := p.truthAtDone(pod)
 	p.log.update("truth", truth.String())
 	p.done, p.held = true, map[string]string{}
 	if p.Gated && !condition.IsTrue(pod, inplace.DefaultGate) {
@@ -141,6 +141,23 @@ func (p *Pod) judgeDone(pod *corev1.Pod) {
 	p.specs, p.shownFrom, p.lastDone = []Spec{p.Spec}, p.lastDone, time.Now()
 	clear(p.allowed)
 	clear(p.writes.restarted)
+}
+
+// truthAtDone returns what runs, and has heard from all of it. The node is read at once, and again only
+// for a container that the runtime had started but not yet handed over to its image's shell.
+func (p *Pod) truthAtDone(pod *corev1.Pod) truth {
+	truth := p.truth()
+	for _, status := range pod.Status.ContainerStatuses {
+		if process, runs := truth.find(status.Name); runs {
+			p.awaitStart(process.ID)
+		} else if status.State.Running != nil {
+			p.awaitStart(idOf(status))
+			if late, runs := p.truth().find(status.Name); runs && late.ID == idOf(status) {
+				truth.Processes = append(truth.Processes, late)
+			}
+		}
+	}
+	return truth
 }
 
 // DoneAfter returns how long a container's process had run when the present target was first called Done.

@@ -71,3 +71,17 @@ func TestTheOracleFindsTheFaultsOfAWrongController(t *testing.T) {
 		})
 	}
 }
+
+func TestTheOracleWaitsToHearFromAProcessThatCrashesAfterDone(t *testing.T) {
+	t.Parallel()
+	world := oracle.NewWorld(t)
+	first := oracle.Spec{Label: "0", Containers: []oracle.Container{{Image: world.Registry.Tag("v1", "v1"), Limits: node.Limits{CPU: 300, Memory: 64}}}}
+	p := world.Start(t, "pod", oracle.Traits{LagSeconds: 4}, first)
+	p.Run(8*time.Second, nil)
+
+	p.Aim(first.With(0, func(c *oracle.Container) { c.Image = world.Registry.Tag("crash", "crash") }))
+
+	require.Equal(t, inplace.Done, p.Finish(), "the kubelet shows the process as ready for as long as it lags")
+	p.Await("the crash to be reported", func() bool { return p.Status.Reason == inplace.ReasonContainerCrashed })
+	assert.Equal(t, 1, world.Count(oracle.Judged))
+}

@@ -42,6 +42,8 @@ type Traits struct {
 	Needs int
 	// StaleReplica adds a second updater, which reads old versions of the pod.
 	StaleReplica bool
+	// LagSeconds holds back each process's first line in the journal, and then its reading, as a busy machine does.
+	LagSeconds int
 }
 
 // A Spec is what a target may change.
@@ -82,6 +84,7 @@ const script = `exec 3<>/journal
 while read line; do case $line in *:memory:*) id=${line##*/};; esac; done </proc/self/cgroup
 read content </version
 trap 'echo stop $id >&3; sleep $STOP; exit 0' TERM
+test $LAG = 0 || sleep $LAG
 echo start $id $CONTAINER $content $LABEL >&3
 test $content = crash && exit 1
 test $NEEDS = 0 || busybox dd if=/dev/zero of=/dev/null bs=${NEEDS}M count=1 || exit 137
@@ -149,6 +152,7 @@ func (t Traits) container(i int, want Container) corev1.Container {
 	c.Env = []corev1.EnvVar{
 		{Name: "CONTAINER", Value: c.Name}, {Name: "STOP", Value: fmt.Sprint(t.StopSeconds)}, {Name: "NEEDS", Value: fmt.Sprint(t.Needs)},
 		{Name: "PORT", Value: fmt.Sprint(port)}, {Name: "WARMUP", Value: fmt.Sprint(t.WarmupSeconds)}, {Name: "START", Value: fmt.Sprint(t.StartSeconds)},
+		{Name: "LAG", Value: fmt.Sprint(t.LagSeconds)},
 	}
 	return c
 }
