@@ -87,12 +87,19 @@ func TestRaceARaiseThatLeavesTheContainerUnableToStartIsRolledBack(t *testing.T)
 
 // The kubelet holds back a start at a size at which the container has lately been restarted.
 func TestRaceARaiseRestartsTheContainerIntoABackOff(t *testing.T) {
+	t.Run("no probe", func(t *testing.T) { raiseIntoABackOff(t, restartsForMemory) })
+	t.Run("a startup probe", func(t *testing.T) { raiseIntoABackOff(t, restartsForMemory+", "+startupProbe) })
+}
+
+func raiseIntoABackOff(t *testing.T, container string) {
+	t.Helper()
 	r := newRig(t, fake.Options{Kubelet: fake.KubeletOptions{Backoff: 2 * time.Minute}})
-	r.start(limited(a(restartsForMemory), a(limits(moreMemory)))...)
+	r.start(limited(a(container), a(limits(moreMemory)))...)
 	r.pass(time.Minute)
 	r.crash("a")
 	r.pass(time.Minute)
 	r.aim(a(limits("memory: 128Mi"))).reaches(inplace.Done, "")
+	r.pass(5 * time.Second)
 	r.aim().until("the container is in a back-off", func() bool { return r.showsBackOff("a") })
 	require.Equal(t, "512Mi", r.pod().Spec.Containers[0].Resources.Limits.Memory().String())
 

@@ -41,18 +41,27 @@ func exitOf(pod *corev1.Pod) *corev1.ContainerStateTerminated {
 	return pod.Status.ContainerStatuses[0].LastTerminationState.Terminated
 }
 
+// startupProbeUnreadyAt gives the container a startup probe, and the time since which the pod's containers are not all ready.
+func startupProbeUnreadyAt(unready time.Time) func(*corev1.Pod) {
+	return func(pod *corev1.Pod) {
+		pod.Spec.Containers[0].StartupProbe = &corev1.Probe{}
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.ContainersReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(unready)}}
+	}
+}
+
 func TestABackOffProvesARaiseOnlyIfNothingElseCanHaveStoppedTheContainer(t *testing.T) {
 	now := time.Now()
 	for name, c := range map[string]struct {
 		edit   func(*corev1.Pod)
 		proven bool
 	}{
-		"a gentle stop":       {func(*corev1.Pod) {}, true},
-		"a crash":             {edit: func(pod *corev1.Pod) { exitOf(pod).ExitCode = 1 }},
-		"a later container":   {edit: func(pod *corev1.Pod) { exitOf(pod).ContainerID = "later" }},
-		"a liveness probe":    {edit: func(pod *corev1.Pod) { pod.Spec.Containers[0].LivenessProbe = &corev1.Probe{} }},
-		"a startup probe":     {edit: func(pod *corev1.Pod) { pod.Spec.Containers[0].StartupProbe = &corev1.Probe{} }},
-		"another pod address": {edit: func(pod *corev1.Pod) { pod.Status.PodIP = "10.0.0.2" }},
+		"a gentle stop":           {func(*corev1.Pod) {}, true},
+		"a crash":                 {edit: func(pod *corev1.Pod) { exitOf(pod).ExitCode = 1 }},
+		"a later container":       {edit: func(pod *corev1.Pod) { exitOf(pod).ContainerID = "later" }},
+		"a liveness probe":        {edit: func(pod *corev1.Pod) { pod.Spec.Containers[0].LivenessProbe = &corev1.Probe{} }},
+		"another pod address":     {edit: func(pod *corev1.Pod) { pod.Status.PodIP = "10.0.0.2" }},
+		"unready before the exit": {edit: startupProbeUnreadyAt(now.Add(-time.Minute))},
+		"ready until the exit":    {startupProbeUnreadyAt(now), true},
 		"a lost sandbox": {edit: func(pod *corev1.Pod) {
 			pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReadyToStartContainers, LastTransitionTime: metav1.NewTime(now)}}
 		}},

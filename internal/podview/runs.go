@@ -131,9 +131,10 @@ func WasFoundDead(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
 // WasStoppedForSpec reports whether the container's last run ended cleanly, and with no sign of another
 // cause than a change of its spec. podIP is the pod's address from before that.
 func WasStoppedForSpec(pod *corev1.Pod, c Container, status *corev1.ContainerStatus, podIP string) bool {
-	// A failed probe and a lost sandbox stop a container just as gently.
-	otherCause := c.LivenessProbe != nil || c.StartupProbe != nil || podIP != pod.Status.PodIP || sandboxMovedSinceExit(pod, status)
-	return status.LastTerminationState.Terminated != nil && !ExitedAbruptly(status) && !otherCause
+	exit := status.LastTerminationState.Terminated
+	// A failed probe and a lost sandbox stop a container just as gently. One that was ready until then had passed its startup probe.
+	probed := c.LivenessProbe != nil || c.StartupProbe != nil && !movedSinceExit(pod, corev1.ContainersReady, exit)
+	return exit != nil && !ExitedAbruptly(status) && !probed && podIP == pod.Status.PodIP && !sandboxMovedSinceExit(pod, status)
 }
 
 const sandboxPrefix = "sandbox@"

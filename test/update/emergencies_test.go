@@ -39,6 +39,7 @@ func TestEmergenciesOnARealNode(t *testing.T) {
 		"a bad tag during a slow stop keeps the budget":      budgetWhileStopping,
 		"a restarting resize and back during a slow stop":    resizedAndBack,
 		"a restarting raise of a container that is killed":   raisedPastTheGracePeriod,
+		"a restarting raise into a back-off":                 raisedIntoABackOff,
 		"an image goes back during a slow stop, a label not": imageBackAndLabelOn,
 		"a third template goes back to the second":           backToTheSecond("0", 1),
 		"and so does one with another label":                 backToTheSecond("1", 3),

@@ -125,3 +125,18 @@ func mendedAndRaised(broken string, cpu, memory int64) func(*emergency) {
 		e.serves(p, "v2")
 	}
 }
+
+// The kubelet holds back a start at a size at which it has lately started the container. A failed startup probe
+// would leave the same status, but for the time at which the container ceased to be ready.
+func raisedIntoABackOff(e *emergency) {
+	e.needsResize()
+	p := e.start(oracle.Traits{Gated: true, ProbeSeconds: 1, RestartsFor: []corev1.ResourceName{corev1.ResourceCPU}})
+	// Only the high limit repeats, and its back-off doubles each time.
+	for low := int64(200); p.BackOff == 0; low += 10 {
+		require.Less(e.t, low, int64(260), "the kubelet never held a start back")
+		for _, cpu := range []int64{low, 400} {
+			p.Aim(e.sized("v1", cpu, 64))
+			e.serves(p, "v1")
+		}
+	}
+}
