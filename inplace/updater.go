@@ -16,6 +16,7 @@ import (
 
 	"github.com/podupdate/podupdate/internal/ack"
 	"github.com/podupdate/podupdate/internal/lookup"
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/sequence"
 	"github.com/podupdate/podupdate/podadapter"
 )
@@ -198,8 +199,8 @@ func (u *Updater) informed(ctx context.Context, in sequence.Input, choose func(s
 			step, err = choose(in)
 		}
 	}
-	if in.Generation.Failed && step.Phase != Done && (step.RequeueAfter == 0 || step.RequeueAfter > rereadPeriod) {
-		step.RequeueAfter = rereadPeriod
+	if in.Generation.Failed && step.Phase != Done {
+		step.RequeueAfter = outcome.Sooner(step.RequeueAfter, rereadPeriod)
 	}
 	return step, err
 }

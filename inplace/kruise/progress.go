@@ -18,13 +18,7 @@ import (
 //
 // It does no I/O, and reads Kruise's records as well as ours. A record that cannot be read counts.
 func Updating(pod *corev1.Pod) bool {
-	if pod == nil {
-		return false
-	}
-	if text, ok := pod.Annotations[record.KeysOf("").Progress]; ok && !record.SaysDone(text) {
-		return true
-	}
-	return hasRecords(pod) && kruiseIsUpdating(pod)
+	return pod != nil && (record.IsUnderWay(pod.Annotations) || hasRecords(pod) && kruiseIsUpdating(pod))
 }
 
 // kruiseIsUpdating says what [Updating] would just after a takeover. Kruise's gate spares most pods the decoding.

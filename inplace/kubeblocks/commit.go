@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/podadapter"
 )
 
@@ -66,7 +67,7 @@ func (u *Updater) Commit(ctx context.Context, c client.Client, pass Pass, object
 		case err != nil:
 			failures = errors.Join(failures, fmt.Errorf("pod %s: %w", pod.Name, err))
 		}
-		retry = sooner(retry, after)
+		retry = outcome.Sooner(retry, after)
 	}
 	for _, d := range pass.writes {
 		after, err := committer{e, pass.rollout, u.Agents}.run(ctx, d)

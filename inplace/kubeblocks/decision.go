@@ -69,7 +69,7 @@ func (d decision) needsSwitchover(agents []string) (bool, error) {
 // of any other container, be it owed, under way or done. An agent's resize does not count: its record
 // does not say whether an image is to follow, for which the switchover would be done already.
 func restartsOn(pod *corev1.Pod, agents []string) (agent, other bool) {
-	r, err := record.Read(pod.Annotations, progressKey)
+	r, err := record.Read(pod.Annotations, record.KeysOf("").Progress)
 	if err != nil || r.State() != record.Disrupting {
 		return false, false
 	}

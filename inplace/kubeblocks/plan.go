@@ -12,6 +12,7 @@ import (
 
 	"github.com/podupdate/podupdate/condition"
 	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 )
 
@@ -178,7 +179,7 @@ func (p *planner) admit(ctx context.Context, pod *corev1.Pod, v verdict) error {
 
 func (p *planner) recreate(ctx context.Context, pod, desired *corev1.Pod) error {
 	if stale, err := isStale(ctx, p.client, pod); stale || err != nil {
-		p.halted, p.pass.retry = true, sooner(p.pass.retry, retryConflict)
+		p.halted, p.pass.retry = true, outcome.Sooner(p.pass.retry, retryConflict)
 		return err
 	}
 	refusal, err := rehearseCreation(ctx, p.client, desired)
@@ -203,7 +204,7 @@ func (p *planner) note(pod *corev1.Pod, status inplace.Status) bool {
 	troubled := status.Phase == inplace.Stalled || status.Phase == inplace.BlockedByPolicy || status.Phase == inplace.NeedsRecreate
 	if troubled {
 		p.troubles = append(p.troubles, trouble{pod.Name, status})
-		p.pass.retry = sooner(p.pass.retry, status.RequeueAfter)
+		p.pass.retry = outcome.Sooner(p.pass.retry, status.RequeueAfter)
 	}
 	return troubled
 }
@@ -222,12 +223,4 @@ func call(hook func(*corev1.Pod) error, pod *corev1.Pod) error {
 		return nil
 	}
 	return hook(pod)
-}
-
-// sooner takes zero for never.
-func sooner(a, b time.Duration) time.Duration {
-	if a == 0 || b != 0 && b < a {
-		return b
-	}
-	return a
 }

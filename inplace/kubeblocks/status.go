@@ -70,12 +70,9 @@ func TakenDown(pod *corev1.Pod) bool {
 	return pod != nil && hasBegun(pod) && inplace.Unavailable(pod)
 }
 
-var progressKey = record.KeysOf("").Progress
-
 // hasBegun reports whether an update of the pod is unfinished. It may be stalled, or have been refused.
 func hasBegun(pod *corev1.Pod) bool {
-	text, updated := pod.Annotations[progressKey]
-	return updated && !record.SaysDone(text) && !podview.HasEnded(pod)
+	return record.IsUnderWay(pod.Annotations) && !podview.HasEnded(pod)
 }
 
 // memoSize is how many pods each half of a memo holds, in some 200 bytes each.

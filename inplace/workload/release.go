@@ -13,6 +13,7 @@ import (
 
 	"github.com/podupdate/podupdate/condition"
 	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/podview"
 	"github.com/podupdate/podupdate/podadapter"
 )
@@ -48,14 +49,14 @@ func (r *Roller) Release(ctx context.Context, workload client.Object, options in
 		ours := m.has(pod) && (owner == nil || owner.UID == ro.uid)
 		if !ours {
 			if abandoned, after := r.isAbandoned(workload.GetName(), pod, options); !abandoned {
-				requeueAfter = sooner(requeueAfter, after)
+				requeueAfter = outcome.Sooner(requeueAfter, after)
 				continue
 			}
 		}
 		status, podErr := r.letServe(ctx, pod, ours && m.unconfirmed, options)
 		// Held means that the pod serves, and has values that nobody is going to write.
 		unfinished = unfinished || ours && status.Phase != inplace.Done && status.Phase != inplace.Ended && status.Reason != inplace.ReasonHeld
-		requeueAfter, err = sooner(requeueAfter, status.RequeueAfter), cmp.Or(err, podErr)
+		requeueAfter, err = outcome.Sooner(requeueAfter, status.RequeueAfter), cmp.Or(err, podErr)
 	}
 	if !unfinished && err == nil {
 		r.forget(workload)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/outcome"
 )
 
 // This file turns the pods' statuses into the rollout's.
@@ -21,11 +22,11 @@ func (p *pass) summary() Result {
 	var most trouble
 	for _, m := range p.members {
 		if !m.wake.IsZero() {
-			requeue = sooner(requeue, max(m.wake.Sub(p.now), time.Millisecond))
+			requeue = outcome.Sooner(requeue, max(m.wake.Sub(p.now), time.Millisecond))
 		}
 		result.count(p, m)
 		if m.held() && m.goal.role.getsTarget() && p.Target != nil {
-			requeue = sooner(requeue, heldPeriod)
+			requeue = outcome.Sooner(requeue, heldPeriod)
 		}
 		if t := m.trouble(); t > most || t == most && t > none && m.queue < worst.queue {
 			worst, most = m, t
@@ -44,8 +45,8 @@ func (p *pass) summary() Result {
 	default:
 		result.Pod, result.Status = worst.name, p.explain(worst, most)
 	}
-	if result.RequeueAfter = sooner(requeue, result.RequeueAfter); p.behind != "" {
-		result.RequeueAfter = sooner(requeue, time.Second)
+	if result.RequeueAfter = outcome.Sooner(requeue, result.RequeueAfter); p.behind != "" {
+		result.RequeueAfter = outcome.Sooner(requeue, time.Second)
 	}
 	return result
 }
@@ -93,7 +94,7 @@ func (p *pass) timeWait(result *Result) {
 	}
 	result.Since = p.waitingSince
 	if left := result.Since.Add(p.deadline()).Sub(p.now); left > 0 {
-		result.RequeueAfter = sooner(result.RequeueAfter, left)
+		result.RequeueAfter = outcome.Sooner(result.RequeueAfter, left)
 	} else {
 		result.Phase = inplace.Stalled
 	}

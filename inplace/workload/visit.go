@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/podupdate/podupdate/inplace"
+	"github.com/podupdate/podupdate/internal/outcome"
 	"github.com/podupdate/podupdate/internal/target"
 	"github.com/podupdate/podupdate/podadapter"
 )
@@ -199,7 +200,7 @@ func (p *pass) hold(ctx context.Context, m *member, pod *corev1.Pod, why inplace
 }
 
 func withRequeue(status inplace.Status, after time.Duration) inplace.Status {
-	status.RequeueAfter = sooner(status.RequeueAfter, after)
+	status.RequeueAfter = outcome.Sooner(status.RequeueAfter, after)
 	return status
 }
 
@@ -263,12 +264,4 @@ func (p *pass) note(m *member, result inplace.Result) {
 		move.After = p.now.Sub(m.since)
 	}
 	m.since, p.result.Moves = p.now, append(p.result.Moves, move)
-}
-
-// sooner takes zero for never.
-func sooner(a, b time.Duration) time.Duration {
-	if a <= 0 || b > 0 && b < a {
-		return b
-	}
-	return a
 }

@@ -4,6 +4,7 @@ package outcome
 
 import (
 	"slices"
+	"time"
 
 	"github.com/podupdate/podupdate/inplace/api"
 )
@@ -26,11 +27,17 @@ func Worst(s api.Status, others ...api.Status) api.Status {
 		if slices.Index(ranks, other.Phase) > slices.Index(ranks, s.Phase) {
 			s, other = other, s
 		}
-		if s.RequeueAfter == 0 || other.RequeueAfter != 0 && other.RequeueAfter < s.RequeueAfter {
-			s.RequeueAfter = other.RequeueAfter
-		}
+		s.RequeueAfter = Sooner(s.RequeueAfter, other.RequeueAfter)
 	}
 	return s
+}
+
+// Sooner returns the first of two times to look again, where zero is never.
+func Sooner(a, b time.Duration) time.Duration {
+	if a <= 0 || b > 0 && b < a {
+		return b
+	}
+	return a
 }
 
 // Sentence adds someone else's words, if there are any, to ours.

@@ -64,6 +64,12 @@ func IsDone(text string) bool {
 // the record is next read.
 func SaysDone(text string) bool { return says(text, `,"state":"Done"`) }
 
+// IsUnderWay reports whether the record that has no owner is there, and does not say Done.
+func IsUnderWay(annotations map[string]string) bool {
+	text, ok := annotations[progressKey]
+	return ok && !SaysDone(text)
+}
+
 // SaysDisrupting is [SaysDone] for the state Disrupting.
 func SaysDisrupting(text string) bool { return says(text, `,"state":"Disrupting"`) }
 
