@@ -86,13 +86,19 @@ func TestOneAnnotationIsTheWholeAdoptionAndTheWayBack(t *testing.T) {
 // install leaves the roles for other suites, as a namespace is slow to go.
 func (s *stage) install() {
 	s.loadController()
-	assert.NotContains(s, s.run("kubectl", "apply", "-k", source+"/deploy"), "PodSecurity")
+	manifests := source + "/deploy"
+	if s.Minor < 36 {
+		s.run("kubectl", "apply", "-f", manifests+"/policies/keep.yaml")
+		manifests += "/controller"
+	}
+	assert.NotContains(s, s.run("kubectl", "apply", "-k", manifests), "PodSecurity")
 	s.Cleanup(func() {
 		if s.Failed() {
 			s.Log(s.kubectl("-n " + system + " logs --tail=40 --prefix -l app.kubernetes.io/name=podupdate-workload"))
-			s.Log(s.kubectl("events --for statefulset/web"))
+			s.Log(s.kubectl("events"))
 		}
-		s.kubectl("delete " + controller)
+		// No leader may be left to serve the next test.
+		s.kubectl("delete --cascade=foreground " + controller)
 		operator.Suspend(s, s.Cluster)
 	})
 	s.kubectl("rollout status --timeout=2m " + controller)
@@ -141,9 +147,18 @@ func (s *stage) checkHandover() {
 	s.Error("the watch of the lease has ended")
 }
 
-func (s *stage) checkWithoutController() {
+func (s *stage) stopController() {
 	s.kubectl("scale --replicas=0 " + controller)
 	s.kubectl("-n " + system + " wait --for=delete pods --all --timeout=1m")
+}
+
+func (s *stage) startController() {
+	s.kubectl("scale --replicas=1 " + controller)
+	s.kubectl("rollout status --timeout=2m " + controller)
+}
+
+func (s *stage) checkWithoutController() {
+	s.stopController()
 	awaitReady := func(n int) {
 		s.Eventually("ready pods", func() bool {
 			pods := s.pods()
@@ -156,6 +171,5 @@ func (s *stage) checkWithoutController() {
 	awaitReady(3)
 	s.kubectl("scale statefulset/web --replicas=2")
 	awaitReady(2)
-	s.kubectl("scale --replicas=1 " + controller)
-	s.kubectl("rollout status --timeout=2m " + controller)
+	s.startController()
 }

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -31,7 +32,7 @@ const (
 	system = "podupdate-system"
 )
 
-// A stage is one release of the chart, in a namespace of its own.
+// A stage is a namespace of its own, for one release of the chart or for other sets.
 type stage struct {
 	*testing.T
 	*rig.Rig
@@ -69,6 +70,33 @@ func (s *stage) run(name string, args ...string) string {
 func (s *stage) kubectl(words string) string {
 	s.Helper()
 	return s.run("kubectl", strings.Fields("-n "+s.Namespace+" "+words)...)
+}
+
+// create makes the objects of a manifest, and deletes them when the test ends.
+func (s *stage) create(manifest string) {
+	file := filepath.Join(s.TempDir(), "manifest.yaml")
+	require.NoError(s, os.WriteFile(file, []byte(manifest), 0o600))
+	s.run("kubectl", "-n", s.Namespace, "apply", "-f", file)
+	s.Cleanup(func() { s.run("kubectl", "-n", s.Namespace, "delete", "-f", file) })
+}
+
+// rolledOut waits for a set of one pod as the example's README does, and returns the pod once no other is left.
+func (s *stage) rolledOut(set string) *corev1.Pod {
+	s.Helper()
+	s.run("kubectl", "-n", s.Namespace, "wait", set, "--timeout=2m",
+		`--for=jsonpath={.status.conditions[?(@.type=="RolledOut")].message}=generation `+s.kubectl("get "+set+" -o jsonpath={.metadata.generation}"))
+	var pods []corev1.Pod
+	s.Eventually("a single pod", func() bool { pods = s.pods(); return len(pods) == 1 })
+	return &pods[0]
+}
+
+// assertInPlace asks for the pod that was there before, Ready, and running the content after so many restarts.
+func (s *stage) assertInPlace(before, now *corev1.Pod, content string, restarts int32) {
+	s.Helper()
+	require.Equal(s, before.UID, now.UID)
+	assert.True(s, rig.IsReady(now), "Ready")
+	assert.Equal(s, restarts, now.Status.ContainerStatuses[0].RestartCount, "restarts")
+	assert.Equal(s, content, s.Content(now, "app"))
 }
 
 func (s *stage) pods() []corev1.Pod {
