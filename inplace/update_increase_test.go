@@ -50,6 +50,43 @@ func TestAnOOMLoopEndsInPlaceWhereTheKubeletKeepsARaise(t *testing.T) {
 	}
 }
 
+// kill ends the next run of container a, as someone on the node would.
+func (r *rig) kill() {
+	r.t.Helper()
+	for !r.truth("a").Running {
+		r.inch()
+	}
+	require.NoError(r.t, r.Kubelet().Exit(r.key, "a", 137))
+}
+
+func TestAKillAfterTheCrashLoopOfAnEarlierImageCostsNoPod(t *testing.T) {
+	r := running(t, limited()...)
+	r.setImage("broken", fake.Image{Crashes: true})
+	r.aim(a(image("broken"))).reaches(inplace.Stalled, inplace.ReasonContainerCrashed)
+	for range 4 {
+		r.pass(time.Minute)
+	}
+	r.aim(a(image("2")+", "+limits(moreMemory))).reaches(inplace.Waiting, inplace.ReasonResizing)
+	require.Greater(t, r.shown("a").RestartCount, int32(4))
+
+	r.kill()
+	r.finishesTruly()
+	require.Equal(t, "512Mi", r.memoryInForce())
+}
+
+func TestTheRestartsOfUpdatesDoNotMakeTwoKillsALoop(t *testing.T) {
+	r := running(t, limited()...)
+	for _, tag := range list("2", "3", "1") {
+		r.aim(a(image(tag))).reaches(inplace.Done, "")
+	}
+	r.kill()
+	r.kill()
+	r.settle()
+
+	r.aim(a(limits(moreMemory))).finishesTruly()
+	require.Equal(t, "512Mi", r.memoryInForce())
+}
+
 func TestAKubeletOfUnknownVersionIsTakenToLoseARaise(t *testing.T) {
 	r := outOfMemory(t, fake.Options{Version: "1.37"}, false)
 	r.updater = inplace.NewUpdater(podadapter.NewRuntime(r.Client()), inplace.Options{Cluster: r.Capabilities(), Clock: r.clock})

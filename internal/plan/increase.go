@@ -84,8 +84,8 @@ func (w *Work) downAtOldSize(r *record.Record) (obstacles []api.Change) {
 
 // loops reports whether c keeps failing on the image in its spec.
 func (w *Work) loops(c podview.Container, r *record.Record) bool {
-	status := podview.StatusOf(w.pod, c.Name)
-	return podview.CannotStayUp(w.pod, status) && !r.Container(c.Name).CrashMayBeOld(c.Image, status)
+	status, entry := podview.StatusOf(w.pod, c.Name), r.Container(c.Name)
+	return podview.CannotStayUp(w.pod, status, entry.Planned) && !entry.CrashMayBeOld(c.Image, status)
 }
 
 // loopsAsItIs reports whether c does that, and has no new image to come.

@@ -40,7 +40,8 @@ func failedFast(exit *corev1.ContainerStateTerminated) bool {
 }
 
 // CannotStayUp reports whether the container is in a crash loop that leaves no time to resize it.
-func CannotStayUp(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
+// planned is how many of its restarts were for updates.
+func CannotStayUp(pod *corev1.Pod, status *corev1.ContainerStatus, planned int32) bool {
 	exit := lastExit(status)
 	if exit == nil || !isHeldBack(status) {
 		return false
@@ -52,7 +53,7 @@ func CannotStayUp(pod *corev1.Pod, status *corev1.ContainerStatus) bool {
 	// Under systemd, a kill for lack of memory can look like any other. But it comes again and again.
 	const killsInALoop = 3
 	firstBackOff := status.State.Waiting != nil && strings.HasPrefix(status.State.Waiting.Message, "back-off 10s ")
-	return exit.Reason == oomKilled || failedByItself(exit) || failedFast(exit) && status.RestartCount >= killsInALoop && !firstBackOff
+	return exit.Reason == oomKilled || failedByItself(exit) || failedFast(exit) && status.RestartCount-planned >= killsInALoop && !firstBackOff
 }
 
 // lastExit is the end of the container's latest run that has one.
@@ -61,11 +62,12 @@ func lastExit(status *corev1.ContainerStatus) *corev1.ContainerStateTerminated {
 }
 
 // isHeldBack reports whether the kubelet waits before it starts the container again. It does after two
-// failures within ten minutes, but status goes on showing the second until the next sync.
+// failures within ten minutes, but status goes on showing the second until the next sync. The first
+// may be that of another image, so the two have to be alike.
 func isHeldBack(status *corev1.ContainerStatus) bool {
 	const backOffLapses = 10 * time.Minute
 	if exit, before := status.State.Terminated, status.LastTerminationState.Terminated; exit != nil && before != nil {
-		return ExitedAbruptly(status) && exit.FinishedAt.Sub(before.FinishedAt.Time) < backOffLapses
+		return ExitedAbruptly(status) && exit.ExitCode == before.ExitCode && exit.FinishedAt.Sub(before.FinishedAt.Time) < backOffLapses
 	}
 	return WaitingReason(status) == CrashLoop || WaitingReason(status) == "RunContainerError"
 }

@@ -30,7 +30,7 @@ func TestOnlyAContainerThatFailsByItselfCannotStayUp(t *testing.T) {
 				ExitCode: c.code, Reason: c.reason, StartedAt: metav1.NewTime(start), FinishedAt: metav1.NewTime(start.Add(c.ran)),
 			}},
 		}
-		assert.Equal(t, c.want, CannotStayUp(&corev1.Pod{}, &status), name)
+		assert.Equal(t, c.want, CannotStayUp(&corev1.Pod{}, &status, 0), name)
 	}
 }
 
@@ -61,7 +61,7 @@ func TestAFailedStartCountsOnlyIfALimitCausedItOrItLasts(t *testing.T) {
 					ExitCode: 128, Reason: "StartError", Message: c.message, StartedAt: metav1.Unix(0, 0), FinishedAt: metav1.NewTime(now),
 				}},
 			}
-			assert.Equal(t, c.want, CannotStayUp(pod, &status), "%s: %+v", waiting, c)
+			assert.Equal(t, c.want, CannotStayUp(pod, &status, 0), "%s: %+v", waiting, c)
 		}
 	}
 }
@@ -83,11 +83,12 @@ func TestAnExitIsALoopOnlyIfItRepeats(t *testing.T) {
 		"two failures, far apart":    {exit(1, 0), exit(1, time.Hour), 1, false},
 		"a failure after an update":  {exit(1, 0), exit(0, time.Minute), 1, false},
 		"two kills":                  {exit(137, 0), exit(137, time.Minute), 1, false},
+		"a kill after a failure":     {exit(137, 0), exit(1, time.Minute), 3, false},
 		"four kills":                 {exit(137, 0), exit(137, time.Minute), 3, true},
 		"four kills, in a back-off":  {waits("40s"), exit(137, 0), 3, true},
 		"a kill after three updates": {waits("10s"), exit(137, 0), 3, false},
 	} {
 		status := corev1.ContainerStatus{State: c.now, LastTerminationState: c.before, RestartCount: c.restarts}
-		assert.Equal(t, c.want, CannotStayUp(&corev1.Pod{}, &status), name)
+		assert.Equal(t, c.want, CannotStayUp(&corev1.Pod{}, &status, 0), name)
 	}
 }

@@ -29,6 +29,7 @@ func TestEmergenciesOnARealNode(t *testing.T) {
 	cases := map[string]func(*emergency){
 		"more memory for a container that runs out of it":    outOfMemory,
 		"more memory for a container that was killed twice":  killedTwice,
+		"more memory, and a kill after a crashing image":     killedAfterACrashingImage,
 		"more memory, and a CPU limit that missed goes back": cpuMissed,
 		"more CPU beside a restart for less memory":          rightSized,
 		"a bad tag mended with more CPU":                     mendedAndRaised("missing", 600, 64),

@@ -76,6 +76,20 @@ func killedTwice(e *emergency) {
 	e.serves(p, "v1")
 }
 
+// The fix is killed while it has yet to stay up for its higher limit, so status shows two failures in a row.
+func killedAfterACrashingImage(e *emergency) {
+	if e.needsResize(); e.KeepsRaises() {
+		e.t.Skip("this kubelet needs no running container for a higher limit")
+	}
+	p := e.start(oracle.Traits{Gated: true})
+	p.Aim(e.spec("crash"))
+	e.await(p, "the crash loop", func() bool { return p.BackOff > 0 && p.Latest.Status.ContainerStatuses[0].RestartCount > 1 })
+	p.Aim(e.sized("v2", 300, 128))
+	e.await(p, "the fix to run", func() bool { _, content := p.Serving(0); return content == "v2" })
+	require.True(e.t, p.Crash(0))
+	e.serves(p, "v2")
+}
+
 func cpuMissed(e *emergency) {
 	if e.needsResize(); e.KeepsRaises() {
 		e.t.Skip("this kubelet misses no limit")
