@@ -1,6 +1,8 @@
 package observe
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/podupdate/podupdate/condition"
@@ -27,7 +29,7 @@ func (o *observer) observeDrain() {
 		o.draft.BeginWait(o.now, o.draft.Deadline().Sub(o.draft.Since()), 0)
 		byEcho = false
 	}
-	switch left := o.draft.Since().Add(o.settlePeriod()).Sub(o.now); {
+	switch left := o.closedAt().Add(o.settlePeriod()).Sub(o.now); {
 	case o.draft.Drain().Until != nil:
 	case o.answered, o.pod.Spec.NodeName == "":
 		o.draft.BeginGrace(o.now.Add(o.options.GracePeriod))
@@ -44,6 +46,16 @@ func (o *observer) observeDrain() {
 		}
 		o.draft.BeginGrace(o.now.Add(o.options.GracePeriod))
 	}
+}
+
+// closedAt is when the drain's timer starts. A gate can close again in mid-wait, if the new container crashes.
+// A time that is far ahead comes from a wrong clock.
+func (o *observer) closedAt() time.Time {
+	moved := condition.Get(o.pod, o.options.Gate).LastTransitionTime.Time
+	if moved.After(o.draft.Since()) && moved.Sub(o.now) < o.settlePeriod() {
+		return moved
+	}
+	return o.draft.Since()
 }
 
 func (o *observer) draining() api.Status {

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/podupdate/podupdate/inplace/api"
@@ -243,6 +244,7 @@ func TestTheGracePeriodStartsWhenTheCloseIsAcknowledged(t *testing.T) {
 		asked        ack.Question
 		observed     int64
 		after        time.Duration
+		closedAfter  time.Duration
 		starts, asks bool
 	}{
 		"the echo":                            {ready: echo, asked: "False", starts: true},
@@ -252,11 +254,15 @@ func TestTheGracePeriodStartsWhenTheCloseIsAcknowledged(t *testing.T) {
 		"unready, and it has answered":        {ready: unready, asked: "1", observed: 1, starts: true},
 		"unready, and it cannot be asked":     {ready: unready, after: settlePeriod - time.Second},
 		"unready for the whole settle period": {ready: unready, after: settlePeriod, starts: true},
+		"closed again in mid-wait":            {ready: unready, closedAfter: time.Minute, after: time.Minute + settlePeriod - time.Second},
+		"closed again, a settle period ago":   {ready: unready, closedAfter: time.Minute, after: time.Minute + settlePeriod, starts: true},
+		"closed by a clock that is far ahead": {ready: unready, closedAfter: time.Hour, after: settlePeriod, starts: true},
 	} {
 		s := newScene(t)
 		s.pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: gate}}
 		s.pod.Status.Conditions = []corev1.PodCondition{
-			c.ready, {Type: gate, Status: corev1.ConditionFalse}, {Type: corev1.ContainersReady, Status: corev1.ConditionFalse},
+			c.ready, {Type: corev1.ContainersReady, Status: corev1.ConditionFalse},
+			{Type: gate, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(s.now.Add(c.closedAfter))},
 		}
 		s.draft.BeginDrain()
 		s.draft.BeginWait(s.now, time.Hour, settlePeriod)

@@ -250,6 +250,7 @@ func writeMoves(moves []move, s state, r reaction, what string, calm bool) []mov
 func (e *explorer) timeMove(moves []move, s state, d time.Duration, what string, calm bool) []move {
 	to, possible := e.wait(s, d)
 	to.pod.progress, to.pod.gateReason = e.age(s.pod.progress, d), e.age(s.pod.gateReason, d)
+	to.pod.gateFreshFor = uint8(max(0, time.Duration(s.pod.gateFreshFor)*time.Second-d) / time.Second)
 	// Time that no stored time measures could only use up what the node is allowed.
 	if !possible || to.pod == s.pod {
 		return moves

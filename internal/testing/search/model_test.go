@@ -74,7 +74,9 @@ type pod struct {
 	version
 	// tolerationSeconds is zero until a question has added the toleration.
 	tolerationSeconds uint8
-	status            status
+	// gateFreshFor is the seconds that are left of SettlePeriod since the gate was last set to a closed status.
+	gateFreshFor uint8
+	status       status
 }
 
 // A container is the latest that has started. IDs count from 1.

@@ -53,6 +53,9 @@ func depths(t *testing.T, src source, env envCase) []scenario {
 	case src.asksByGeneration():
 		// A crash takes the echo away, so that a question can be left over for the next update.
 		return append(searches, scenario{bounds: bounds{2, 1, 0, 1}, codes: codes})
+	case !src.generation && !testing.Short():
+		// After two crashes the gate closes a second time for one restart.
+		return append(searches, scenario{bounds: bounds{2, 2, 0, 0}, codes: codes})
 	}
 	return searches
 }

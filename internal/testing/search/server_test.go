@@ -164,6 +164,7 @@ func (s *server) render(p pod, code int32) *corev1.Pod {
 		out.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: inplace.DefaultGate}}
 		out.Status.Conditions = append(out.Status.Conditions, corev1.PodCondition{
 			Type: inplace.DefaultGate, Status: p.gate.status(), Reason: s.strings[p.gateReason],
+			LastTransitionTime: metav1.NewTime(now().Add(time.Duration(p.gateFreshFor)*time.Second - settle)),
 		})
 	}
 	if p.tolerationSeconds > 0 {
@@ -268,7 +269,11 @@ func (s *server) apply(p pod, write *inplace.Write) (pod, error) {
 	}
 	if write.Subresource == "status" {
 		for _, c := range patch.Status.Conditions {
-			p.gate, p.gateReason = gate(c.Status[0]), s.text(c.Reason)
+			p.gate, p.gateReason, p.gateFreshFor = gate(c.Status[0]), s.text(c.Reason), 0
+			// Where the generation answers, this time would only multiply the states.
+			if p.gate != open && !s.asksByGeneration() {
+				p.gateFreshFor = uint8(settle / time.Second)
+			}
 		}
 		return p, err
 	}
