@@ -87,11 +87,12 @@ func TestRaceARaiseThatLeavesTheContainerUnableToStartIsRolledBack(t *testing.T)
 
 // The kubelet holds back a start at a size at which the container has lately been restarted.
 func TestRaceARaiseRestartsTheContainerIntoABackOff(t *testing.T) {
-	t.Run("no probe", func(t *testing.T) { raiseIntoABackOff(t, restartsForMemory) })
-	t.Run("a startup probe", func(t *testing.T) { raiseIntoABackOff(t, restartsForMemory+", "+startupProbe) })
+	t.Run("no probe", func(t *testing.T) { raiseIntoABackOff(t, restartsForMemory, 0) })
+	// Times are in whole seconds, so only a longer run shows that the container was ready.
+	t.Run("a startup probe", func(t *testing.T) { raiseIntoABackOff(t, restartsForMemory+", "+startupProbe, 5*time.Second) })
 }
 
-func raiseIntoABackOff(t *testing.T, container string) {
+func raiseIntoABackOff(t *testing.T, container string, lastRun time.Duration) {
 	t.Helper()
 	r := newRig(t, fake.Options{Kubelet: fake.KubeletOptions{Backoff: 2 * time.Minute}})
 	r.start(limited(a(container), a(limits(moreMemory)))...)
@@ -99,7 +100,7 @@ func raiseIntoABackOff(t *testing.T, container string) {
 	r.crash("a")
 	r.pass(time.Minute)
 	r.aim(a(limits("memory: 128Mi"))).reaches(inplace.Done, "")
-	r.pass(5 * time.Second)
+	r.clock.Step(lastRun)
 	r.aim().until("the container is in a back-off", func() bool { return r.showsBackOff("a") })
 	require.Equal(t, "512Mi", r.pod().Spec.Containers[0].Resources.Limits.Memory().String())
 

@@ -53,7 +53,8 @@ func TestAnOOMLoopEndsInPlaceWhereTheKubeletKeepsARaise(t *testing.T) {
 // kill ends the next run of container a, as someone on the node would.
 func (r *rig) kill() {
 	r.t.Helper()
-	for !r.truth("a").Running {
+	for moves := 0; !r.truth("a").Running; moves++ {
+		require.Less(r.t, moves, 500, "the container does not start")
 		r.inch()
 	}
 	require.NoError(r.t, r.Kubelet().Exit(r.key, "a", 137))

@@ -59,6 +59,7 @@ func TestABackOffProvesARaiseOnlyIfNothingElseCanHaveStoppedTheContainer(t *test
 		"a crash":                 {edit: func(pod *corev1.Pod) { exitOf(pod).ExitCode = 1 }},
 		"a later container":       {edit: func(pod *corev1.Pod) { exitOf(pod).ContainerID = "later" }},
 		"a liveness probe":        {edit: func(pod *corev1.Pod) { pod.Spec.Containers[0].LivenessProbe = &corev1.Probe{} }},
+		"a startup probe":         {edit: func(pod *corev1.Pod) { pod.Spec.Containers[0].StartupProbe = &corev1.Probe{} }},
 		"another pod address":     {edit: func(pod *corev1.Pod) { pod.Status.PodIP = "10.0.0.2" }},
 		"unready before the exit": {edit: startupProbeUnreadyAt(now.Add(-time.Minute))},
 		"ready until the exit":    {startupProbeUnreadyAt(now), true},
